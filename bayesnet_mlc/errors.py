@@ -1,0 +1,47 @@
+"""The errors and the warning that the package raises on purpose."""
+
+from collections.abc import Collection, Iterable
+from itertools import islice
+
+
+class BayesNetError(ValueError):
+    """Input that cannot be used. The message names the cause and the remedy."""
+
+
+class FileFormatError(BayesNetError):
+    """A file that is damaged, ambiguous or not in the format that it claims."""
+
+
+class ImpossibleEvidenceError(BayesNetError):
+    """Evidence or constraints to which the network gives probability zero."""
+
+
+class TooLargeError(BayesNetError):
+    """Work refused before it starts, because it would pass ``memory_limit`` or a stated limit."""
+
+
+class BayesNetWarning(UserWarning):
+    """Something in the input was set aside or assumed."""
+
+
+def listing(values: Iterable[object], most: int = 20) -> str:
+    """Quote values for a message, cutting a long list short."""
+    remaining = iter(values)
+    shown = ", ".join(
+        repr(str(value)) if isinstance(value, str) else str(value)
+        for value in islice(remaining, most)
+    )
+    n_hidden = sum(1 for _ in remaining)
+    return f"{shown} and {n_hidden} more" if n_hidden else shown
+
+
+def check_choice(argument: str, value: object, choices: Collection[str]) -> None:
+    """Refuse a value that is not one of the named choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise BayesNetError(f"Unknown {argument} {value!r}. Choose from {listing(choices)}.")
+
+
+def check_count(argument: str, value: object, least: int = 1) -> None:
+    """Refuse anything but a whole number from ``least`` up."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
+        raise BayesNetError(f"{argument} must be a whole number of {least} or more, not {value!r}.")

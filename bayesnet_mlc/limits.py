@@ -1,0 +1,16 @@
+"""Sizes past which input is refused. Each is set well above real use."""
+
+MEMORY_LIMIT = 2**30
+"""Default bytes of working memory for a query or a structure search."""
+
+MAX_STATES = 32_767
+"""States of one variable. A state's code is a 16-bit integer."""
+
+MAX_TABLE_CELLS = 2**26
+"""Cells of one probability table."""
+
+MAX_FILE_BYTES = 2**31
+"""Bytes of a file once decompressed."""
+
+MAX_XML_DEPTH = 100
+"""Nesting of XML elements. Entity declarations are refused outright."""

@@ -1,0 +1,14 @@
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    folder = os.environ.get("BAYESNET_MLC_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("needs the benchmark data: set BAYESNET_MLC_DATA to its folder")
+    return Path(folder)

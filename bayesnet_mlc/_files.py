@@ -17,14 +17,16 @@ from bayesnet_mlc.errors import BayesNetError, FileFormatError, TooLargeError
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _BLOCK_BYTES = 2**20
-# Content past this size is measured before it is kept, so that a bomb never sits in memory.
-_KEPT_UNMEASURED_BYTES = 2**25
+_MAX_LINE = 2**26
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_UNMARKED_UTF_16 = {0: ["utf_16_be"], 1: ["utf_16_le"]}  # by the place of the first zero byte
 
 
 @contextmanager
 def open_bytes(path: FilePath) -> Iterator[IO[bytes]]:
     """Open a file as a stream of its content, unpacking gzip whatever the file is called."""
+    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+        raise BayesNetError(f"{path} is a pipe or a device. Save its content to a file first.")
     with open(path, "rb") as file:
         if not file.peek(2).startswith(_GZIP_MAGIC):
             yield file
@@ -40,19 +42,19 @@ def open_bytes(path: FilePath) -> Iterator[IO[bytes]]:
 
 def read_bytes(path: FilePath) -> bytes:
     """Return a file's content, unpacking gzip. Content past ``MAX_FILE_BYTES`` is refused."""
+    check_file(path)
     with open_bytes(path) as stream:
-        blocks, size = [], 0
-        can_read_again = Path(path).is_file()
-        while block := stream.read(_BLOCK_BYTES):
-            size += len(block)
-            check_size(size, path)
-            if size <= _KEPT_UNMEASURED_BYTES or not can_read_again:
-                blocks.append(block)
-        if size <= _KEPT_UNMEASURED_BYTES or not can_read_again:
-            return b"".join(blocks)
-        blocks.clear()
-        stream.seek(0)
-        return stream.read(size)
+        return stream.read()
+
+
+def check_file(path: FilePath) -> None:
+    """Measure a file's content without keeping it, and refuse it if it is too large."""
+    with open_bytes(path) as stream:
+        if isinstance(stream, gzip.GzipFile):
+            while stream.read(_BLOCK_BYTES):
+                check_size(stream.tell(), path)
+        else:
+            check_size(os.path.getsize(path), path)
 
 
 def check_size(n_bytes: int, source: FilePath) -> None:
@@ -66,41 +68,56 @@ def check_size(n_bytes: int, source: FilePath) -> None:
 
 def read_text(path: FilePath, encoding: str | None = None) -> str:
     """Return a file's text, with no byte-order mark and every line end as a line feed."""
-    data = read_bytes(path)
-    with open_text(io.BytesIO(data), encoding or find_encoding(data, path), path) as stream:
-        return stream.read().removeprefix("\ufeff")
+    check_file(path)
+    return "".join(read_lines(path, encoding))
 
 
-def find_encoding(data: bytes, source: FilePath) -> str:
-    """Say which of UTF-8, UTF-16 and Windows-1252 the bytes are in."""
+def read_lines(path: FilePath, encoding: str | None = None) -> Iterator[str]:
+    """Stream the lines of ``read_text``, however many there are."""
+    encoding = encoding or _find_encoding(path)
+    with open_bytes(path) as stream:
+        try:
+            with io.TextIOWrapper(stream, encoding=encoding) as text:
+                while line := text.readline(_MAX_LINE + 1):
+                    if len(line) > _MAX_LINE:
+                        raise TooLargeError(
+                            f"{path} has a line of over {_MAX_LINE:,} characters, "
+                            "which is the limit. Check that it is "
+                            "the right file."
+                        )
+                    yield line.removeprefix("\ufeff")
+        except LookupError:
+            raise BayesNetError(
+                f"Unknown encoding {encoding!r}. Use a name such as 'utf-8', 'utf-16' or 'cp1252'."
+            ) from None
+        except UnicodeError as error:
+            raise FileFormatError(
+                f"{path} is not {encoding} text ({error}). Name its encoding with encoding=."
+            ) from error
+
+
+def _find_encoding(path: FilePath) -> str:
+    """Choose among UTF-8, UTF-16 and Windows-1252, from the first block that tells them apart."""
+    with open_bytes(path) as stream:
+        while (sample := stream.read(_BLOCK_BYTES)).isascii() and b"\0" not in sample[:2]:
+            if not sample:
+                return "utf_8"
+        for _ in range(_BLOCK_BYTES // 64):  # Stop at the end of a character.
+            if sample[-1:].isascii():
+                break
+            sample += stream.read(2)
+
     from charset_normalizer import from_bytes
 
+    names = _UNMARKED_UTF_16.get(sample[:2].find(b"\0"), _ENCODINGS)
     # A table is not prose, so how odd its characters look says nothing: hence the threshold.
-    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=float("inf"), steps=1)
+    matches = from_bytes(sample, cp_isolation=names, threshold=float("inf"), steps=1)
     possible = {name for match in matches for name in match.could_be_from_charset}
-    for name in _ENCODINGS:
-        if name in possible:
-            return name
-    raise FileFormatError(
-        f"{source} is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with encoding=."
-    )
-
-
-@contextmanager
-def open_text(stream: IO[bytes], encoding: str, source: FilePath) -> Iterator[IO[str]]:
-    """Decode a stream, with every line end as a line feed."""
-    try:
-        text = io.TextIOWrapper(stream, encoding=encoding)
-    except LookupError:
-        raise BayesNetError(
-            f"Unknown encoding {encoding!r}. Use a name such as 'utf-8', 'utf-16' or 'cp1252'."
-        ) from None
-    try:
-        yield text
-    except UnicodeError as error:
+    if not possible:
         raise FileFormatError(
-            f"{source} is not {encoding} text ({error}). Name its encoding with encoding=."
-        ) from error
+            f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Name its encoding with encoding=."
+        )
+    return min(possible, key=names.index)
 
 
 def parse_xml(data: bytes, source: FilePath) -> Element:

@@ -1,0 +1,192 @@
+"""Find the table in a grid of text cells: below any title, above any totals."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice, pairwise
+
+import numpy as np
+import pandas as pd
+
+from bayesnet_mlc._typing import Array, FilePath
+from bayesnet_mlc.data.file_errors import excerpt, line_error, notify
+from bayesnet_mlc.data.numerals import is_number
+from bayesnet_mlc.data.table_options import tidy
+from bayesnet_mlc.errors import FileFormatError, listing
+
+HEAD_ROWS = 200
+"""Rows from which the layout is judged."""
+
+Row = tuple[int, list[str]]
+"""A line number and that line's cells."""
+
+_BLOCK_CELLS = 2**19
+_LEAST_BLOCK_ROWS = 500
+_TOTALS = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|totaal|totale)\s*:?")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The rows of a file, and the habits of its format."""
+
+    rows: Iterator[Row]
+    usual_decimal: str | None
+    rows_end_early: bool
+    """Whether a row simply stops after its last value, as in a workbook."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A stretch of one column: its distinct texts, packed into one string, and a code per row."""
+
+    packed: str
+    codes: Array
+    line_numbers: Array
+
+    @property
+    def texts(self) -> list[str]:
+        """The distinct texts, tidied."""
+        texts = self.packed.split("\0")
+        return list(map(str.strip if self.packed.isascii() else tidy, texts))
+
+
+class Table:
+    """The column names of a grid, and its rows in blocks."""
+
+    def __init__(self, grid: Grid, header_row: int | None, source: FilePath) -> None:
+        self.source = source
+        self.rows_end_early = grid.rows_end_early
+        self.notices: dict[str, None] = {}
+        first = header_row or 0
+        rows = (row for row in grid.rows if row[0] >= first and "".join(row[1]).strip())
+        head = list(islice(rows, HEAD_ROWS))
+        if not head:
+            where = f" from line {header_row} (header_row=) on" if header_row else ""
+            raise FileFormatError(f"{source} is empty{where}: it holds no table.")
+        if header_row == 0:
+            header = [f"x{k}" for k in range(max(len(cells) for _, cells in head))]
+            self.header_line = head[0][0]
+        else:
+            place = 0 if header_row else self._find_header(head)
+            self.header_line, header = head[place][0], list(map(tidy, head[place][1]))
+            head = head[place + 1 :]
+        self.width = len(header)
+        self.places = [place for place, name in enumerate(header) if name]
+        self.names = [header[place] for place in self.places]
+        self._check_names()
+        self._rows = chain(head, rows)
+
+    def blocks(self) -> Iterator[list[Cells]]:
+        """Yield a list of ``Cells``, one for each name, for each block of rows."""
+        size = max(_LEAST_BLOCK_ROWS, _BLOCK_CELLS // self.width)
+        rows = list(islice(self._rows, size))
+        while rows:
+            following = list(islice(self._rows, 1))
+            if not following and _ends_with_totals(rows):
+                self.notices[f"line {rows.pop()[0]} was left out as a row of totals."] = None
+            yield self._block(rows)
+            rows = following + list(islice(self._rows, size - 1))
+
+    def warn(self) -> None:
+        """Say what was set aside."""
+        for notice in self.notices:
+            notify(f"{self.source}: {notice}")
+
+    def _find_header(self, head: list[Row]) -> int:
+        place = _count_titles(head)
+        number, cells = head[place]
+        if _looks_like_data(cells, [cells for _, cells in head[place + 1 :]]):
+            raise line_error(
+                self.source,
+                number,
+                f"{listing(cells, 5)} look like values, not column names. Pass header_row=0 if the "
+                f"file has no names, or header_row={number} if these are the names.",
+            )
+        if place:
+            notice = f"line {number} was taken for the column names, and the text above left out."
+            self.notices[f"{notice} Pass header_row= to choose the line."] = None
+        return place
+
+    def _check_names(self) -> None:
+        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
+            raise line_error(
+                self.source,
+                self.header_line,
+                f"more than one column is called {listing(repeated)}. Rename them, or pass "
+                "header_row= if the names are on another line.",
+            )
+
+    def _block(self, rows: list[Row]) -> list[Cells]:
+        line_numbers = np.array([number for number, _ in rows])
+        fitted = (row[1] if len(row[1]) == self.width else self._fit(*row) for row in rows)
+        cells = np.fromiter(chain.from_iterable(fitted), object).reshape(len(rows), self.width)
+        for place in sorted(set(range(self.width)).difference(self.places)):
+            if "".join(cells[:, place]).strip():
+                self._note_unnamed(place)
+        block = []
+        for place in self.places:
+            codes, texts = pd.factorize(cells[:, place])
+            codes = codes.astype(np.min_scalar_type(len(texts)))
+            block.append(Cells("\0".join(texts), codes, line_numbers))
+        return block
+
+    def _fit(self, number: int, cells: list[str]) -> list[str]:
+        """Pad or cut a row to the header's width, where that cannot misplace a value."""
+        beyond = [place for place in range(self.width, len(cells)) if cells[place].strip()]
+        if not self.rows_end_early and (beyond or len(cells) <= self.places[-1]):
+            raise line_error(
+                self.source,
+                number,
+                f"the row that starts {excerpt(cells[0])} has {len(cells)} values, but line "
+                f"{self.header_line} has {self.width}. Complete or remove the row, and quote any "
+                "value that holds the separator; or pass separator= or header_row=.",
+            )
+        for place in beyond:
+            self._note_unnamed(place)
+        return cells[: self.width] + [""] * (self.width - len(cells))
+
+    def _note_unnamed(self, place: int) -> None:
+        notice = f"column {place + 1} has no name on line {self.header_line}, and was left out."
+        self.notices[notice] = None
+
+
+def _count_titles(head: list[Row]) -> int:
+    """Count the rows at the top that are too thinly filled to be the column names."""
+    length = Counter(len(cells) for _, cells in reversed(head)).most_common(1)[0][0]
+    filled = [sum(1 for cell in cells if cell.strip()) for _, cells in head]
+    width = max(n for n, (_, cells) in zip(filled, head, strict=True) if len(cells) <= length)
+    if max(filled) > length:  # Sheets end rows early, so the names may be the only full row.
+        width = max(width, min(max(filled), 3))
+    for place, ((number, cells), (next_number, _)) in enumerate(pairwise(head)):
+        follows_row_labels = not cells[0].strip() and filled[place] == width - 1
+        is_thin = filled[place] < width and filled[place] <= max(2, width / 2)
+        stands_apart = cells[0].startswith("#") or next_number > number + 1
+        if not ((is_thin and not follows_row_labels) or (stands_apart and len(cells) < length)):
+            return place
+    return len(head) - 1
+
+
+def _looks_like_data(names: list[str], rows: list[list[str]]) -> bool:
+    """Say whether supposed names are numbers above numbers, or recur in their own columns."""
+    columns = [{row[k].strip() for row in rows if k < len(row)} for k in range(len(names))]
+    pairs = [(name.strip(), column) for name, column in zip(names, columns, strict=True) if name]
+    above_numbers = [name for name, column in pairs if any(map(is_number, column))]
+    if above_numbers and all(map(is_number, above_numbers)):
+        # Consecutive whole numbers are names: years, or the positions that pandas writes.
+        whole = [int(name) for name in above_numbers if name.isdecimal() and len(name) < 9]
+        return len(whole) < 3 or whole != list(range(whole[0], whole[0] + len(above_numbers)))
+    if len(above_numbers) > 1 and all(map(is_number, above_numbers[:-1])):
+        return False
+    return len(pairs) > 1 and 2 * sum(name in column for name, column in pairs) > len(pairs)
+
+
+def _ends_with_totals(rows: list[Row]) -> bool:
+    last = map(str.strip, rows[-1][1])
+    (place, label), *rest = [(place, cell) for place, cell in enumerate(last) if cell]
+    return (
+        len(rows) > 2
+        and _TOTALS.fullmatch(label) is not None
+        and all(is_number(cell) for _, cell in rest)
+        and not any(label in map(str.strip, cells[place : place + 1]) for _, cells in rows[:-1])
+    )

@@ -1,1 +1,1 @@
-"""data."""
+"""Reading tables, learning encodings and bins, and generating samples."""

@@ -1,1 +1,1 @@
-"""inference."""
+"""Plans and runs queries."""

@@ -1,1 +1,1 @@
-"""learning."""
+"""Counts, parameters and structure searches: arrays in, arcs and CPDs out."""

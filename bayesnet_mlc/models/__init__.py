@@ -1,1 +1,1 @@
-"""models."""
+"""The estimators: each validates, encodes, calls a learner and holds a network."""

@@ -1,1 +1,1 @@
-"""network."""
+"""Variables, conditional distributions and networks. No learning and no queries."""

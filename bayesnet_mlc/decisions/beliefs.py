@@ -1,0 +1,61 @@
+"""The little that a loss needs from a posterior."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import pandas as pd
+from scipy import sparse
+
+from bayesnet_mlc._typing import Codes, Flags, Floats
+from bayesnet_mlc.network.variable import Variable
+
+if TYPE_CHECKING:
+    from bayesnet_mlc.decisions.constraints import CountBounds
+
+
+@dataclass(frozen=True)
+class Support:
+    """The label vectors of some consecutive rows, with their probabilities.
+
+    The expectation of any ``f`` is ``weights @ f(vectors)``. Rows share their vectors where the
+    whole joint is listed, and have their own where they were sampled.
+    """
+
+    vectors: Codes
+    """Vectors × targets."""
+    weights: sparse.csr_array
+    """Rows × vectors. Each row sums to 1."""
+    exact: Flags
+    """For each row, whether this is its whole posterior rather than a sample of it."""
+
+
+class Answer(NamedTuple):
+    """An array with a leading axis of rows, and how it was found."""
+
+    values: Floats | Codes
+    exact: Flags
+    method: str
+
+
+class Beliefs(Protocol):
+    """A posterior over the targets, for rows whose evidence is possible.
+
+    It is already conditioned on ``constraints``. Every answer is computed when first asked for.
+    """
+
+    variables: tuple[Variable, ...]
+    index: pd.Index
+    constraints: "CountBounds | None"
+
+    def marginals(self) -> Answer:
+        """Give P(state), as rows × (each target's states, side by side)."""
+
+    def mode(self) -> Answer:
+        """Give the codes of the most probable vector, as rows × targets."""
+
+    def log_prob(self, codes: Codes) -> Answer:
+        """Give the log probability of one vector a row."""
+
+    def supports(self) -> Iterator[Support]:
+        """Give the whole posterior, or a sample of it, in chunks of rows that fit in memory."""

@@ -1,0 +1,262 @@
+"""What every estimator shares: a fit that is all or nothing, and predictions as queries."""
+
+import sys
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from bayesnet_mlc._typing import Array
+from bayesnet_mlc.data.targets import target_table
+from bayesnet_mlc.decisions.constraints import Constraint
+from bayesnet_mlc.decisions.registry import LossLike, as_loss
+from bayesnet_mlc.errors import BayesNetError, check_choice
+from bayesnet_mlc.inference.evidence import Evidence, bytes_per_case
+from bayesnet_mlc.inference.posterior import Posterior
+from bayesnet_mlc.inference.settings import Budget, Settings
+from bayesnet_mlc.models.training import TrainingSet
+from bayesnet_mlc.network.mixture import Mixture
+from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.table import Table
+
+
+class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+    """A classifier whose whole fitted state is a network.
+
+    Attributes
+    ----------
+    network_ : Network or Mixture
+    classes_ : array, or a list with an array for each label
+    feature_names_ : tuple of str
+        The training columns: ``x0``, ``x1`` and so on if they had no names.
+    ignored_features_ : list of str
+        Identifier columns that were left out.
+    single_target_ : bool
+        Whether the model was fitted to one class column.
+    """
+
+    network_: Network | Mixture
+    classes_: Any
+    feature_names_: tuple[str, ...]
+    ignored_features_: list[str]
+    single_target_: bool
+
+    loss: LossLike
+    method: str
+    budget: Budget | None
+    memory_limit: int
+    on_unknown: str
+    random_state: Any
+    n_jobs: int | None
+
+    _one_class = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the network. If this fails or is interrupted, the model stays as it was.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_samples, n_features)
+            Raw columns: numbers, text, categories and booleans, with NaN where missing.
+        y : Series, DataFrame or array
+            One class column, or a column for each label. NaN is an unknown label.
+        sample_weight : array of shape (n_samples,), optional
+            A row of weight 2 counts as two rows.
+        """
+        self._check_prediction_settings()
+        training = TrainingSet.checked(X, y, sample_weight, self._one_class)
+        return self._adopt(self._learn(training), training)
+
+    def posterior(
+        self,
+        X: Any,
+        evidence: Any = None,
+        *,
+        likelihoods: Any = None,
+        constraints: Sequence[Constraint] = (),
+        method: str | None = None,
+        budget: Budget | None = None,
+        on_impossible: str = "raise",
+    ) -> Posterior:
+        """Give P(targets | X, evidence) for each row, to query or to decide on.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            Named columns are matched by name, and extra ones are ignored.
+        evidence : dict or DataFrame, optional
+            Known labels: the same for every row, or a row for each row of X, with NaN unknown.
+        likelihoods, constraints, on_impossible
+            As in `query`.
+        method, budget
+            Replace the model's own for this call.
+        """
+        features = self._features(X)
+        settings = self._settings(method, budget, on_impossible)
+        cases = Evidence.gather(self.network_, evidence, likelihoods, features, self.on_unknown)
+        return Posterior(self.network_, self.network_.targets, cases, settings, constraints)
+
+    def predict(
+        self,
+        X: Any,
+        loss: LossLike | None = None,
+        *,
+        constraints: Sequence[Constraint] = (),
+        method: str | None = None,
+        budget: Budget | None = None,
+    ) -> Array:
+        """Give the decision with the least expected loss.
+
+        Returns
+        -------
+        array of shape (n_samples,) or (n_samples, n_labels)
+            The caller's own values, or scores under a rank loss. ``posterior(X).decide(loss)``
+            also gives the risk, and says which rows are proved optimal.
+        """
+        chosen = as_loss(self.loss if loss is None else loss)
+
+        def decide(rows: Any) -> Array:
+            posterior = self.posterior(rows, constraints=constraints, method=method, budget=budget)
+            prediction = posterior.decide(chosen).values
+            return prediction[:, 0] if self.single_target_ else prediction
+
+        return self._by_blocks(X, decide)
+
+    def predict_proba(
+        self, X: Any, *, method: str | None = None, budget: Budget | None = None
+    ) -> Array | list[Array]:
+        """Give marginal probabilities. ``posterior(X).exact`` says whether they are exact.
+
+        Returns
+        -------
+        array or list of arrays
+            Rows × classes for one class column; rows × labels of P(positive) for binary labels;
+            otherwise a rows × states array for each target.
+        """
+        self._check_fitted()
+        variables = [self.network_.variable(name) for name in self.network_.targets]
+        binary = not self.single_target_ and all(variable.size == 2 for variable in variables)
+        positives = [2 * at + variable.positive for at, variable in enumerate(variables)]
+
+        def marginals(rows: Any) -> Array:
+            table = self.posterior(rows, method=method, budget=budget).marginals().to_numpy()
+            return table.take(positives, axis=1) if binary else table.copy()
+
+        proba = self._by_blocks(X, marginals)
+        if binary or self.single_target_:
+            return proba
+        stops = np.cumsum([variable.size for variable in variables])
+        return [proba[:, stop - v.size : stop] for v, stop in zip(variables, stops, strict=True)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the share of rows in which the most probable vector is right in every target."""
+        table, _ = target_table(y)
+        mode = self.posterior(X).mode()
+        if table.is_named and not self.single_target_:
+            table.require(self.network_.targets)
+        else:
+            table = Table(table.data.to_numpy() if table.is_named else table.data, mode.columns)
+        variables = [self.network_.variable(name) for name in mode.columns]
+        right = table.codes(variables, "ignore") == Table(mode).codes(variables)
+        return float(np.average(right.all(axis=0), weights=sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        inputs = tags.input_tags
+        inputs.allow_nan = inputs.sparse = inputs.string = True
+        tags.target_tags.multi_output = tags.classifier_tags.multi_label = not self._one_class
+        return tags
+
+    @abstractmethod
+    def _learn(self, training: TrainingSet) -> dict[str, Any]:
+        """Give the fitted attributes, ``network_`` among them, and leave ``self`` alone."""
+
+    def _adopt(self, fitted: dict[str, Any], training: TrainingSet) -> Self:
+        """Replace all fitted attributes in one step."""
+        features, network = training.features, fitted["network_"]
+        classes = [network.variable(name).values.copy() for name in network.targets]
+        state = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        state |= {
+            "classes_": classes[0] if training.targets.single else classes,
+            "single_target_": training.targets.single,
+            "feature_names_": features.names,
+            "n_features_in_": len(features.names),
+            "ignored_features_": [],
+        }
+        if features.is_named:
+            state["feature_names_in_"] = np.array(features.names, dtype=object)
+        self.__dict__ = state | fitted
+        return self
+
+    def _check_prediction_settings(self) -> None:
+        as_loss(self.loss)
+        check_choice("on_unknown", self.on_unknown, ("warn", "raise", "ignore"))
+        self._settings()
+
+    def _check_fitted(self) -> None:
+        if not hasattr(self, "network_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def _settings(
+        self, method: str | None = None, budget: Budget | None = None, on_impossible: str = "raise"
+    ) -> Settings:
+        # A fitted model gives one answer, even if its structure was drawn with an unfixed seed.
+        seed = self.random_state if isinstance(self.random_state, Integral) else 0
+        return Settings(
+            method=self.method if method is None else method,
+            budget=budget or self.budget or Budget(),
+            memory_limit=self.memory_limit,
+            on_impossible=on_impossible,
+            seed=int(seed),
+            n_jobs=self.n_jobs,
+        )
+
+    def _features(self, X: Any) -> Table:
+        """View X under the training names: matched by name where both sides have names."""
+        self._check_fitted()
+        table, names = Table.of(X), self.feature_names_
+        if table.names == names:
+            return table
+        if table.is_named and (hasattr(self, "feature_names_in_") or names[0] in table):
+            return table.respelt(names)
+        if len(table.names) != len(names):
+            raise BayesNetError(
+                f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
+                f"{len(names)} features as input. Unnamed columns are matched by position."
+            )
+        return table.renamed(names)
+
+    def _by_blocks(self, X: Any, answer: Callable[[Any], Array]) -> Any:
+        """Answer as many rows at a time as ``memory_limit`` can hold encoded."""
+        self._check_fitted()
+        if is_dask_frame(X):
+            return _by_partitions(X, lambda partition: self._by_blocks(partition, answer))
+        table = self._features(X)
+        step = max(1, int(self.memory_limit / 4 / bytes_per_case(self.network_, table)))
+        if len(table) <= step:
+            return answer(table)
+        first = answer(table.rows(slice(step)))
+        result = np.empty((len(table), *first.shape[1:]), dtype=first.dtype)
+        result[:step] = first
+        for start in range(step, len(table), step):
+            block = answer(table.rows(slice(start, start + step)))
+            result = result.astype(np.result_type(result, block), copy=False)
+            result[start : start + step] = block
+        return result
+
+
+def is_dask_frame(data: Any) -> bool:
+    """Recognise a Dask DataFrame or Series without importing Dask."""
+    dask = sys.modules.get("dask.dataframe")
+    return dask is not None and isinstance(data, dask.DataFrame | dask.Series)
+
+
+def _by_partitions(frame: Any, answer: Callable[[pd.DataFrame], Array]) -> Any:
+    """Give a lazy Dask array. An empty partition tells Dask its shape and type."""
+    return frame.map_partitions(answer, meta=answer(frame._meta))

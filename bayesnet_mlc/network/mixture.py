@@ -1,0 +1,100 @@
+"""A weighted average of networks' joint distributions."""
+
+from collections.abc import Iterable
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from bayesnet_mlc.errors import BayesNetError, listing
+from bayesnet_mlc.network.cpd import CPD
+from bayesnet_mlc.network.graph_view import GraphView, Names
+from bayesnet_mlc.network.network import Network
+
+
+class Mixture(GraphView):
+    """Networks over the same variables, of which one is drawn at random.
+
+    Evidence reweights the members. A member that is itself a mixture is spread out.
+
+    Parameters
+    ----------
+    members : iterable of Network or Mixture
+    weights : array, optional
+        Positive, and scaled to sum to 1. Equal by default.
+
+    Examples
+    --------
+    >>> from bayesnet_mlc import TableCPD
+    >>> coins = [Network([TableCPD("coin", ["h", "t"], [], [p, 1 - p])]) for p in (0.5, 0.9)]
+    >>> Mixture(coins, [3, 1]).weights.tolist()
+    [0.75, 0.25]
+    """
+
+    def __init__(
+        self, members: Iterable["Network | Mixture"], weights: ArrayLike | None = None
+    ) -> None:
+        given = list(members)
+        if not given or not all(isinstance(member, Network | Mixture) for member in given):
+            raise BayesNetError("A mixture takes a list of one or more networks.")
+        shares = np.ones(len(given)) if weights is None else np.array(weights, dtype=np.float64)
+        if shares.shape != (len(given),) or not (np.isfinite(shares) & (shares > 0)).all():
+            raise BayesNetError(f"A mixture needs {len(given)} positive weights, not {weights!r}.")
+        spread = [
+            (network, share * weight)
+            for member, share in zip(given, shares, strict=True)
+            for network, weight in weighted_members(member)
+        ]
+        self.members: tuple[Network, ...] = tuple(network for network, _ in spread)
+        self.weights = np.array([weight for _, weight in spread])
+        if abs(self.weights.sum() - 1) > 1e-12:
+            self.weights /= self.weights.sum()
+        first = self.members[0]
+        self.variables, self.positions = first.variables, first.positions
+        self.targets = first.targets
+        self.inputs = tuple({id(m.input): m.input for m in self.members if m.input}.values())
+        for member in self.members[1:]:
+            if differing := set(member.variables) ^ set(first.variables):
+                raise BayesNetError(
+                    "A mixture's members must have the same variables and states, but they "
+                    f"differ in {listing(sorted({variable.name for variable in differing}))}."
+                )
+
+    @property
+    def graph(self) -> nx.DiGraph:
+        """The union of the members' graphs. It may have cycles."""
+        return nx.compose_all([member.graph for member in self.members])
+
+    def arcs(self) -> pd.DataFrame:
+        """Give the members' arcs, with the member's position in a ``member`` column."""
+        frames = [member.arcs().assign(member=at) for at, member in enumerate(self.members)]
+        return pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
+
+    def cpd(self, name: str) -> CPD:
+        """Refuse: each member has a CPD of its own."""
+        raise _ask_a_member(f"no single CPD for {name!r}", "cpd")
+
+    def markov_blanket(self, name: str) -> list[str]:
+        """Refuse: the hidden choice of member can link any two variables."""
+        raise _ask_a_member(
+            "no Markov blankets, as the choice of member links all", "markov_blanket"
+        )
+
+    def d_separated(self, first: Names, second: Names, given: Names = ()) -> bool:
+        """Refuse: the hidden choice of member can link any two variables."""
+        raise _ask_a_member("no d-separation, as the choice of member links all", "d_separated")
+
+    def __repr__(self) -> str:
+        return f"<Mixture of {len(self.members)} networks over {len(self.variables)} variables>"
+
+
+def weighted_members(network: Network | Mixture) -> list[tuple[Network, float]]:
+    """See any network as a mixture."""
+    if isinstance(network, Network):
+        return [(network, 1.0)]
+    return list(zip(network.members, network.weights.tolist(), strict=True))
+
+
+def _ask_a_member(lack: str, method: str) -> BayesNetError:
+    return BayesNetError(f"A mixture has {lack}. Ask a member: .members[0].{method}(...).")

@@ -1,0 +1,201 @@
+"""A discrete variable, and the way from a user's values to its states and back."""
+
+import math
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnet_mlc._typing import Array, Codes
+from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
+from bayesnet_mlc.limits import MAX_STATES
+
+MISSING = -1
+UNKNOWN = -2
+MISSING_STATE = "(missing)"
+
+_TRUTH_VALUES = {"true": 1, "yes": 1, "false": 0, "no": 0}
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A named variable with finitely many states.
+
+    Parameters
+    ----------
+    name : str
+    states : tuple
+        The user's own values, in the order of the variable's axis in every table.
+    edges : tuple of float, optional
+        Cut points of a binned number. State ``i`` holds ``edges[i - 1] < value <= edges[i]``.
+    missing_state : bool
+        Whether the last state stands for a missing cell.
+
+    Examples
+    --------
+    >>> age = Variable.binned("age", [18, 65])
+    >>> age.states
+    ('(-inf, 18]', '(18, 65]', '(65, inf)')
+    >>> age.encode(np.array([18, 40, np.nan])).tolist()
+    [0, 1, -1]
+    """
+
+    name: str
+    states: tuple[Any, ...]
+    edges: tuple[float, ...] | None = None
+    missing_state: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "states", tuple(map(_plain, self.states)))
+        if self.edges is not None:
+            object.__setattr__(self, "edges", tuple(map(float, self.edges)))
+        self._check()
+
+    @classmethod
+    def binned(cls, name: str, edges: Iterable[float], missing_state: bool = False) -> "Variable":
+        """Make a variable whose states are the intervals between ``edges``."""
+        cuts = tuple(map(float, edges))
+        states = _interval_names(cuts) + (MISSING_STATE,) * missing_state
+        return cls(name, states, cuts, missing_state)
+
+    @property
+    def size(self) -> int:
+        """The number of states."""
+        return len(self.states)
+
+    @cached_property
+    def positive(self) -> int:
+        """The code of a binary label's positive state: 1, True or yes, else the second."""
+        keys = [match_key(state) for state in self.states]
+        return keys.index(1) if 1 in keys else self.size - 1
+
+    @cached_property
+    def values(self) -> Array:
+        """The states as an array that keeps their type."""
+        types = set(map(type, self.states))
+        if len(types) == 1 and types <= {bool, int, float}:
+            return np.array(self.states)
+        return np.fromiter(self.states, dtype=object, count=self.size)
+
+    def encode(self, values: Any) -> Codes:
+        """Give each value's code: ``MISSING`` for an empty cell, ``UNKNOWN`` for no state.
+
+        A value that equals no state may still match one loosely; see `match_key`.
+        """
+        if isinstance(values, pd.Categorical):
+            positions, distinct = values.codes, values.categories
+        elif self.edges is not None and _is_real(values):
+            return self._bin(values)
+        else:
+            positions, distinct = factorize(values, self.name)
+        codes = [self.code(value) for value in distinct.tolist()]
+        return np.array([*codes, self._missing_code], dtype=np.int16).take(positions)
+
+    def code(self, value: Any) -> int:
+        """Give the code of one value."""
+        if not isinstance(value, Hashable):
+            return UNKNOWN
+        if value in self._codes:
+            return self._codes[value]
+        if pd.isna(value) is True:
+            return self._missing_code
+        key = match_key(value)
+        if self.edges is not None and isinstance(key, int | float):
+            return int(np.searchsorted(self.edges, key))
+        return self._loose_codes.get(key, UNKNOWN)
+
+    def describe_states(self) -> str:
+        """Say, for a message, which values are valid."""
+        return ("a number, or " if self.edges is not None else "") + listing(self.states)
+
+    @property
+    def _missing_code(self) -> int:
+        return self.size - 1 if self.missing_state else MISSING
+
+    @cached_property
+    def _codes(self) -> dict[Any, int]:
+        return {state: code for code, state in enumerate(self.states)}
+
+    @cached_property
+    def _loose_codes(self) -> dict[Any, int]:
+        codes: dict[Any, int] = {}
+        for code, state in enumerate(self.states):
+            key = match_key(state)
+            codes[key] = UNKNOWN if key in codes else code  # Never guess between two states.
+        return codes
+
+    def _bin(self, values: Array) -> Codes:
+        codes = np.searchsorted(np.array(self.edges), values).astype(np.int16)
+        codes[np.isnan(values)] = self._missing_code
+        return codes
+
+    def _check(self) -> None:
+        if not isinstance(self.name, str):
+            raise BayesNetError(f"A variable's name must be a string, not {self.name!r}.")
+        if self.size > MAX_STATES:
+            raise TooLargeError(
+                f"{self.name!r} has {self.size:,} states, and the limit is {MAX_STATES:,}. "
+                "Group its rare values, or leave it out."
+            )
+        hashable = all(isinstance(state, Hashable) for state in self.states)
+        if not self.states or not hashable or len(set(self.states)) != self.size:
+            raise BayesNetError(
+                f"{self.name!r} needs one or more distinct states, not [{listing(self.states)}]."
+            )
+        if self.edges is None:
+            return
+        rising = all(low < high for low, high in pairwise((-math.inf, *self.edges, math.inf)))
+        if not rising or len(self.edges) + 1 + self.missing_state != self.size:
+            raise BayesNetError(
+                f"The bin edges of {self.name!r} must be finite, rising, and one fewer than its "
+                f"bins, not [{listing(self.edges)}]."
+            )
+
+
+def match_key(value: Any) -> Any:
+    """Reduce a value to what files agree on: ``1``, ``"1.0"``, ``" Yes"`` and ``True`` are one."""
+    if not isinstance(value, str):
+        return _plain(value)
+    text = value.strip().casefold()
+    if text in _TRUTH_VALUES:
+        return _TRUTH_VALUES[text]
+    for number_type in (int, float):
+        try:
+            number = number_type(text)
+        except ValueError:
+            continue
+        return text if "_" in text or number != number else number
+    return text
+
+
+def factorize(values: Any, name: str) -> tuple[Array, Any]:
+    """Give each cell's position among the distinct values (-1 if missing), and those values."""
+    try:
+        return pd.factorize(values)
+    except TypeError as error:
+        raise BayesNetError(
+            f"Column {name!r} holds lists or other containers ({error}). "
+            "Each cell must be a string, a number or missing."
+        ) from None
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+
+
+def _is_real(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
+
+
+def _interval_names(edges: tuple[float, ...]) -> tuple[str, ...]:
+    for digits in (6, 12, 17):
+        texts = [f"{edge:.{digits}g}" for edge in edges]
+        if len(set(texts)) == len(texts):
+            break
+    closers = ["]"] * len(edges) + [")"]
+    bounds = pairwise(["-inf", *texts, "inf"])
+    return tuple(f"({low}, {high}{end}" for (low, high), end in zip(bounds, closers, strict=True))

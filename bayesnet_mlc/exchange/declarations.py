@@ -1,0 +1,89 @@
+"""What a network file or a pgmpy model declares about a variable, and the network that makes."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesnet_mlc._typing import Floats
+from bayesnet_mlc.errors import BayesNetError, listing
+from bayesnet_mlc.network.cpd import TableCPD, check_table_size
+
+ROUNDING_TOLERANCE = 0.011
+"""How far from 1 a row may sum and count as rounded: 0.33, 0.33, 0.33 does."""
+
+
+class Declaration(NamedTuple):
+    """One variable and its table, with the child's axis last."""
+
+    name: str
+    states: Sequence[Any]
+    parents: Sequence[str]
+    table: Floats
+
+    def to_cpd(self) -> TableCPD:
+        """Make the CPD, scaling rounded rows to sum to 1."""
+        with np.errstate(all="ignore"):
+            sums = self.table.sum(axis=-1, keepdims=True)
+        gaps = np.abs(sums - 1)
+        rounded = (gaps > 1e-12) & (gaps <= ROUNDING_TOLERANCE)
+        if not np.isfinite(sums).all():
+            raise BayesNetError(f"The table of {self.name!r} has infinite or missing numbers.")
+        table = self.table / np.where(rounded, sums, 1)
+        return TableCPD(self.name, self.states, self.parents, table)
+
+
+class Declared:
+    """Variables and tables as a file gives them: in any order, and each only once."""
+
+    def __init__(self) -> None:
+        self.states: dict[str, list[str]] = {}
+        self._tables: dict[str, Declaration] = {}
+
+    def add_variable(self, name: str, states: list[str]) -> None:
+        """Note a variable's states."""
+        if name in self.states:
+            raise BayesNetError(f"The variable {name!r} is declared twice.")
+        if not states:
+            raise BayesNetError(f"The variable {name!r} has no states. It must be discrete.")
+        self.states[name] = states
+
+    def shape(self, name: str, parents: Sequence[str]) -> tuple[int, ...]:
+        """Give the shape of a variable's table, if one of that size may be made."""
+        if unknown := [member for member in (*parents, name) if member not in self.states]:
+            raise BayesNetError(f"The table of {name!r} names {listing(unknown)}, not declared.")
+        shape = tuple(len(self.states[member]) for member in (*parents, name))
+        check_table_size(name, shape)
+        return shape
+
+    def add_table(self, name: str, parents: Sequence[str], numbers: Floats) -> None:
+        """Note a table whose child varies fastest, then its last parent."""
+        shape = self.shape(name, parents)
+        if name in self._tables:
+            raise BayesNetError(f"{name!r} has two tables.")
+        check_length(name, numbers, int(np.prod(shape)))
+        self._tables[name] = Declaration(name, self.states[name], parents, numbers.reshape(shape))
+
+    def declarations(self) -> list[Declaration]:
+        """Give the variables in the order declared."""
+        if not self.states:
+            raise BayesNetError("It declares no variables.")
+        if bare := [name for name in self.states if name not in self._tables]:
+            raise BayesNetError(f"There is no table for {listing(bare)}. Is the file cut off?")
+        return [self._tables[name] for name in self.states]
+
+
+def to_numbers(name: str, words: Iterable[str]) -> Floats:
+    """Read the numbers of a variable's table."""
+    try:
+        return np.array([float(word) for word in words], dtype=np.float64)
+    except ValueError as error:
+        raise BayesNetError(f"The table of {name!r} must hold numbers: {error}.") from None
+
+
+def check_length(name: str, numbers: Floats, expected: int) -> None:
+    """Refuse a table or row with too few numbers or too many."""
+    if numbers.size != expected:
+        raise BayesNetError(
+            f"The table of {name!r} has {numbers.size:,} numbers where it needs {expected:,}."
+        )

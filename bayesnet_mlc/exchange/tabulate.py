@@ -1,0 +1,88 @@
+"""Any model, network or mixture as one network of tables, which is all that other tools take."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesnet_mlc._typing import Matrix
+from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.exchange.selector import with_selector
+from bayesnet_mlc.network.cpd import CPD, TableCPD, check_table_size
+from bayesnet_mlc.network.logistic import LogisticCPD
+from bayesnet_mlc.network.mixture import Mixture
+from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.table import Table
+
+_SETTINGS_PER_CALL = 2**16
+
+
+def network_of(source: Any) -> Network | Mixture:
+    """Give a network or mixture as it is, or a fitted model's own."""
+    network = getattr(source, "network_", source)
+    if not isinstance(network, Network | Mixture):
+        advice = "Call fit first." if hasattr(source, "fit") else ""
+        raise BayesNetError(
+            f"Expected a network or a fitted model, not this {type(source).__name__}. {advice}"
+        )
+    return network
+
+
+def table_network(source: Any, x: Any = None) -> Network:
+    """Give the same distribution as tables alone: for a chain, that given the one row ``x``."""
+    network = network_of(source)
+    row = _checked_row(source, network, x)
+    if isinstance(network, Network):
+        return _tabulated(network, row)
+    return with_selector([_tabulated(member, row) for member in network.members], network.weights)
+
+
+def _checked_row(source: Any, network: Network | Mixture, x: Any) -> Table | None:
+    if not network.inputs:
+        if x is not None:
+            raise BayesNetError(
+                "x= is for a chain, whose tables depend on its features. This network's features "
+                "are variables: leave x out, and give them as evidence."
+            )
+        return None
+    if x is None:
+        raise BayesNetError(
+            "A chain's tables depend on its features. Pass them for one row, as x=X.iloc[[0]]."
+        )
+    if hasattr(x, "to_dict") and x.ndim == 1:
+        x = x.to_dict()
+    row = Table.of(x) if source is network else source._features(x)
+    if len(row) != 1:
+        raise BayesNetError(f"x must be a table of one row, and has {len(row)}. Try X.iloc[[0]].")
+    return row
+
+
+def _tabulated(network: Network, row: Table | None) -> Network:
+    if all(isinstance(cpd, TableCPD) for cpd in network.cpds):
+        return network
+    for cpd in network.cpds:
+        check_table_size(cpd.name, _shape(cpd))
+    design = network.input.design(row, "warn") if network.input and row else np.zeros((1, 0))
+    logits, starts = network.bind(design), network.logit_starts
+    cpds = [
+        _as_table(cpd, logits[:, start:stop] if isinstance(cpd, LogisticCPD) else design)
+        for cpd, start, stop in zip(network.cpds, starts[:-1], starts[1:], strict=True)
+    ]
+    return Network(cpds, network.targets)
+
+
+def _as_table(cpd: CPD, bound: Matrix) -> TableCPD:
+    if isinstance(cpd, TableCPD):
+        return cpd
+    shape = _shape(cpd)
+    table = np.empty(shape)
+    rows = table.reshape(-1, shape[-1])
+    for start in range(0, len(rows), _SETTINGS_PER_CALL):
+        settings = np.arange(start, min(start + _SETTINGS_PER_CALL, len(rows)))
+        codes = np.stack(np.unravel_index(settings, (*shape[:-1], 1)), axis=-1)[:, :-1]
+        only_row = np.zeros(len(settings), dtype=np.intp)
+        rows[settings] = np.exp(cpd.log_proba(bound, only_row, codes.astype(np.int16)))
+    return TableCPD(cpd.name, cpd.variable, cpd.parents, table)
+
+
+def _shape(cpd: CPD) -> tuple[int, ...]:
+    return (*(parent.size for parent in cpd.parent_variables), cpd.variable.size)

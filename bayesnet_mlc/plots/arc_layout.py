@@ -1,0 +1,103 @@
+"""The arc diagram: nodes on a line, positive arcs on one side and negative on the other."""
+
+from collections import defaultdict
+from itertools import product
+
+import networkx as nx
+import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
+
+from bayesnet_mlc._typing import Floats
+from bayesnet_mlc.plots.layout import Arc, Layout, Pen, Point, Sizes, best_fit, spread, swapped
+from bayesnet_mlc.plots.selection import magnitude
+
+_BUS_OFFSET = 11.0
+
+
+def arc_layout(
+    graph: nx.DiGraph, hub: str | None, sizes: Sizes, room: tuple[float, float]
+) -> Layout:
+    """Lay the nodes out in a row or a column, whichever suits the room."""
+    order = _order(graph.subgraph(node for node in graph if node != hub), list(graph))
+    row = _in_a_row(graph, hub, order, sizes, gap=12, room=room)
+    column = _in_a_row(graph, hub, order, swapped(sizes), gap=4, room=room[::-1]).transposed()
+    return best_fit([(row, 1.35), (column, 1.0)], room)
+
+
+def _order(graph: nx.DiGraph, listed: list[str]) -> list[str]:
+    """Follow the arcs. Where they disagree, put strongly linked nodes side by side."""
+    nodes = [node for node in listed if node in graph]
+    undirected = any(both for *_, both in graph.edges(data="both_ways"))
+    if not undirected and nx.is_directed_acyclic_graph(graph):
+        return list(nx.lexicographical_topological_sort(graph, key=nodes.index))
+    links = np.zeros((len(nodes), len(nodes)))
+    for parent, child, arc in graph.edges(data=True):
+        links[nodes.index(parent), nodes.index(child)] = magnitude(arc)
+    links = np.maximum(links, links.T)
+    distances = squareform(links.max() - links, checks=False)
+    return [nodes[at] for at in leaves_list(linkage(distances, "average", optimal_ordering=True))]
+
+
+def _in_a_row(
+    graph: nx.DiGraph,
+    hub: str | None,
+    order: list[str],
+    sizes: Sizes,
+    gap: float,
+    room: tuple[float, float],
+) -> Layout:
+    height = max((sizes[node][1] for node in order), default=0)
+    sizes = sizes | {node: (sizes[node][0], height) for node in order}
+    starts = np.cumsum([0, *(sizes[node][0] + gap for node in order)])
+    corners = {node: (x, -height / 2) for node, x in zip(order, starts.tolist(), strict=False)}
+    arcs = [arc for arc in graph.edges if hub not in arc]
+    sides = {arc: 1 if graph.edges[arc]["strength"] < 0 else -1 for arc in arcs}
+    ports = _ports(sides, corners, sizes)
+    spans = {arc: abs(ports[arc, arc[0]] - ports[arc, arc[1]]) for arc in arcs}
+    # Flatten the half circles as far as the room's shape asks, within reason.
+    depth = sum(max((spans[a] for a in arcs if sides[a] == side), default=0) for side in (-1, 1))
+    allowed = 0.85 * starts[-1] * room[1] / room[0] - height
+    roundness = float(np.clip(allowed / max(depth, 1), 0.2, 0.42))
+    routes = {
+        arc: _bow(ports[arc, arc[0]], ports[arc, arc[1]], sides[arc], height / 2, roundness)
+        for arc in arcs
+    }
+    if hub is not None:
+        corners[hub] = (-sizes[hub][0] - gap - 8, -sizes[hub][1] / 2)
+        routes |= {(hub, node): _bus(hub, node, corners, sizes) for node in graph[hub]}
+    return Layout.around(corners, sizes, routes)
+
+
+def _ports(
+    sides: dict[Arc, int], corners: dict[str, Point], sizes: Sizes
+) -> dict[tuple[Arc, str], float]:
+    """Give each end of an arc its own x on the node, so that arcs nest and do not cross there."""
+    ends = defaultdict(list)
+    for arc, end in product(sides, (0, 1)):
+        offset = corners[arc[1 - end]][0] - corners[arc[end]][0]
+        ends[arc[end], sides[arc]].append(((offset > 0, -offset), arc))
+    ports = {}
+    for (node, _), attached in ends.items():
+        width = sizes[node][0]
+        offsets = spread(len(attached), width - 12, pitch=6)
+        for (_, arc), offset in zip(sorted(attached), offsets, strict=True):
+            ports[arc, node] = corners[node][0] + width / 2 + offset
+    return ports
+
+
+def _bow(start: float, end: float, side: int, rim: float, roundness: float) -> Floats:
+    foot, middle = side * (rim + 7), (start + end) / 2
+    rise = side * (4 + roundness * abs(end - start))
+    shoulder, top, reach = foot + 0.55 * rise, foot + rise, 0.55 * (end - middle)
+    pen = Pen(start, side * rim).line(start, foot)
+    pen.curve((start, shoulder), (middle - reach, top), (middle, top))
+    pen.curve((middle + reach, top), (end, shoulder), (end, foot))
+    return pen.line(end, side * rim).route()
+
+
+def _bus(hub: str, node: str, corners: dict[str, Point], sizes: Sizes) -> Floats:
+    start, end = corners[hub][0] + sizes[hub][0] / 2, corners[node][0] + 4
+    level = max(sizes[hub][1], sizes[node][1]) / 2 + _BUS_OFFSET
+    pen = Pen(start, sizes[hub][1] / 2)
+    return pen.through((start, level), (end, level), (end, sizes[node][1] / 2)).route()

@@ -1,0 +1,110 @@
+"""Where nodes and arcs lie, in points, with y growing downward."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from bayesnet_mlc._typing import Floats
+
+Arc = tuple[str, str]
+Point = tuple[float, float]
+Sizes = dict[str, tuple[float, float]]
+
+_STEPS = np.linspace(0, 1, 7)[:, None]
+_BERNSTEIN = [1, 3, 3, 1] * _STEPS ** np.arange(4) * (1 - _STEPS) ** np.arange(3, -1, -1)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Each node's top left corner and size, and each arc's Bézier control points."""
+
+    corners: dict[str, Point]
+    sizes: Sizes
+    routes: dict[Arc, Floats]
+    size: tuple[float, float]
+
+    @classmethod
+    def around(cls, corners: dict[str, Point], sizes: Sizes, routes: dict[Arc, Floats]) -> "Layout":
+        """Make a layout whose top left is at (0, 0), and that just holds its parts."""
+        starts = np.array(list(corners.values()))
+        ends = starts + np.array([sizes[node] for node in corners])
+        points = np.vstack([starts, ends, *map(_samples, routes.values())])
+        low, high = points.min(axis=0), points.max(axis=0)
+        return cls(
+            {node: (x - low[0], y - low[1]) for node, (x, y) in corners.items()},
+            sizes,
+            {arc: route - low for arc, route in routes.items()},
+            (high[0] - low[0], high[1] - low[1]),
+        )
+
+    def transposed(self) -> "Layout":
+        """Swap x and y."""
+        routes = {arc: route[:, ::-1] for arc, route in self.routes.items()}
+        return Layout(swapped(self.corners), swapped(self.sizes), routes, self.size[::-1])
+
+    def fit(self, room: tuple[float, float]) -> float:
+        """Give the scale at which the layout fills the room."""
+        return min(room[0] / self.size[0], room[1] / self.size[1])
+
+
+class Pen:
+    """Builds a route out of cubic Bézier curves."""
+
+    def __init__(self, x: float, y: float) -> None:
+        self._points = [(x, y)]
+
+    def curve(self, first: Point, second: Point, end: Point) -> "Pen":
+        """Go to ``end``, leaving toward ``first`` and arriving from ``second``."""
+        self._points += [first, second, end]
+        return self
+
+    def line(self, x: float, y: float) -> "Pen":
+        """Go straight to a point."""
+        start = self._points[-1]
+        middle = ((start[0] + x) / 2, (start[1] + y) / 2)
+        return self if np.allclose(start, (x, y)) else self.curve(middle, middle, (x, y))
+
+    def glide(self, x: float, y: float) -> "Pen":
+        """Go to a point along an S, level at both ends."""
+        start = self._points[-1]
+        middle = (start[0] + x) / 2
+        return self.curve((middle, start[1]), (middle, y), (x, y))
+
+    def through(self, *points: Point, radius: float = 6.0) -> "Pen":
+        """Go through points in straight lines, rounding the corners."""
+        for corner, following in pairwise(points):
+            self.line(*_toward(corner, self._points[-1], radius))
+            self.curve(corner, corner, _toward(corner, following, radius))
+        return self.line(*points[-1])
+
+    def route(self) -> Floats:
+        """Give the control points."""
+        return np.array(self._points, dtype=np.float64)
+
+
+def swapped(pairs: Sizes) -> Sizes:
+    """Swap x and y in each pair."""
+    return {node: (y, x) for node, (x, y) in pairs.items()}
+
+
+def spread(n_ports: int, room: float, pitch: float) -> Sequence[float]:
+    """Give offsets from the middle of a node's side, ``pitch`` apart if there is room."""
+    step = min(pitch, room / max(n_ports - 1, 1))
+    return [(at - (n_ports - 1) / 2) * step for at in range(n_ports)]
+
+
+def best_fit(candidates: Iterable[tuple[Layout, float]], room: tuple[float, float]) -> Layout:
+    """Pick from (layout, preference) pairs the one with the largest text, times preference."""
+    return max(candidates, key=lambda pair: min(pair[0].fit(room), 1.1) * pair[1])[0]
+
+
+def _toward(start: Point, end: Point, distance: float) -> Point:
+    dx, dy = end[0] - start[0], end[1] - start[1]
+    share = min(0.5, distance / max(abs(dx), abs(dy), 1e-9))
+    return start[0] + share * dx, start[1] + share * dy
+
+
+def _samples(route: Floats) -> Floats:
+    return np.vstack([_BERNSTEIN @ route[at : at + 4] for at in range(0, len(route) - 1, 3)])

@@ -1,0 +1,156 @@
+"""Which nodes and arcs a picture shows, and the note that says what it leaves out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from bayesnet_mlc.errors import BayesNetError, check_count, listing
+from bayesnet_mlc.network.mixture import Mixture
+from bayesnet_mlc.network.network import Network
+
+# Past these, no page is readable.
+MOST_NODES = 75
+_NODES_OF_A_CUT_GRAPH = 50
+_MOST_ARCS = 130
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The part of a graph that is drawn.
+
+    Attributes
+    ----------
+    graph : networkx.DiGraph
+    hub : str or None
+        The class or input that points at nearly everything. Its arcs are bundled and muted.
+    note : str
+    """
+
+    graph: nx.DiGraph
+    hub: str | None
+    note: str
+
+
+def weighted_graph(network: Network | Mixture) -> nx.DiGraph:
+    """Give the graph with ``strength``, ``measure`` and ``both_ways`` on each arc.
+
+    A mixture's members may link a pair in either direction. Such arcs become one, with the mean
+    strength over the members that have it.
+    """
+    graph, arcs = nx.create_empty_copy(network.graph), network.arcs()
+    weights = network.weights[arcs["member"]] if isinstance(network, Mixture) else 1.0
+    columns = arcs[["parent", "child", "strength", "measure"]].assign(weight=weights)
+    for parent, child, strength, measure, weight in columns.itertuples(index=False):
+        turned = graph.has_edge(child, parent)
+        if not turned and not graph.has_edge(parent, child):
+            graph.add_edge(parent, child, strength=0.0, measure=measure, share=0.0, both_ways=False)
+        arc = graph.edges[(child, parent) if turned else (parent, child)]
+        arc["share"] += weight
+        arc["strength"] += (strength - arc["strength"]) * weight / arc["share"]
+        arc["both_ways"] |= turned
+    return graph
+
+
+def select(
+    graph: nx.DiGraph,
+    focus: str | Iterable[str] | None = None,
+    radius: int = 1,
+    strongest: int | None = None,
+    max_nodes: int | None = None,
+    keep: Sequence[str] = (),
+) -> Selection:
+    """Cut a graph down to a neighbourhood, then to the arcs and nodes that matter most.
+
+    Nodes in ``focus`` or ``keep``, and then targets, are the last to go.
+    """
+    check_count("radius", radius, least=0)
+    for argument, value in (("strongest", strongest), ("max_nodes", max_nodes)):
+        if value is not None:
+            check_count(argument, value)
+    hub, centres = _find_hub(graph), focus_names(graph, focus)
+    shown, reasons = graph.copy(), []
+    if centres:
+        _keep_only(shown, _neighbourhood(graph, centres, radius, hub))
+        steps = "1 arc" if radius == 1 else f"{radius} arcs"
+        reasons.append(f"more than {steps} from {listing(centres, most=3)}")
+    n_near = len(shown), shown.number_of_edges()
+    if strongest is not None:
+        _keep_strongest_arcs(shown, hub, strongest)
+    if max_nodes is None:
+        max_nodes = len(shown) if len(shown) <= MOST_NODES else _NODES_OF_A_CUT_GRAPH
+    _keep_only(shown, _by_importance(shown, hub, [*centres, *keep])[:max_nodes])
+    if strongest is None:
+        _keep_strongest_arcs(shown, hub, _MOST_ARCS)
+    if n_near != (len(shown), shown.number_of_edges()):
+        reasons.append("the weakest")
+    return Selection(shown, hub if hub in shown else None, _note(graph, shown, reasons))
+
+
+def focus_names(graph: nx.DiGraph, focus: Any) -> list[str]:
+    """Give the focus as a list, having checked that each name is a node."""
+    if focus is None:
+        return []
+    names = list(focus) if pd.api.types.is_list_like(focus) else [focus]
+    if unknown := [name for name in names if name not in graph]:
+        raise BayesNetError(
+            f"Unknown focus {listing(unknown)}. The network has {listing(graph, most=50)}."
+        )
+    return names
+
+
+def magnitude(arc: dict[str, Any]) -> float:
+    """Give an arc's strength without its sign, and 0 where it is unknown."""
+    return float(np.nan_to_num(abs(arc["strength"])))
+
+
+def _find_hub(graph: nx.DiGraph) -> str | None:
+    kinds = dict(graph.nodes(data="kind"))
+    if inputs := [node for node in graph if kinds[node] == "input"]:
+        return inputs[0]
+    targets = [node for node in graph if kinds[node] == "target"]
+    if len(targets) != 1 or graph.in_degree(targets[0]):
+        return None
+    return targets[0] if graph.out_degree(targets[0]) >= max(2, len(graph) / 2) else None
+
+
+def _neighbourhood(graph: nx.DiGraph, centres: list[str], radius: int, hub: str | None) -> set[str]:
+    # Through the hub, everything would be two steps from everything.
+    barred = [hub] if hub not in centres else []
+    paths = nx.restricted_view(graph, barred, []).to_undirected()
+    near = nx.multi_source_dijkstra_path_length(paths, set(centres), cutoff=radius)
+    return {*near, *barred}
+
+
+def _keep_only(graph: nx.DiGraph, nodes: Iterable[str]) -> None:
+    graph.remove_nodes_from(set(graph).difference(nodes))
+
+
+def _ranked_arcs(graph: nx.DiGraph, hub: str | None) -> list[tuple[str, str]]:
+    arcs = [arc for arc in graph.edges if hub not in arc]
+    return sorted(arcs, key=lambda arc: -magnitude(graph.edges[arc]))
+
+
+def _keep_strongest_arcs(graph: nx.DiGraph, hub: str | None, most: int) -> None:
+    graph.remove_edges_from(_ranked_arcs(graph, hub)[most:])
+
+
+def _by_importance(graph: nx.DiGraph, hub: str | None, first: list[str]) -> list[str]:
+    """Order nodes by their strongest arc, after the hub and those that must stay."""
+    by_arc = [node for arc in _ranked_arcs(graph, hub) for node in arc]
+    by_hub = sorted(graph[hub], key=lambda node: -magnitude(graph[hub][node])) if hub else []
+    ranked = list(dict.fromkeys([*by_arc, *by_hub, *graph]))
+    targets = [node for node in ranked if graph.nodes[node]["kind"] == "target"]
+    return [node for node in dict.fromkeys([*first, hub, *targets, *ranked]) if node in graph]
+
+
+def _note(whole: nx.DiGraph, shown: nx.DiGraph, reasons: list[str]) -> str:
+    counts = {
+        "nodes": (len(whole), len(shown)),
+        "arcs": (whole.number_of_edges(), shown.number_of_edges()),
+    }
+    parts = [f"{n - kept:,} of {n:,} {noun}" for noun, (n, kept) in counts.items() if kept < n]
+    return f"Left out: {' and '.join(parts)} ({', or '.join(reasons)})." if parts else ""

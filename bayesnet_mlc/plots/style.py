@@ -1,0 +1,117 @@
+"""What all figures share: colours, names as plain text, legends and saving."""
+
+import os
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.legend import Legend
+from matplotlib.textpath import text_to_path
+
+from bayesnet_mlc._files import atomic_write
+from bayesnet_mlc.errors import BayesNetError, check_choice
+
+# Okabe and Ito's hues, which stay distinct under the common kinds of colour blindness.
+BLUE, VERMILION, GREEN, ORANGE = "#0072b2", "#d55e00", "#009e73", "#e69f00"
+PURPLE, SKY = "#cc79a7", "#56b4e9"
+INK, SLATE, GREY, MIST, WHITE = "#1f2933", "#52606d", "#9aa5b1", "#e4e7eb", "#ffffff"
+PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK)
+MARKERS = "osD^vPX"
+
+FONT_SIZE = 9.0
+SMALL_FONT_SIZE = 8.0
+LINE_HEIGHT = 1.3
+POINTS_PER_INCH = 72
+
+# Pass these to whatever makes a Text, so that neither mathtext nor TeX reads a user's name.
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def display_name(name: object, width: int = 36, lines: int = 3) -> str:
+    """Give a name as it is drawn: wrapped if long, and without its middle if longer still."""
+    text = "".join(letter if letter.isprintable() else " " for letter in str(name))
+    if len(text) > (room := width * lines):
+        text = f"{text[: room // 2]}…{text[len(text) - (room - 1) // 2 :]}"
+    return text if len(text) <= width else textwrap.fill(text, width)
+
+
+def text_size(text: str, size: float = FONT_SIZE, weight: Any = "normal") -> tuple[float, float]:
+    """Give the width and height of plain text, in points."""
+    font, lines = FontProperties(size=size, weight=weight), text.split("\n")
+    widths = [text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines]
+    return max(widths), len(lines) * size * LINE_HEIGHT
+
+
+def tint(colour: str, share: float) -> str:
+    """Mix a colour with white, keeping ``share`` of it."""
+    red, green, blue = (1 - share * (1 - part) for part in to_rgb(colour))
+    return to_hex((red, green, blue))
+
+
+def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
+    """Give the caller's Axes, or that of a new pyplot figure of this size in inches."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        return pyplot.figure(figsize=(width, height), layout="constrained").add_subplot()
+    if not isinstance(ax, Axes):
+        raise BayesNetError(f"ax must be one Matplotlib Axes, not a {type(ax).__name__}.")
+    return ax
+
+
+def axes_size(ax: Axes) -> tuple[float, float]:
+    """Give the room that an Axes has, in points."""
+    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    points_per_pixel = POINTS_PER_INCH / ax.figure.dpi
+    return box.width * points_per_pixel, box.height * points_per_pixel
+
+
+def style_chart(ax: Axes, *, x: str = "", y: str = "", title: str = "", grid: Any = None) -> None:
+    """Label a chart and quieten its frame. ``grid`` is "x", "y" or "both"."""
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(GREY)
+    ax.tick_params(color=GREY, labelcolor=INK, labelsize=SMALL_FONT_SIZE, length=3)
+    ax.set_xlabel(x, color=SLATE, size=FONT_SIZE, **PLAIN)
+    ax.set_ylabel(y, color=SLATE, size=FONT_SIZE, **PLAIN)
+    if title:
+        set_title(ax, title)
+    ax.grid(False)
+    if grid:
+        ax.grid(axis=grid, color=MIST, linewidth=0.7)
+        ax.set_axisbelow(True)
+
+
+def set_title(ax: Axes, title: str) -> None:
+    """Give an Axes a plain-text title, which a later ``ax.set_title`` replaces."""
+    ax.set_title(title, color=INK, size=FONT_SIZE + 1.5, **PLAIN)
+
+
+def add_legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **options: Any) -> Legend:
+    """Add a legend of (handle, plain text) pairs."""
+    options = {"frameon": False, "fontsize": SMALL_FONT_SIZE, "labelcolor": INK} | options
+    # Matplotlib drops a label that starts with an underscore, so the texts go in afterwards.
+    legend = ax.legend([handle for handle, _ in entries], ["-"] * len(entries), **options)
+    for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=label, **PLAIN)
+    return legend
+
+
+def save_figure(ax: Axes, path: str | os.PathLike[str], *, dpi: float = 130) -> None:
+    """Write the Axes' figure atomically, in the format that the file's ending names; close it."""
+    from matplotlib import pyplot
+
+    figure = ax.figure.figure
+    assert isinstance(figure, Figure)
+    try:
+        ending = Path(path).suffix.lstrip(".").lower()
+        check_choice("picture format", ending, sorted(figure.canvas.get_supported_filetypes()))
+        with atomic_write(path) as file:
+            figure.savefig(file, format=ending, dpi=dpi, facecolor=WHITE)
+    finally:
+        pyplot.close(figure)

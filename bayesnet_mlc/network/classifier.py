@@ -11,13 +11,15 @@ from bayesnet_mlc._typing import Codes, Floats, Indices, Matrix
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.network.cpd import CPD
 from bayesnet_mlc.network.input import Input
-from bayesnet_mlc.network.variable import Variable
+from bayesnet_mlc.network.variable import MISSING, Variable
 
 _CELLS_PER_CALL = 2**22
 
 
 class ClassifierCPD(CPD):
     """A fitted classifier of state codes, on the input's design and the parents' indicators."""
+
+    input: Input
 
     def __init__(
         self,
@@ -43,8 +45,11 @@ class ClassifierCPD(CPD):
         step = max(1, _CELLS_PER_CALL // (bound.shape[1] + len(self.parents) + 1))
         for start in range(0, len(proba), step):
             part = slice(start, start + step)
-            features = with_parents(bound[flat_rows[part]], flat_codes[part], self.parent_variables)
-            proba[part, self.classifier.classes_] = self.classifier.predict_proba(features)
+            indicators = _indicators(flat_codes[part], self.parent_variables)
+            features = classifier_features(
+                self.input, bound[flat_rows[part]], self.parent_variables, indicators
+            )
+            proba[part] = state_proba(self.classifier, features, self.variable)
         with np.errstate(divide="ignore"):
             return np.log(proba).reshape(*shape, self.variable.size)
 
@@ -52,7 +57,6 @@ class ClassifierCPD(CPD):
         raise BayesNetError(f"{self.name!r} has no table of weights. Inspect its .classifier.")
 
     def arc_strengths(self) -> list[tuple[str, float, str]]:
-        assert self.input is not None
         sources = (self.input.name, *self.parents)
         return [(name, *pair) for name, pair in zip(sources, self.strengths, strict=True)]
 
@@ -61,11 +65,57 @@ class ClassifierCPD(CPD):
             raise BayesNetError(f"{self.name!r} needs a strength for its input and each parent.")
 
 
-def with_parents(design: Matrix, parent_codes: Codes, parents: Sequence[Variable]) -> Matrix:
-    """Append an indicator for each later state of each parent."""
-    owners = np.repeat(np.arange(len(parents)), [parent.size - 1 for parent in parents])
+def classifier_features(
+    input: Input, design: Matrix, parents: Sequence[Variable], indicators: Floats
+) -> Any:
+    """Join the design and the parents' indicators: a column for each later state of each.
+
+    A coded input gives a DataFrame, in which categories and parents are categories of codes. A
+    parent that is only expected, not known, is a missing cell there.
+    """
+    if input.coded:
+        return _frame(input, design, parents, indicators)
+    if not sparse.issparse(design):
+        return np.hstack([design, indicators])
+    joined = sparse.hstack([design, sparse.csr_array(indicators)], format="csr")
+    if max(joined.nnz, *joined.shape) < 2**31:  # Many classifiers refuse 64-bit indices.
+        joined.indices, joined.indptr = joined.indices.astype("i4"), joined.indptr.astype("i4")
+    return joined
+
+
+def state_proba(classifier: Any, features: Any, variable: Variable) -> Floats:
+    """Give rows × states, with 0 for a state that the classifier never saw."""
+    proba = np.zeros((features.shape[0], variable.size))
+    proba[:, classifier.classes_] = classifier.predict_proba(features)
+    totals = proba.sum(axis=1, keepdims=True)
+    if not ((proba >= 0).all() and np.allclose(totals, 1, atol=1e-3)):
+        raise BayesNetError(
+            f"The {type(classifier).__name__} of {variable.name!r} gave probabilities that are "
+            "NaN, negative or do not sum to 1. Check its settings, or choose another estimator."
+        )
+    return proba / totals
+
+
+def _indicators(parent_codes: Codes, parents: Sequence[Variable]) -> Floats:
+    owners = [at for at, parent in enumerate(parents) for _ in range(1, parent.size)]
     states = [state for parent in parents for state in range(1, parent.size)]
-    indicators = (parent_codes[:, owners] == states).astype(np.float64)
-    if sparse.issparse(design):
-        return sparse.hstack([design, indicators], format="csr")
-    return np.hstack([design, indicators])
+    return (parent_codes[:, owners] == states).astype(np.float64)
+
+
+def _frame(
+    input: Input, design: Floats, parents: Sequence[Variable], indicators: Floats
+) -> pd.DataFrame:
+    n_numeric = len(input.numeric)
+    codes = list(np.nan_to_num(design[:, n_numeric:], nan=MISSING).T)
+    start = 0
+    for parent in parents:
+        block = indicators[:, start : start + parent.size - 1]
+        start += parent.size - 1
+        is_known = ((block == 0) | (block == 1)).all(axis=1)
+        codes.append(np.where(is_known, block @ np.arange(1, parent.size), MISSING))
+    categories = {
+        variable.name: pd.Categorical.from_codes(column.astype(np.int16), range(variable.size))
+        for variable, column in zip((*input.categories, *parents), codes, strict=True)
+    }
+    numbers = pd.DataFrame(design[:, :n_numeric], columns=list(input.numeric))
+    return pd.concat([numbers, pd.DataFrame(categories)], axis=1) if categories else numbers

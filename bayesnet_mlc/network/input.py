@@ -6,10 +6,12 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from bayesnet_mlc._typing import Floats, Matrix
+from bayesnet_mlc._typing import Codes, Floats, Matrix
 from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.network.table import Table
 from bayesnet_mlc.network.variable import MISSING, Variable
+
+_MOST_DENSE_INDICATORS = 1024
 
 
 class Input:
@@ -26,6 +28,9 @@ class Input:
         Zeros by default.
     name : str
         The node's name in the graph.
+    coded : bool
+        Give each category one column of codes instead, and leave missing cells as NaN. That is
+        for classifiers that handle both themselves.
 
     Examples
     --------
@@ -41,8 +46,9 @@ class Input:
         *,
         means: Floats | Sequence[float] | None = None,
         name: str = "x",
+        coded: bool = False,
     ) -> None:
-        self.name = name
+        self.name, self.coded = name, coded
         self.numeric = tuple(numeric)
         self.categories = tuple(categories)
         self.features = self.numeric + tuple(variable.name for variable in self.categories)
@@ -51,6 +57,8 @@ class Input:
     @cached_property
     def design_columns(self) -> tuple[tuple[str, object], ...]:
         """The (feature, state) behind each design column; the state of a number is None."""
+        if self.coded:
+            return tuple((name, None) for name in self.features)
         indicators = [(v.name, state) for v in self.categories for state in v.states]
         return (*((name, None) for name in self.numeric), *indicators)
 
@@ -60,19 +68,34 @@ class Input:
         return len(self.design_columns)
 
     def design(self, table: Table, on_unknown: str = "raise") -> Matrix:
-        """Encode rows as finite floats: CSR if the table is sparse, else a dense array."""
+        """Encode rows as finite floats: CSR if the table is sparse or has very many states."""
         table.require(self.features)
-        blocks = [self._filled(table.numbers(self.numeric))]
-        start = len(self.numeric)
-        category_codes = table.codes(self.categories, on_unknown)
-        for variable, codes in zip(self.categories, category_codes, strict=True):
-            block = (codes[:, None] == np.arange(variable.size)).astype(np.float64)
-            block[codes == MISSING] = self.means[start : start + variable.size]
-            blocks.append(block)
-            start += variable.size
-        if len(blocks) == 1:
-            return blocks[0]
-        return sparse.hstack(blocks, format="csr") if table.is_sparse else np.hstack(blocks)
+        return self.assemble(table.numbers(self.numeric), table.codes(self.categories, on_unknown))
+
+    def assemble(self, numbers: Matrix, codes: Codes) -> Matrix:
+        """Make the design from the numeric columns and the categories' codes."""
+        if self.coded:
+            dense = numbers.toarray() if sparse.issparse(numbers) else numbers
+            return np.hstack([dense, np.where(codes == MISSING, np.nan, codes).T])
+        filled = self._filled(numbers)
+        if not self.categories:
+            return filled
+        indicators = self._indicators(codes)
+        if sparse.issparse(filled) or indicators.shape[1] > _MOST_DENSE_INDICATORS:
+            return sparse.hstack([sparse.csr_array(filled), indicators], format="csr")
+        return np.hstack([filled, indicators.toarray()])
+
+    def _indicators(self, codes: Codes) -> Matrix:
+        sizes = [variable.size for variable in self.categories]
+        starts = np.cumsum([0, *sizes])
+        owners, rows = np.nonzero(codes != MISSING)
+        columns = starts[owners] + codes[owners, rows]
+        shape = codes.shape[1], starts[-1]
+        indicators = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=shape)
+        if len(rows) == codes.size:
+            return indicators
+        shares = sparse.csr_array((self.means[len(self.numeric) :], np.arange(starts[-1]), starts))
+        return indicators + sparse.csr_array((codes == MISSING).T) @ shares
 
     def _filled(self, numbers: Matrix) -> Matrix:
         is_sparse = sparse.issparse(numbers)

@@ -1,0 +1,1 @@
+"""Learning classifier chains: their graphs, their nodes, and the dependence between labels."""

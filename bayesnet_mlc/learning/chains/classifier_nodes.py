@@ -1,0 +1,133 @@
+"""Chains whose nodes are any scikit-learn classifier."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import xlogy
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.dummy import DummyClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from bayesnet_mlc._typing import Codes, Floats, Matrix
+from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.learning.chains.labels import LabelGraph, Labels
+from bayesnet_mlc.learning.chains.parallel import run_all
+from bayesnet_mlc.network.classifier import ClassifierCPD, classifier_features, state_proba
+from bayesnet_mlc.network.input import Input
+from bayesnet_mlc.network.network import Network
+
+_CALIBRATION_FOLDS = 5
+_ROWS_FOR_STRENGTHS = 500
+
+
+class ClassifierNodes:
+    """Fits a clone of ``estimator`` for each node of any label graph."""
+
+    def __init__(
+        self,
+        estimator: Any,
+        calibration: str | None,
+        input: Input,
+        design: Matrix,
+        labels: Labels,
+        seed: int,
+    ) -> None:
+        self.estimator, self.calibration = _seeded(estimator, seed), calibration
+        self.input, self.design, self.labels = input, design, labels
+        self.weight_argument = _weight_argument(estimator) if (labels.weights != 1).any() else None
+
+    def networks(self, graphs: Sequence[LabelGraph], n_jobs: int | None) -> list[Network]:
+        """Fit a network for each graph."""
+        inner_jobs = n_jobs if len(graphs) == 1 else 1
+        return run_all(self._network, [(graph, inner_jobs) for graph in graphs], n_jobs)
+
+    def _network(self, graph: LabelGraph, n_jobs: int | None) -> Network:
+        labels, cpds = self.labels, {}
+        indicators = labels.indicators()
+        for wave in labels.waves(graph):
+            tasks = [(label, graph.parents[label], indicators) for label in wave]
+            for task, cpd in zip(tasks, run_all(self._cpd, tasks, n_jobs), strict=True):
+                label, parents, _ = task
+                cpds[label] = cpd
+                if len(gaps := np.flatnonzero(~labels.known[label])):
+                    features = self._features(gaps, parents, indicators)
+                    proba = state_proba(cpd.classifier, features, cpd.variable)
+                    indicators[np.ix_(gaps, labels.columns([label]))] = proba[:, 1:]
+        return Network([cpds[n] for n in graph.order], [v.name for v in labels.variables])
+
+    def _cpd(self, label: int, parents: tuple[int, ...], indicators: Floats) -> ClassifierCPD:
+        labels, variable = self.labels, self.labels.variables[label]
+        rows = np.flatnonzero(labels.known[label])
+        if np.count_nonzero(labels.counts[label]) < 2:
+            states = np.arange(variable.size)
+            classifier = DummyClassifier().fit(states[:, None], states, labels.shares(label))
+        else:
+            features = self._features(rows, parents, indicators)
+            classifier = self._fit(features, labels.codes[label, rows], labels.weights[rows])
+        some = rows[:: 1 + len(rows) // _ROWS_FOR_STRENGTHS]
+        proba = state_proba(classifier, self._features(some, parents, indicators), variable)
+        strengths = [(_information(proba), "predicted information")] + [
+            (_mutual_information(labels, parent, label), "mutual information") for parent in parents
+        ]
+        names = [labels.variables[parent].name for parent in parents]
+        return ClassifierCPD(
+            variable.name, variable, names, classifier, input=self.input, strengths=strengths
+        )
+
+    def _features(self, rows: np.ndarray, parents: tuple[int, ...], indicators: Floats) -> Any:
+        variables = [self.labels.variables[parent] for parent in parents]
+        seen = indicators[np.ix_(rows, self.labels.columns(parents))]
+        return classifier_features(self.input, self.design[rows], variables, seen)
+
+    def _fit(self, features: Any, codes: Codes, weights: Floats) -> Any:
+        classifier, argument = clone(self.estimator), self.weight_argument
+        counts = np.bincount(codes)
+        n_folds = min(_CALIBRATION_FOLDS, int(counts[counts > 0].min()))
+        if self.calibration and (n_folds > 1 or not hasattr(classifier, "predict_proba")):
+            # A state seen once cannot be held out, so the training rows have to stand in.
+            folds = n_folds if n_folds > 1 else [(np.arange(len(codes)),) * 2]
+            classifier = CalibratedClassifierCV(
+                classifier, method=self.calibration, cv=folds, ensemble=n_folds == 1
+            )
+            argument = argument and "sample_weight"
+        return classifier.fit(
+            features, codes.astype(np.intp), **({argument: weights} if argument else {})
+        )
+
+
+def _seeded(estimator: Any, seed: int) -> Any:
+    """Fix any seed that the user left open, so that a fit can be repeated."""
+    estimator = clone(estimator)
+    settings = estimator.get_params().items()
+    open_seeds = [
+        name for name, value in settings if name.endswith("random_state") and value is None
+    ]
+    return estimator.set_params(**dict.fromkeys(open_seeds, seed))
+
+
+def _weight_argument(estimator: Any) -> str:
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_argument(last)}"
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise BayesNetError(
+            f"{type(estimator).__name__} takes no sample_weight. Repeat rows instead, or choose "
+            "another estimator."
+        )
+    return "sample_weight"
+
+
+def _information(proba: Floats) -> float:
+    """Give the entropy of the mean prediction, less the mean entropy of the predictions."""
+    mean = proba.mean(axis=0)
+    return max(0.0, float(xlogy(proba, proba).sum(axis=1).mean() - xlogy(mean, mean).sum()))
+
+
+def _mutual_information(labels: Labels, first: int, second: int) -> float:
+    joint = labels.pair_counts(first, second)
+    joint /= joint.sum() or 1
+    margins = joint.sum(axis=0), joint.sum(axis=1)
+    return max(0.0, float(xlogy(joint, joint).sum() - sum(xlogy(p, p).sum() for p in margins)))

@@ -1,0 +1,105 @@
+"""The training labels of a chain, and a graph over them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesnet_mlc._typing import Codes, Flags, Floats, Indices
+from bayesnet_mlc.network.variable import Variable
+
+
+@dataclass(frozen=True)
+class LabelGraph:
+    """Arcs between labels, which go by their positions in Y."""
+
+    order: tuple[int, ...]
+    """Parents come before their children."""
+    parents: tuple[tuple[int, ...], ...]
+    """For each label, in Y's order."""
+
+    @classmethod
+    def full(cls, order: Sequence[int]) -> "LabelGraph":
+        """Make each label a child of all that come before it."""
+        order = tuple(map(int, order))
+        return cls(order, tuple(order[:rank] for rank in np.argsort(order)))
+
+    @classmethod
+    def empty(cls, n_labels: int) -> "LabelGraph":
+        """Leave the labels independent given the features."""
+        return cls(tuple(range(n_labels)), ((),) * n_labels)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Encoded labels and row weights."""
+
+    variables: tuple[Variable, ...]
+    codes: Codes
+    """Labels × rows, with -1 where a label is not known."""
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.variables)
+
+    def rows(self, rows: Indices) -> "Labels":
+        """Select rows by position."""
+        return Labels(self.variables, self.codes[:, rows], self.weights[rows])
+
+    @cached_property
+    def known(self) -> Flags:
+        """Labels × rows: which cells are known."""
+        return self.codes >= 0
+
+    @cached_property
+    def counts(self) -> list[Floats]:
+        """The weight of the rows in each state of each label."""
+        return [
+            np.bincount(codes.astype(np.intp) + 1, self.weights, variable.size + 1)[1:]
+            for variable, codes in zip(self.variables, self.codes, strict=True)
+        ]
+
+    def pair_counts(self, first: int, second: int) -> Floats:
+        """Cross-tabulate two labels over the rows in which both are known."""
+        both = self.known[first] & self.known[second]
+        shape = self.variables[first].size, self.variables[second].size
+        cells = np.ravel_multi_index((self.codes[first, both], self.codes[second, both]), shape)
+        return np.bincount(cells, self.weights[both], math.prod(shape)).reshape(shape).astype(float)
+
+    def shares(self, label: int) -> Floats:
+        """Give a label's base rates, with half a row added to each state."""
+        counts = self.counts[label] + self.weights.mean() / 2
+        return counts / counts.sum()
+
+    def indicators(self) -> Floats:
+        """Give a column for each later state of each label. Unknown cells hold base rates."""
+        table = np.empty((len(self.weights), self._starts[-1]), order="F")
+        for label, variable in enumerate(self.variables):
+            block = table[:, self._starts[label] : self._starts[label + 1]]
+            block[:] = self.codes[label][:, None] == np.arange(1, variable.size)
+            block[~self.known[label]] = self.shares(label)[1:]
+        return table
+
+    def columns(self, labels: Iterable[int]) -> Indices:
+        """Give the labels' columns in `indicators`."""
+        starts = self._starts
+        spans = (range(starts[label], starts[label + 1]) for label in labels)
+        return np.array([column for span in spans for column in span], dtype=np.intp)
+
+    def waves(self, graph: LabelGraph) -> list[list[int]]:
+        """Group the labels so that a parent with unknown cells is in an earlier group."""
+        has_gaps = (~self.known.all(axis=1)).tolist()
+        depths: dict[int, int] = {}
+        for label in graph.order:
+            parents = graph.parents[label]
+            depths[label] = max((depths[p] + has_gaps[p] for p in parents), default=0)
+        waves: list[list[int]] = [[] for _ in range(max(depths.values()) + 1)]
+        for label, depth in depths.items():
+            waves[depth].append(label)
+        return waves
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return np.cumsum([0, *(variable.size - 1 for variable in self.variables)]).tolist()

@@ -1,0 +1,93 @@
+"""The coordinates in which logistic nodes are fitted, and the way back to raw units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from bayesnet_mlc._typing import Floats, Matrix
+
+_MOST_SPARSE_DENSITY = 0.2
+_MOST_ROTATED_COLUMNS = 1024
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Training rows as ``matrix = ((design - shift) * factors) @ rotation``."""
+
+    matrix: Matrix
+    shift: Floats
+    factors: Floats
+    rotation: Floats | None = None
+
+    def raw(self, intercept: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Give the intercept and the weights that act on the design itself."""
+        if self.rotation is not None:
+            weights = self.rotation @ weights
+        weights = weights * self.factors[:, None]
+        return intercept - self.shift @ weights, weights
+
+
+def compact(matrix: Matrix) -> Matrix:
+    """Store a matrix as its values suggest, so that the form it came in changes nothing."""
+    is_sparse = sparse.issparse(matrix)
+    filled = np.count_nonzero(matrix.data if is_sparse else matrix)
+    if filled > _MOST_SPARSE_DENSITY * matrix.shape[0] * matrix.shape[1]:
+        return matrix.toarray() if is_sparse else np.array(matrix, order="C")
+    matrix = sparse.csr_array(matrix, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def standardised(design: Matrix, weights: Floats) -> Basis:
+    """Put the columns on one scale, whatever their units.
+
+    A column is divided by its standard deviation. That would blow up rare words, so an
+    indicator, or a column that is mostly zero, is divided by the root mean square of its other
+    values instead. A constant column becomes zero.
+    """
+    matrix, shares = compact(design), weights / weights.sum()
+    low, high = (_flat(extreme(axis=0)) for extreme in (matrix.min, matrix.max))
+    # Dividing by the peak first keeps the squares of huge or tiny numbers in range.
+    peaks = np.maximum(np.maximum(-low, high), np.finfo(float).tiny)
+    _cells(matrix)[...] /= _by_cell(matrix, peaks)
+    filled, squares = shares @ (matrix != 0), shares @ (matrix * matrix)
+    shift = shares @ matrix
+    if sparse.issparse(matrix):
+        shift *= np.bincount(matrix.indices, minlength=len(shift)) == matrix.shape[0]
+    _cells(matrix)[...] -= _by_cell(matrix, shift)
+    counted = (filled < 0.5 - 1e-9) | (np.isclose(squares, filled, rtol=1e-12) & (low * high == 0))
+    spreads = np.where(counted, squares / np.maximum(filled, 1e-300), variances(matrix, weights))
+    varies = (high - low > 1e-13 * peaks) & (spreads > 0) & (peaks > 1e-290)
+    factors = varies / np.sqrt(np.where(varies, spreads, 1))
+    _cells(matrix)[...] *= _by_cell(matrix, factors)
+    return Basis(matrix, shift * peaks, factors / peaks)
+
+
+def decorrelated(basis: Basis, weights: Floats) -> Basis:
+    """Turn dense columns to their principal axes: the same L2 fit, in far fewer steps."""
+    matrix = basis.matrix
+    if sparse.issparse(matrix) or not 1 < matrix.shape[1] <= _MOST_ROTATED_COLUMNS:
+        return basis
+    spreads, axes = np.linalg.eigh((matrix.T * weights) @ matrix)
+    axes = axes[:, spreads > 1e-13 * spreads[-1]]
+    return Basis(matrix @ axes, basis.shift, basis.factors, axes)
+
+
+def variances(matrix: Matrix, weights: Floats) -> Floats:
+    """Give each column's weighted variance."""
+    shares = weights / weights.sum()
+    return np.maximum(shares @ (matrix * matrix) - (shares @ matrix) ** 2, 0)
+
+
+def _flat(row: Matrix) -> Floats:
+    return row.toarray().ravel() if sparse.issparse(row) else row
+
+
+def _cells(matrix: Matrix) -> Floats:
+    return matrix.data if sparse.issparse(matrix) else matrix
+
+
+def _by_cell(matrix: Matrix, by_column: Floats) -> Floats:
+    return by_column[matrix.indices] if sparse.issparse(matrix) else by_column

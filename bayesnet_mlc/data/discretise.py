@@ -1,0 +1,133 @@
+"""Bin edges for numeric columns: by minimum description length (MDL), quantiles, or as given."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy.special import xlogy
+
+from bayesnet_mlc._compiled import compiled, inlined
+from bayesnet_mlc._typing import Codes, Floats, Indices
+from bayesnet_mlc.errors import BayesNetError, check_count, listing
+
+Rule: TypeAlias = str | int | Sequence[float]
+Bins: TypeAlias = Rule | Mapping[str, Rule]
+
+
+def rules_by_column(bins: Bins, names: Sequence[str]) -> tuple[Rule, dict[str, Rule]]:
+    """Check ``bins``, and give the rule for all numeric columns and those for named ones."""
+    if not isinstance(bins, Mapping):
+        return _checked(bins), {}
+    if unknown := [name for name in bins if name not in names]:
+        raise BayesNetError(f"bins names {listing(unknown)}, but X has {listing(names)}.")
+    return "mdl", {name: _checked(rule) for name, rule in bins.items()}
+
+
+def bin_edges(values: Floats, rule: Rule, classes: Codes, weights: Floats | None) -> list[float]:
+    """Give rising cut points. Missing values are left out, and infinities join the end bins."""
+    if not isinstance(rule, str | int):
+        return list(rule)
+    finite = values[np.isfinite(values)]
+    if not finite.size:
+        return []
+    used = ~np.isnan(values) & (classes >= 0 if rule == "mdl" else True)
+    order = np.flatnonzero(used)[np.argsort(values[used])]
+    values = values[order].clip(finite.min(), finite.max())
+    weights = np.ones(len(order)) if weights is None else weights[order]
+    if isinstance(rule, int):
+        cuts = _quantile_cuts(values, weights, rule)
+    else:
+        cuts = _mdl_cuts(values, classes[order].astype(np.intp), weights)
+    below, above = values[cuts - 1], values[cuts]
+    middles = below / 2 + above / 2
+    return np.where((below <= middles) & (middles < above), middles, below).tolist()
+
+
+def _checked(rule: Any) -> Rule:
+    if isinstance(rule, Integral):
+        check_count("bins", rule)
+        return int(rule)
+    if isinstance(rule, str) and rule == "mdl":
+        return rule
+    if np.ndim(rule) != 1 or np.asarray(rule).dtype.kind not in "iuf":
+        raise BayesNetError(
+            "bins must be 'mdl', a number of quantile bins, a list of edges, or a dict of those "
+            f"by column, not {rule!r}."
+        )
+    return [float(edge) for edge in rule]
+
+
+def _quantile_cuts(values: Floats, weights: Floats, n_bins: int) -> Indices:
+    """Cut sorted values at the gap nearest to each quantile, so that ties share a bin."""
+    gaps = np.flatnonzero(values[1:] > values[:-1]) + 1
+    if len(gaps) < n_bins:
+        return gaps
+    before = np.cumsum(weights)[gaps - 1] / weights.sum()
+    halfway = (before[1:] + before[:-1]) / 2
+    return gaps[np.unique(np.searchsorted(halfway + 1e-12, np.arange(1, n_bins) / n_bins))]
+
+
+def _mdl_cuts(values: Floats, classes: Indices, weights: Floats) -> Indices:
+    """Split sorted values recursively while a split pays for itself (Fayyad and Irani, 1993)."""
+    cuts, spans = [], [(0, len(values))] if len(values) else []
+    while spans:
+        start, stop = spans.pop()
+        own, mass = classes[start:stop], weights[start:stop]
+        whole = np.bincount(own, mass)
+        cut = _purest_cut(values[start:stop], own, mass, whole)
+        if cut and _pays(
+            np.bincount(own[:cut], mass[:cut]), np.bincount(own[cut:], mass[cut:]), whole
+        ):
+            cuts.append(start + cut)
+            spans += [(start, start + cut), (start + cut, stop)]
+    return np.array(sorted(cuts), dtype=np.intp)
+
+
+def _pays(left: Floats, right: Floats, whole: Floats) -> bool:
+    (n_left, k_left, h_left), (n_right, k_right, h_right), (n, k, h) = map(
+        _summary, (left, right, whole)
+    )
+    gain = n * h - n_left * h_left - n_right * h_right
+    description = math.log(3**k - 2) - (k * h - k_left * h_left - k_right * h_right)
+    return gain > max(math.log(max(n - 1, 1)) + description, 1e-9 * n)
+
+
+def _summary(counts: Floats) -> tuple[float, int, float]:
+    """Give the rows, the classes present and the entropy."""
+    total = float(counts.sum())
+    return total, int(np.count_nonzero(counts)), -float(xlogy(counts, counts / total).sum()) / total
+
+
+@inlined
+def _xlogx(x: float) -> float:
+    return x * math.log(x) if x > 0 else 0.0
+
+
+@compiled
+def _purest_cut(values: Floats, classes: Indices, weights: Floats, whole: Floats) -> int:
+    """Give the first position whose split leaves the least entropy, or 0 if all values tie."""
+    left, terms, total = np.zeros(len(whole)), np.zeros(len(whole)), 0.0
+    changed, n_changed = np.empty(len(values), dtype=np.intp), 0
+    for c in range(len(whole)):
+        terms[c] = _xlogx(whole[c])
+        total += whole[c]
+    best, least, on_left, change = 0, np.inf, 0.0, 0.0
+    for i in range(len(values) - 1):
+        left[classes[i]] += weights[i]
+        on_left += weights[i]
+        changed[n_changed] = classes[i]
+        n_changed += 1
+        if values[i] == values[i + 1]:
+            continue
+        for at in range(min(n_changed, len(whole))):
+            c = changed[at] if n_changed < len(whole) else at
+            term = _xlogx(left[c]) + _xlogx(whole[c] - left[c])
+            change += term - terms[c]
+            terms[c] = term
+        n_changed = 0
+        entropy = _xlogx(on_left) + _xlogx(total - on_left) - change
+        if entropy < least - 1e-10 * total:
+            best, least = i + 1, entropy
+    return best

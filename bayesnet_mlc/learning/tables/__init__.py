@@ -1,0 +1,1 @@
+"""Networks of probability tables: counts, smoothing, and the ways to choose their arcs."""

@@ -1,0 +1,289 @@
+"""The loops that apply and try arcs. An arc b → a multiplies a row by P(a | c, b) / P(a | c).
+
+Here c is the *context*: the state of a's class or label parents under an outcome. The row is
+held out of the counts of its own context, and of no other.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesnet_mlc._compiled import compiled, inlined
+from bayesnet_mlc._typing import Codes, Floats, Indices
+from bayesnet_mlc.learning.tables.scoring import ERRORS, LOG_LOSS, TIE
+
+
+class Arcs(NamedTuple):
+    """Arcs from several parents into one child."""
+
+    child: int
+    parents: Indices
+    starts: Indices
+    stops: Indices
+    """Each parent's rows in ``counts``."""
+    counts: Floats
+    """As in `Pairs`."""
+    context: Indices
+    """The child's context under each outcome."""
+    alpha: float
+    backoff: float
+    """Zero under Laplace smoothing."""
+
+
+class Rows(NamedTuple):
+    """The rows that are scored."""
+
+    codes: Codes
+    truth: Indices
+    weights: Floats
+    removed: Floats
+
+
+class Standing(NamedTuple):
+    """How the current network sees each row."""
+
+    proba: Floats
+    """P(outcome | row)."""
+    log_own: Floats
+    """The logarithm of that at the row's own outcome, which cannot underflow."""
+    rival: Indices
+    """The likeliest other outcome."""
+
+
+@inlined
+def _ratio(
+    pair: float, parent: float, child: float, total: float, size: int, alpha: float, backoff: float
+) -> float:
+    plain = (child + alpha) / (total + alpha * size)
+    if backoff > 0:
+        return (pair + backoff * plain) / ((parent + backoff) * plain)
+    return (pair + alpha) / ((parent + alpha * size) * plain)
+
+
+@compiled
+def _ratios(counts: Floats, removed: float, alpha: float, backoff: float) -> Floats:
+    """Tabulate an arc's factor with ``removed`` taken from each cell in turn; 1 where missing."""
+    n_b, n_a, n_c = counts.shape
+    by_parent, by_child, totals = _margins(counts)
+    ratios = np.ones(counts.shape)
+    for b in range(1, n_b):
+        for a in range(1, n_a):
+            for c in range(n_c):
+                ratios[b, a, c] = _ratio(
+                    counts[b, a, c] - removed,
+                    by_parent[b, c] - removed,
+                    by_child[a, c] - removed,
+                    totals[c] - removed,
+                    n_a - 1,
+                    alpha,
+                    backoff,
+                )
+    return ratios
+
+
+@compiled
+def _margins(counts: Floats) -> tuple[Floats, Floats, Floats]:
+    n_b, n_a, n_c = counts.shape
+    by_parent, by_child, totals = np.zeros((n_b, n_c)), np.zeros((n_a, n_c)), np.zeros(n_c)
+    for b in range(n_b):
+        for a in range(1, n_a):
+            for c in range(n_c):
+                by_parent[b, c] += counts[b, a, c]
+                by_child[a, c] += counts[b, a, c]
+                totals[c] += counts[b, a, c]
+    return by_parent, by_child, totals
+
+
+@compiled
+def _own_ratios(
+    arcs: Arcs, j: int, held: Floats, rows: Rows, first: int, ratios: Floats, fractional: bool
+) -> None:
+    """Fill in the factor at each row's own context, for the rows from ``first`` on."""
+    parent, child = rows.codes[arcs.parents[j], first:], rows.codes[arcs.child, first:]
+    truth, removed, context = rows.truth[first:], rows.removed[first:], arcs.context
+    for i in range(len(ratios)):
+        c = context[np.uintp(truth[i])]
+        ratios[i] = held[np.uintp(parent[i] + 1), np.uintp(child[i] + 1), np.uintp(c)]
+    if not fractional:
+        return
+    counts = arcs.counts[arcs.starts[j] : arcs.stops[j]]
+    by_parent, by_child, totals = _margins(counts)
+    for i in range(len(ratios)):
+        b, a, c, out = parent[i] + 1, child[i] + 1, context[truth[i]], removed[i]
+        if out < 1 and a > 0 and b > 0:
+            ratios[i] = _ratio(
+                counts[b, a, c] - out,
+                by_parent[b, c] - out,
+                by_child[a, c] - out,
+                totals[c] - out,
+                counts.shape[1] - 1,
+                arcs.alpha,
+                arcs.backoff,
+            )
+
+
+@compiled
+def add_arcs(matrices: Floats, places: Indices, sign: float, arcs: Arcs, rows: Rows) -> None:
+    """Add ``sign`` times the logarithm of arc j's factor to ``matrices[places[j]]``."""
+    fractional = rows.removed.min() < 1
+    child, truth, context = rows.codes[arcs.child], rows.truth, arcs.context
+    own = np.empty(len(truth))
+    for j in range(len(places)):
+        counts = arcs.counts[arcs.starts[j] : arcs.stops[j]]
+        full = _ratios(counts, 0.0, arcs.alpha, arcs.backoff)
+        held = _ratios(counts, 1.0, arcs.alpha, arcs.backoff)
+        _take_logs(full.reshape(-1))
+        if not fractional:
+            _take_logs(held.reshape(-1))
+        _own_ratios(arcs, j, held, rows, np.intp(0), own, fractional)
+        if fractional:
+            _take_logs(own)
+        matrix, parent = matrices[places[j]], rows.codes[arcs.parents[j]]
+        for i in range(len(truth)):
+            b, a, mine = np.uintp(parent[i] + 1), np.uintp(child[i] + 1), context[truth[i]]
+            for k in range(len(context)):
+                other = full[b, a, np.uintp(context[k])]
+                matrix[i, k] += sign * (own[i] if context[k] == mine else other)
+
+
+@compiled
+def _take_logs(values: Floats) -> None:
+    for at in range(len(values)):
+        values[at] = math.log(values[at]) if values[at] > 0 else 0.0  # No row is in such a cell.
+
+
+@compiled
+def try_arcs(
+    arcs: Arcs,
+    rows: Rows,
+    standing: Standing,
+    scoring: tuple[int, Floats, Indices],
+    bound: Floats,
+    slack: float,
+) -> Floats:
+    """Give the total loss with each arc added, or inf once it is known to pass ``bound[0]``.
+
+    A finished arc lowers the bound to its own loss plus ``slack``. Threads share the bound
+    without a lock: whichever value they read, no arc within ``slack`` of the best is dropped.
+    """
+    kind, costs, choices = scoring
+    fractional = rows.removed.min() < 1
+    losses, block = np.zeros(len(arcs.parents)), np.empty(256)
+    for j in range(len(losses)):
+        counts = arcs.counts[arcs.starts[j] : arcs.stops[j]]
+        full = _ratios(counts, 0.0, arcs.alpha, arcs.backoff)
+        held = _ratios(counts, 1.0, arcs.alpha, arcs.backoff)
+        for first in range(0, len(rows.truth), len(block)):
+            own = block[: len(rows.truth) - first]
+            _own_ratios(arcs, j, held, rows, first, own, fractional)
+            if kind == ERRORS:
+                losses[j] += _errors(arcs, j, full, own, rows, first, standing)
+            elif kind == LOG_LOSS:
+                losses[j] += _log_loss(arcs, j, full, own, rows, first, standing)
+            else:
+                losses[j] += _costs(arcs, j, full, own, rows, first, standing, costs, choices)
+            if losses[j] > bound[0]:
+                losses[j] = np.inf
+                break
+        bound[0] = min(bound[0], losses[j] + slack)
+    return losses
+
+
+@compiled
+def _errors(
+    arcs: Arcs, j: int, full: Floats, own: Floats, rows: Rows, first: int, standing: Standing
+) -> float:
+    parent, child = rows.codes[arcs.parents[j], first:], rows.codes[arcs.child, first:]
+    truth, weights, context = rows.truth[first:], rows.weights[first:], arcs.context
+    proba, rivals = standing.proba[first:], standing.rival[first:]
+    loss = 0.0
+    for i in range(len(own)):
+        b, a, true = np.uintp(parent[i] + 1), np.uintp(child[i] + 1), np.uintp(truth[i])
+        mine, score = context[true], proba[i, true] * own[i]
+        low, high = score * (1 - TIE), score * (1 + TIE)
+        # The old rival settles most wrong rows, and with two outcomes it settles every row.
+        k = np.uintp(rivals[i])
+        other = full[b, a, np.uintp(context[k])]
+        wrong = proba[i, k] * (own[i] if context[k] == mine else other) > (
+            low if k < true else high
+        )
+        if len(context) > 2 and not wrong:
+            for at in range(len(context)):
+                other = full[b, a, np.uintp(context[at])]
+                factor = own[i] if context[at] == mine else other
+                wrong |= proba[i, at] * factor > (low if at < truth[i] else high)
+        loss += weights[i] * wrong
+    return loss
+
+
+@compiled
+def _log_loss(
+    arcs: Arcs, j: int, full: Floats, own: Floats, rows: Rows, first: int, standing: Standing
+) -> float:
+    parent, child = rows.codes[arcs.parents[j], first:], rows.codes[arcs.child, first:]
+    truth, weights, context = rows.truth[first:], rows.weights[first:], arcs.context
+    proba, log_own = standing.proba[first:], standing.log_own[first:]
+    loss = 0.0
+    for i in range(len(own)):
+        b, a, mine = np.uintp(parent[i] + 1), np.uintp(child[i] + 1), context[truth[i]]
+        total = 0.0
+        for k in range(len(context)):
+            other = full[b, a, np.uintp(context[k])]
+            total += proba[i, k] * (own[i] if context[k] == mine else other)
+        loss += weights[i] * (math.log(total / own[i]) - log_own[i])
+    return loss
+
+
+@compiled
+def _costs(
+    arcs: Arcs,
+    j: int,
+    full: Floats,
+    own: Floats,
+    rows: Rows,
+    first: int,
+    standing: Standing,
+    costs: Floats,
+    choices: Indices,
+) -> float:
+    parent, child = rows.codes[arcs.parents[j], first:], rows.codes[arcs.child, first:]
+    truth, weights, context = rows.truth[first:], rows.weights[first:], arcs.context
+    proba, risks = standing.proba[first:], np.empty(costs.shape[1])
+    loss = 0.0
+    for i in range(len(own)):
+        b, a, mine = parent[i] + 1, child[i] + 1, context[truth[i]]
+        risks[:] = 0.0
+        for k in range(len(context)):
+            mass = proba[i, k] * (own[i] if context[k] == mine else full[b, a, context[k]])
+            for option in range(len(risks)):
+                risks[option] += mass * costs[k, option]
+        for choice in range(len(choices) - 1):
+            taken = choices[choice]
+            least = risks[taken]
+            for option in range(taken + 1, choices[choice + 1]):
+                least = min(least, risks[option])
+            while risks[taken] > least * (1 + TIE):
+                taken += 1
+            loss += weights[i] * costs[truth[i], taken]
+    return loss
+
+
+@compiled
+def stand(log_scores: Floats, truth: Indices) -> Standing:
+    """Normalise rows of log scores, and find each row's rival."""
+    proba = np.empty(log_scores.shape)
+    log_own, rival = np.empty(len(truth)), np.empty(len(truth), dtype=np.intp)
+    for i in range(len(truth)):
+        rival[i], strongest = truth[i], -np.inf
+        for k in range(proba.shape[1]):
+            if k != truth[i] and log_scores[i, k] > strongest:
+                rival[i], strongest = k, log_scores[i, k]
+        top, total = max(strongest, log_scores[i, truth[i]]), 0.0
+        for k in range(proba.shape[1]):
+            proba[i, k] = math.exp(log_scores[i, k] - top)
+            total += proba[i, k]
+        for k in range(proba.shape[1]):
+            proba[i, k] /= total
+        log_own[i] = log_scores[i, truth[i]] - top - math.log(total)
+    return Standing(proba, log_own, rival)

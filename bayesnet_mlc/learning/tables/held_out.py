@@ -1,0 +1,131 @@
+"""Leave-one-out probabilities by subtraction from the counts, never by refitting."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesnet_mlc._compiled import compiled
+from bayesnet_mlc._typing import Codes, Floats, Indices
+from bayesnet_mlc.learning.tables.sample import Sample, Scope, check_memory
+from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
+
+_WORKING_MATRICES = 6
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Training rows to score, each as if it had not been counted, against a list of outcomes.
+
+    An outcome is a class, or a vector of labels.
+    """
+
+    sample: Sample
+    """All the rows that are counted."""
+    scored: Sample
+    """The rows that are scored: some or all of them."""
+    outcomes: Codes
+    """Targets × outcomes."""
+    truth: Indices
+    """Each scored row's own outcome."""
+
+    def __post_init__(self) -> None:
+        needed = _WORKING_MATRICES * self.matrix_bytes
+        check_memory("Scoring every row against every class", needed, self.sample.memory_limit)
+
+    @classmethod
+    def of_class(cls, sample: Sample, scored: Sample | None = None) -> "HeldOut":
+        """Score rows, all of a known class, against every class."""
+        scored = sample if scored is None else scored
+        classes = np.arange(sample.sizes[0], dtype=np.int16)[None]
+        return cls(sample, scored, classes, scored.codes[0].astype(np.intp))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Rows and outcomes."""
+        return len(self.truth), self.outcomes.shape[1]
+
+    @property
+    def matrix_bytes(self) -> int:
+        """The size of one matrix of scores."""
+        return 8 * self.shape[0] * self.shape[1]
+
+    @cached_property
+    def removed(self) -> Floats:
+        """What each row takes out of the counts. A row of weight 2 is two rows, and one goes."""
+        return np.minimum(self.scored.weights, 1.0)
+
+    def log_joint(self, families: Iterable[Family], smoothing: Smoothing) -> Floats:
+        """Give log P(outcome, row) as rows × outcomes.
+
+        A missing cell has no factor, and a missing parent leaves the table of the parents
+        before it.
+        """
+        smoothing.require_positive()
+        total, product = np.zeros(self.shape), np.ones(self.shape)
+        for family in families:
+            product *= self._probability(family, smoothing)
+            if product.min(initial=1.0) < 1e-100:  # Logarithms are dear, so they are put off.
+                total += np.log(product)
+                product.fill(1.0)
+        return total + np.log(product)
+
+    def _probability(self, family: Family, smoothing: Smoothing) -> Floats:
+        size = self.sample.sizes[family.child]
+        proba = np.ones(self.shape)
+        for level, (scope, counts) in enumerate(self.sample.count(family.levels).items()):
+            backs_off = level > 0 and smoothing.kind == "backoff"
+            pull = smoothing.backoff if backs_off else smoothing.alpha * size
+            _shrink(
+                proba,
+                counts.ravel(),
+                counts.sum(axis=-1).ravel(),
+                self._cells(scope),
+                self._cells(scope[:-1]),
+                self.truth,
+                self.removed,
+                pull,
+                0.0 if backs_off else 1 / size,
+            )
+        return proba
+
+    def _cells(self, scope: Scope) -> tuple[Indices, Indices]:
+        """Split a position in a table into a row's part (negative if missing) and an outcome's."""
+        by_row, by_outcome = (np.zeros(length, dtype=np.intp) for length in self.shape)
+        for member in scope:
+            by_row *= self.sample.sizes[member]
+            by_outcome *= self.sample.sizes[member]
+            if member < self.sample.n_targets:
+                by_outcome += self.outcomes[member]
+            else:
+                column = self.scored.codes[member]
+                by_row += column
+                by_row[column < 0] = -1
+        return by_row, by_outcome
+
+
+@compiled
+def _shrink(
+    proba: Floats,
+    counts: Floats,
+    totals: Floats,
+    cells: tuple[Indices, Indices],
+    settings: tuple[Indices, Indices],
+    truth: Indices,
+    removed: Floats,
+    pull: float,
+    uniform: float,
+) -> None:
+    """Replace ``proba`` by held-out shares, pulled toward ``uniform`` or, if that is 0, itself."""
+    (row_cell, outcome_cell), (row_setting, outcome_setting) = cells, settings
+    for i in range(len(truth)):
+        if row_cell[i] < 0:
+            continue
+        own_cell, own_setting = outcome_cell[truth[i]], outcome_setting[truth[i]]
+        for k in range(proba.shape[1]):
+            count = counts[np.uintp(row_cell[i] + outcome_cell[k])]
+            total = totals[np.uintp(row_setting[i] + outcome_setting[k])]
+            count -= removed[i] * (outcome_cell[k] == own_cell)
+            total -= removed[i] * (outcome_setting[k] == own_setting)
+            proba[i, k] = (count + pull * (uniform or proba[i, k])) / (total + pull)

@@ -1,0 +1,229 @@
+"""Encoded training rows, and the counts that every table model is made from."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from bayesnet_mlc._compiled import compiled
+from bayesnet_mlc._typing import Codes, Floats, Indices
+from bayesnet_mlc.errors import BayesNetError, TooLargeError
+from bayesnet_mlc.limits import MAX_STATES, MEMORY_LIMIT
+from bayesnet_mlc.network.cpd import check_table_size
+from bayesnet_mlc.network.variable import Variable
+
+Scope: TypeAlias = tuple[int, ...]
+"""Positions of variables, one for each axis of a table."""
+Counts: TypeAlias = dict[Scope, Floats]
+
+_CELLS_PER_CALL = 2**28
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """The counts of one child with each of several other variables.
+
+    ``counts[starts[j] + 1 + state of others[j], 1 + child's state, context]``: on both of the
+    first axes, the place before the first state is for missing cells.
+    """
+
+    child: int
+    others: Indices
+    starts: Indices
+    counts: Floats
+
+
+class Sample:
+    """Rows of codes, with the targets as the first variables.
+
+    Parameters
+    ----------
+    variables : sequence of Variable
+    codes : array of variables × rows
+    weights : array of rows, optional
+    n_targets : int
+    memory_limit : int
+        Bytes that the counts of one call may take.
+    """
+
+    def __init__(
+        self,
+        variables: Sequence[Variable],
+        codes: Codes,
+        weights: Floats | None = None,
+        n_targets: int = 1,
+        memory_limit: float = MEMORY_LIMIT,
+    ) -> None:
+        self.variables = tuple(variables)
+        self.sizes = np.array([variable.size for variable in variables], dtype=np.intp)
+        self.codes = np.require(codes, np.int16, "CW")
+        self.weights = np.ones(codes.shape[1]) if weights is None else np.array(weights, float)
+        self.n_targets = n_targets
+        self.features = np.arange(n_targets, len(variables))
+        self.memory_limit = memory_limit
+        self._contexts: dict[Scope, tuple[Codes, Floats]] = {}
+        self._starts = _padded_starts(self.sizes)
+        fits = self.codes.shape == (len(self.sizes), len(self.weights))
+        if not fits or (codes.size and (codes.min() < -1 or any(codes.max(axis=1) >= self.sizes))):
+            raise BayesNetError("The codes do not fit the variables' states or the weights.")
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def rows(self, rows: Indices) -> "Sample":
+        """Select rows by position."""
+        codes, weights = self.codes.take(rows, axis=1), self.weights[rows]
+        return Sample(self.variables, codes, weights, self.n_targets, self.memory_limit)
+
+    def count(self, scopes: Iterable[Scope]) -> Counts:
+        """Count each scope over the rows in which all its variables are observed."""
+        shapes = table_shapes(self.variables, scopes, self.memory_limit)
+        counts = {}
+        for scope, shape in shapes.items():
+            counts[scope] = table = np.zeros(shape)
+            _count(self.codes, np.array(scope), self.sizes, self.weights, table.reshape(-1))
+        return counts
+
+    def pairs(self, child: int, others: Indices, given: Scope) -> Pairs:
+        """Count ``child`` with each of ``others``, in each joint state of ``given``."""
+        context, totals = self._context(given)
+        starts = _padded_starts(self.sizes[others])
+        shape = (int(starts[-1]), int(self.sizes[child]) + 1, totals.shape[1])
+        check_memory(
+            f"Counting {self.variables[child].name!r} against the other features",
+            8 * math.prod(shape),
+            self.memory_limit,
+        )
+        counts = np.zeros(shape)
+        # Rows in the child's commonest state are never visited: they are what the rest leave over.
+        common = totals[self._starts[child] : self._starts[child + 1]].sum(axis=1).argmax()
+        rows, cells = _rarer_rows(self.codes[child], common - 1, context, shape[2])
+        self._tally(others, starts, rows, cells, counts.reshape(shape[0], shape[1] * shape[2]))
+        _fill_commonest(counts, starts, totals, self._starts[others], common)
+        return Pairs(child, others, starts, counts)
+
+    def later_pairs(self, child: int, given: Scope) -> Pairs:
+        """Count a feature with those after it, so that each pair is counted once."""
+        return self.pairs(child, np.arange(child + 1, len(self.sizes)), given)
+
+    def _context(self, given: Scope) -> tuple[Codes, Floats]:
+        """Give each row's joint state of ``given``, and every variable's counts in each."""
+        if given not in self._contexts:
+            context, size = joint_codes(self.codes, self.sizes, given)
+            totals = np.zeros((self._starts[-1], size))
+            rows = np.flatnonzero(context >= 0)
+            everything = np.arange(len(self.sizes))
+            self._tally(everything, self._starts, rows, context[rows].astype(np.intp), totals)
+            self._contexts[given] = context, totals
+        return self._contexts[given]
+
+    def _tally(
+        self, others: Indices, starts: Indices, rows: Indices, cells: Indices, counts: Floats
+    ) -> None:
+        weights = self.weights[rows]
+        step = max(1, _CELLS_PER_CALL // max(1, len(rows)))
+        for first in range(0, len(others), step):
+            part = slice(first, first + step)
+            _tally(self.codes, others[part], starts[part], rows, cells, weights, counts)
+
+
+def joint_codes(codes: Codes, sizes: Indices, scope: Scope) -> tuple[Codes, int]:
+    """Number the joint states of ``scope``, last fastest, with -1 where any is missing."""
+    size = math.prod(int(sizes[member]) for member in scope)
+    if size > MAX_STATES:
+        raise TooLargeError(
+            f"A feature's label parents have {size:,} joint states, and the limit is "
+            f"{MAX_STATES:,}. Give it fewer label parents."
+        )
+    joint = np.zeros(codes.shape[1], dtype=np.int16)
+    for member in scope:
+        known = (joint >= 0) & (codes[member] >= 0)
+        joint = np.where(known, joint * int(sizes[member]) + codes[member], np.int16(-1))
+    return joint, size
+
+
+def table_shapes(
+    variables: Sequence[Variable], scopes: Iterable[Scope], memory_limit: float
+) -> dict[Scope, tuple[int, ...]]:
+    """Give each scope's shape, having refused tables that are too large alone or together."""
+    shapes = {scope: tuple(variables[at].size for at in scope) for scope in scopes}
+    for scope, shape in shapes.items():
+        check_table_size(variables[scope[-1]].name, shape)
+    check_memory("Counting the tables", 8 * sum(map(math.prod, shapes.values())), memory_limit)
+    return shapes
+
+
+def check_memory(work: str, n_bytes: float, memory_limit: float) -> None:
+    """Refuse work that would pass ``memory_limit``, before anything is allocated."""
+    if n_bytes > memory_limit:
+        raise TooLargeError(
+            f"{work} needs {n_bytes:,.0f} bytes, and memory_limit is {memory_limit:,.0f}. Raise "
+            "it, or use fewer features, fewer states or a simpler structure."
+        )
+
+
+def _padded_starts(sizes: Indices) -> Indices:
+    starts = np.zeros(len(sizes) + 1, dtype=np.intp)
+    np.cumsum(sizes + 1, out=starts[1:])
+    return starts
+
+
+@compiled
+def _count(codes: Codes, scope: Indices, sizes: Indices, weights: Floats, counts: Floats) -> None:
+    cells = np.empty(1024, dtype=np.int64)
+    for first in range(0, len(weights), len(cells)):
+        part = weights[first : first + len(cells)]
+        cells[:] = 0
+        for member in scope:
+            column, size = codes[member, first : first + len(cells)], sizes[member]
+            for i in range(len(part)):
+                # A missing cell makes the position negative, and it stays so.
+                cells[i] = -1 if column[i] < 0 else cells[i] * size + column[i]
+        for i in range(len(part)):
+            if cells[i] >= 0:
+                counts[cells[i]] += part[i]
+
+
+@compiled
+def _rarer_rows(
+    column: Codes, common: int, context: Codes, n_contexts: int
+) -> tuple[Indices, Indices]:
+    rows, cells = np.empty(len(column), np.intp), np.empty(len(column), np.intp)
+    found = 0
+    for i in range(len(column)):
+        rows[found], cells[found] = i, (column[i] + 1) * n_contexts + context[i]
+        found += (column[i] != common) & (context[i] >= 0)
+    return rows[:found], cells[:found]
+
+
+@compiled
+def _tally(
+    codes: Codes,
+    others: Indices,
+    starts: Indices,
+    rows: Indices,
+    cells: Indices,
+    weights: Floats,
+    counts: Floats,
+) -> None:
+    for j in range(len(others)):
+        column, first = codes[others[j]], starts[j] + 1
+        for i in range(len(rows)):
+            # Unsigned indices spare the test for a negative one.
+            slot = np.uintp(first + column[np.uintp(rows[i])])
+            counts[slot, np.uintp(cells[i])] += weights[i]
+
+
+@compiled
+def _fill_commonest(
+    counts: Floats, starts: Indices, totals: Floats, total_starts: Indices, common: int
+) -> None:
+    for j in range(len(total_starts)):
+        for state in range(starts[j + 1] - starts[j]):
+            for context in range(counts.shape[2]):
+                rest = totals[total_starts[j] + state, context]
+                for own in range(counts.shape[1]):
+                    rest -= counts[starts[j] + state, own, context]
+                counts[starts[j] + state, common, context] = max(rest, 0.0)

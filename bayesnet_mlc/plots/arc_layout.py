@@ -5,11 +5,19 @@ from itertools import product
 
 import networkx as nx
 import numpy as np
-from scipy.cluster.hierarchy import leaves_list, linkage
-from scipy.spatial.distance import squareform
 
 from bayesnet_mlc._typing import Floats
-from bayesnet_mlc.plots.layout import Arc, Layout, Pen, Point, Sizes, best_fit, spread, swapped
+from bayesnet_mlc.plots.layout import (
+    Arc,
+    Layout,
+    Pen,
+    Point,
+    Sizes,
+    best_fit,
+    seriation,
+    spread,
+    swapped,
+)
 from bayesnet_mlc.plots.selection import magnitude
 
 _BUS_OFFSET = 11.0
@@ -34,9 +42,7 @@ def _order(graph: nx.DiGraph, listed: list[str]) -> list[str]:
     links = np.zeros((len(nodes), len(nodes)))
     for parent, child, arc in graph.edges(data=True):
         links[nodes.index(parent), nodes.index(child)] = magnitude(arc)
-    links = np.maximum(links, links.T)
-    distances = squareform(links.max() - links, checks=False)
-    return [nodes[at] for at in leaves_list(linkage(distances, "average", optimal_ordering=True))]
+    return [nodes[at] for at in seriation(np.maximum(links, links.T))]
 
 
 def _in_a_row(

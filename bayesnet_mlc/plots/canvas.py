@@ -9,6 +9,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
@@ -27,6 +28,8 @@ _MARGIN = 10.0
 _LEAST_WIDTH = 380.0
 _MOST_SCALE = 1.4
 _MOST_INCHES = 30
+_HEAD_ROOM = 7.0
+_TITLE_SIZE = 10.5
 _LEGEND_ROW = 1.5 * style.SMALL_FONT_SIZE
 _LEGEND_KEY = 4.2 * style.SMALL_FONT_SIZE
 
@@ -47,27 +50,40 @@ def box_key(fill: str, edge: str | None = None) -> Artist:
 
 
 class Canvas:
-    """Draws on an Axes from (0, 0) at the top left to ``size``, above a legend and a note."""
+    """Draws on an Axes from (0, 0) at the top left to ``size``, between a title and a legend."""
 
     def __init__(
-        self, ax: Axes | None, size: Size, legend: Sequence[LegendEntry] = (), note: str = ""
+        self,
+        ax: Axes | None,
+        size: Size,
+        legend: Sequence[LegendEntry] = (),
+        note: str = "",
+        title: str = "",
     ) -> None:
         width = max(size[0], _LEAST_WIDTH)
         if ax is not None:
             room = room_in(ax)
             width = max(width, size[1] * room[0] / room[1])
+        width = max(width, style.text_room([title], _TITLE_SIZE)[0])
         note = textwrap.fill(note, int(width / (0.6 * style.SMALL_FONT_SIZE)))
         n_columns = _legend_columns(legend, width)
         legend_height = math.ceil(len(legend) / n_columns) * _LEGEND_ROW
         note_height = style.text_size(note, style.SMALL_FONT_SIZE)[1] + 4 if note else 0
         legend_top = size[1] + _MARGIN + 4
-        height = legend_top + legend_height + note_height + 2 * _MARGIN
+        title_height = style.text_size(title, _TITLE_SIZE)[1] + 8 if title else 0
+        height = title_height + legend_top + legend_height + note_height + 2 * _MARGIN
         inches = [side / style.POINTS_PER_INCH for side in (width + 2 * _MARGIN, height)]
         shrink = min(1, _MOST_INCHES / max(inches))
         self.ax = style.axes_or_new(ax, inches[0] * shrink, inches[1] * shrink)
-        self._frame(size[0] / 2, width + 2 * _MARGIN, height)
+        if ax is None:
+            # The legend is sized now, so the Axes must already have the room that it will get.
+            self.ax.set_position((0, 0, 1, 1))
+            self.ax.set_in_layout(True)
+        self._frame(size[0] / 2, -title_height - _MARGIN, width + 2 * _MARGIN, height)
         self._zoom = _Zoom()
         self.ax.add_artist(self._zoom)
+        if title:
+            self.text(size[0] / 2, -title_height / 2 - 4, title, _TITLE_SIZE)
         if legend:
             self._add_legend(legend, n_columns, legend_top)
         if note:
@@ -98,26 +114,45 @@ class Canvas:
         self._add(patch, line_width)
 
     def arc(
-        self, route: Floats, colour: str, width: float, *, head: bool = True, **options: Any
+        self, route: Floats, colour: str, width: float, *, head: bool = True, dashes: Any = "solid"
     ) -> None:
         """Draw a run of cubic Bézier curves, given by their 3n + 1 control points."""
-        path = Path(route, [Path.MOVETO, *[Path.CURVE4] * (len(route) - 1)])
-        shape = "-|>,head_length=1,head_width=0.42" if head else "-"
-        options = {"joinstyle": "miter", "capstyle": "butt", "zorder": 2} | options
-        patch = FancyArrowPatch(path=path, arrowstyle=shape, color=colour, **options)
+        if head and dashes != "solid":
+            # A dashed outline would fray the head, so the head is an arc of its own.
+            tip, way = route[-1], route[-1] - route[-2]
+            base = tip - way / np.hypot(*way) * _HEAD_ROOM
+            self.arc(np.vstack([route[:-3], [base] * 3]), colour, width, head=False, dashes=dashes)
+            return self.arc(np.linspace(base, tip, 4), colour, width)
+        patch = FancyArrowPatch(
+            path=Path(route, [Path.MOVETO, *[Path.CURVE4] * (len(route) - 1)]),
+            arrowstyle="-|>,head_length=1,head_width=0.42" if head else "-",
+            color=colour,
+            linestyle=dashes,
+            joinstyle="miter",
+            capstyle="butt",
+            zorder=2,
+        )
         self._zoom.follow(patch.set_mutation_scale, 2.6 + 0.6 * width)
-        self._add(patch, width)
+        return self._add(patch, width)
+
+    def cells(self, corner: tuple[float, float], cell: Size, colours: Floats) -> None:
+        """Draw a grid of touching cells from an array of rows × columns × RGBA."""
+        xs = corner[0] + cell[0] * np.arange(colours.shape[1] + 1)
+        ys = corner[1] + cell[1] * np.arange(colours.shape[0] + 1)
+        gap = 0.8 if min(cell) > 6 else 0.0
+        mesh = self.ax.pcolormesh(xs, ys, colours, edgecolors=style.WHITE, in_layout=False)
+        self._zoom.follow(mesh.set_linewidth, gap)
 
     def _add(self, patch: Patch, line_width: float) -> None:
         patch.set_in_layout(False)
         self.ax.add_artist(patch)
         self._zoom.follow(patch.set_linewidth, line_width)
 
-    def _frame(self, middle: float, width: float, height: float) -> None:
+    def _frame(self, middle: float, top: float, width: float, height: float) -> None:
         room = room_in(self.ax)
         spare = max(1.0, min(room[0] / width, room[1] / height) / _MOST_SCALE)
         self.ax.set_xlim(middle - width * spare / 2, middle + width * spare / 2)
-        self.ax.set_ylim(height - _MARGIN, -_MARGIN)
+        self.ax.set_ylim(top + height, top)
         self.ax.set_aspect("equal", adjustable="box")
         self.ax.set_axis_off()
         self.ax.apply_aspect()

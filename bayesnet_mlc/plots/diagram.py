@@ -46,11 +46,8 @@ def arrange(shown: Selection, sizes: Sizes, room: Size, layout: str = "auto") ->
 
 def name_sizes(graph: nx.DiGraph) -> Sizes:
     """Give the size of the box around each node's name."""
-    sizes = {node: style.text_size(style.display_name(node)) for node in graph}
-    # Hinting widens small text by a share of its length.
-    return {
-        node: (max(26, 1.06 * width + 12), height + 8) for node, (width, height) in sizes.items()
-    }
+    rooms = {node: style.text_room([style.display_name(node)]) for node in graph}
+    return {node: (max(26, width + 12), height + 8) for node, (width, height) in rooms.items()}
 
 
 def draw_names(
@@ -76,8 +73,9 @@ class ArcStyles:
     """Width by strength and colour by sign. Each unit, and the hub's arcs, has its own scale."""
 
     def __init__(self, shown: Selection) -> None:
-        self._shown = shown
         self._arcs = shown.graph.edges
+        # In naive Bayes the hub's arcs are all there is to see.
+        self._muted = shown.hub if any(shown.hub not in arc for arc in self._arcs) else None
         self._fades = _is_dense(shown)
         self._largest: dict[str | None, float] = {}
         for arc in self._arcs:
@@ -86,20 +84,18 @@ class ArcStyles:
 
     def draw(self, canvas: Canvas, layout: Layout) -> None:
         """Draw the arcs, the strongest on top."""
-        for arc in sorted(
-            self._arcs, key=lambda arc: (self._shown.hub not in arc, self._share(arc))
-        ):
+        for arc in sorted(self._arcs, key=lambda arc: (self._muted not in arc, self._share(arc))):
             share, data = self._share(arc), self._arcs[arc]
-            if self._shown.hub in arc:
+            if self._muted in arc:
                 colour, width = MUTED, _THINNEST + 0.7 * share
             else:
                 colour, width = self._stroke(_colour(data), share)
             head = not data["both_ways"]
-            canvas.arc(layout.routes[arc], colour, width, head=head, label=f"_{arc[0]} → {arc[1]}")
+            canvas.arc(layout.routes[arc], colour, width, head=head)
 
     def keys(self) -> list[LegendEntry]:
         """Explain the colours, and give the strength of a thick and a thin line."""
-        colours = {_colour(self._arcs[arc]) for arc in self._arcs if self._shown.hub not in arc}
+        colours = {_colour(self._arcs[arc]) for arc in self._arcs if self._muted not in arc}
         signs = {style.BLUE: "makes more likely", style.VERMILION: "makes less likely"}
         keys = [(line_key(colour), signs[colour]) for colour in signs if colour in colours]
         for scale, largest in self._largest.items():
@@ -110,14 +106,14 @@ class ArcStyles:
             elif scale:
                 keys.append((line_key(*self._stroke(style.SLATE, 0)), scale.format(0)))
         if None in self._largest:
-            hub = style.display_name(self._shown.hub, width=24, lines=1)
+            hub = style.display_name(self._muted, width=24, lines=1)
             keys.append((line_key(MUTED, 1.2), f"arc from {hub}"))
         return keys
 
     def _scale(self, arc: Arc) -> str | None:
         """Give the legend's wording for an arc's unit, or None for an arc from the hub."""
         data = self._arcs[arc]
-        if self._shown.hub in arc:
+        if self._muted in arc:
             return None
         if math.isnan(data["strength"]):
             return "arc of unknown strength"

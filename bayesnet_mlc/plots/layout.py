@@ -1,12 +1,15 @@
 """Where nodes and arcs lie, in points, with y growing downward."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from scipy.cluster.hierarchy import leaves_list, linkage
+from scipy.spatial.distance import squareform
 
-from bayesnet_mlc._typing import Floats
+from bayesnet_mlc._typing import Floats, Indices
 
 Arc = tuple[str, str]
 Point = tuple[float, float]
@@ -64,7 +67,7 @@ class Pen:
         """Go straight to a point."""
         start = self._points[-1]
         middle = ((start[0] + x) / 2, (start[1] + y) / 2)
-        return self if np.allclose(start, (x, y)) else self.curve(middle, middle, (x, y))
+        return self if math.dist(start, (x, y)) < 1e-6 else self.curve(middle, middle, (x, y))
 
     def glide(self, x: float, y: float) -> "Pen":
         """Go to a point along an S, level at both ends."""
@@ -95,9 +98,23 @@ def spread(n_ports: int, room: float, pitch: float) -> Sequence[float]:
     return [(at - (n_ports - 1) / 2) * step for at in range(n_ports)]
 
 
+def seriation(links: Floats) -> Indices:
+    """Order the rows of a symmetric matrix so that strongly linked ones are neighbours."""
+    if len(links) < 3:
+        return np.arange(len(links))
+    distances = squareform(links.max() - links, checks=False)
+    return leaves_list(linkage(distances, "average", optimal_ordering=True))
+
+
 def best_fit(candidates: Iterable[tuple[Layout, float]], room: tuple[float, float]) -> Layout:
     """Pick from (layout, preference) pairs the one with the largest text, times preference."""
-    return max(candidates, key=lambda pair: min(pair[0].fit(room), 1.1) * pair[1])[0]
+
+    def merit(candidate: tuple[Layout, float]) -> float:
+        scale = candidate[0].fit(room)
+        # Once the text has its full size, more room counts for little.
+        return min(scale, scale**0.25) * candidate[1]
+
+    return max(candidates, key=merit)[0]
 
 
 def _toward(start: Point, end: Point, distance: float) -> Point:

@@ -62,16 +62,20 @@ def select(
     strongest: int | None = None,
     max_nodes: int | None = None,
     keep: Sequence[str] = (),
+    *,
+    with_hub: bool = True,
+    least: str = "weakest first",
 ) -> Selection:
     """Cut a graph down to a neighbourhood, then to the arcs and nodes that matter most.
 
-    Nodes in ``focus`` or ``keep``, and then targets, are the last to go.
+    Nodes in ``focus`` or ``keep``, and then targets, are the last to go. ``least`` words the
+    order in which the others went, for the note.
     """
     check_count("radius", radius, least=0)
     for argument, value in (("strongest", strongest), ("max_nodes", max_nodes)):
         if value is not None:
             check_count(argument, value)
-    hub, centres = _find_hub(graph), focus_names(graph, focus)
+    hub, centres = find_hub(graph) if with_hub else None, focus_names(graph, focus)
     shown, reasons = graph.copy(), []
     if centres:
         _keep_only(shown, _neighbourhood(graph, centres, radius, hub))
@@ -86,7 +90,7 @@ def select(
     if strongest is None:
         _keep_strongest_arcs(shown, hub, _MOST_ARCS)
     if n_near != (len(shown), shown.number_of_edges()):
-        reasons.append("the weakest")
+        reasons.append(least)
     return Selection(shown, hub if hub in shown else None, _note(graph, shown, reasons))
 
 
@@ -107,7 +111,8 @@ def magnitude(arc: dict[str, Any]) -> float:
     return float(np.nan_to_num(abs(arc["strength"])))
 
 
-def _find_hub(graph: nx.DiGraph) -> str | None:
+def find_hub(graph: nx.DiGraph) -> str | None:
+    """Give the input, or else a lone class that points at half of the nodes or more."""
     kinds = dict(graph.nodes(data="kind"))
     if inputs := [node for node in graph if kinds[node] == "input"]:
         return inputs[0]
@@ -153,4 +158,4 @@ def _note(whole: nx.DiGraph, shown: nx.DiGraph, reasons: list[str]) -> str:
         "arcs": (whole.number_of_edges(), shown.number_of_edges()),
     }
     parts = [f"{n - kept:,} of {n:,} {noun}" for noun, (n, kept) in counts.items() if kept < n]
-    return f"Left out: {' and '.join(parts)} ({', or '.join(reasons)})." if parts else ""
+    return f"Left out: {' and '.join(parts)} ({', then '.join(reasons)})." if parts else ""

@@ -2,7 +2,7 @@
 
 import os
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,11 +41,27 @@ def display_name(name: object, width: int = 36, lines: int = 3) -> str:
     return text if len(text) <= width else textwrap.fill(text, width)
 
 
-def text_size(text: str, size: float = FONT_SIZE, weight: Any = "normal") -> tuple[float, float]:
+def text_size(text: str, size: float = FONT_SIZE) -> tuple[float, float]:
     """Give the width and height of plain text, in points."""
-    font, lines = FontProperties(size=size, weight=weight), text.split("\n")
+    font, lines = FontProperties(size=size), text.split("\n")
     widths = [text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines]
     return max(widths), len(lines) * size * LINE_HEIGHT
+
+
+def text_room(texts: Iterable[str], size: float = FONT_SIZE) -> tuple[float, float]:
+    """Give a width and a height that hold any of the texts, also when hinting widens them."""
+    sizes = [text_size(text, size) for text in texts] or [(0, 0)]
+    return 1.06 * max(width for width, _ in sizes), max(height for _, height in sizes)
+
+
+def percent(probability: float) -> str:
+    """Round a probability for a label, but never to 0% or 100% unless it is that."""
+    if 0 < probability < 0.001:
+        return "<0.1%"
+    if 0.999 < probability < 1 - 1e-12:
+        return ">99.9%"
+    near_an_end = 0 < min(probability, 1 - probability - 1e-12) < 0.0995
+    return f"{probability:.1%}".replace(".0%", "%") if near_an_end else f"{probability:.0%}"
 
 
 def tint(colour: str, share: float) -> str:

@@ -17,7 +17,9 @@ from bayesnet_mlc.errors import BayesNetError, FileFormatError, TooLargeError
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _BLOCK_BYTES = 2**20
-_MAX_LINE = 2**26
+_BOMB_SAMPLE_BYTES = 2**26
+_BOMB_RATIO = 200
+_MAX_LINE = 2**24
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _UNMARKED_UTF_16 = {0: ["utf_16_be"], 1: ["utf_16_le"]}  # by the place of the first zero byte
 
@@ -50,18 +52,22 @@ def read_bytes(path: FilePath) -> bytes:
 def check_file(path: FilePath) -> None:
     """Measure a file's content without keeping it, and refuse it if it is too large."""
     with open_bytes(path) as stream:
-        if isinstance(stream, gzip.GzipFile):
-            while stream.read(_BLOCK_BYTES):
-                check_size(stream.tell(), path)
-        else:
+        if not isinstance(stream, gzip.GzipFile):
             check_size(os.path.getsize(path), path)
+            return
+        while stream.read(_BLOCK_BYTES):
+            size = stream.tell()
+            ratio = size // cast(IO[bytes], stream.fileobj).tell()
+            # Unpacking all the way to the limit takes seconds, so a bomb is judged by its start.
+            is_bomb = size >= _BOMB_SAMPLE_BYTES and ratio >= _BOMB_RATIO
+            check_size(ratio * os.path.getsize(path) if is_bomb else size, path)
 
 
 def check_size(n_bytes: int, source: FilePath) -> None:
     """Refuse content that is larger than ``MAX_FILE_BYTES``."""
     if n_bytes > limits.MAX_FILE_BYTES:
         raise TooLargeError(
-            f"{source} holds more than {limits.MAX_FILE_BYTES:,} bytes once decompressed, which is "
+            f"{source} would come to more than {limits.MAX_FILE_BYTES:,} bytes once decompressed, "
             "the limit for one file (limits.MAX_FILE_BYTES). Split it into smaller files."
         )
 

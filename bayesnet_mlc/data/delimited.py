@@ -16,8 +16,6 @@ from bayesnet_mlc.errors import FileFormatError, listing
 
 _SEPARATORS = "\t;,|"
 _EXCEL_HINT = re.compile(r'"?sep=([^"\n])"?\W*', re.IGNORECASE)
-# The csv module knows spaces before an opening quote, but not after a closing one.
-_SPACES_AFTER_QUOTE = r'("(?:[^"]|"")*+")(?: ++(?=[{}\n]|$))?'
 
 
 def read_delimited(path: FilePath, options: TableOptions) -> Grid:
@@ -38,8 +36,7 @@ def _split(lines: Iterable[str], separator: str, source: FilePath) -> Iterator[R
     if separator == " ":
         lines = (line.strip() + "\n" for line in lines)
     else:
-        padded = re.compile(_SPACES_AFTER_QUOTE.format(re.escape(separator)))
-        lines = (padded.sub(r"\1", line) if '" ' in line else line for line in lines)
+        lines = _unpadded(lines, separator)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     number = 1
     try:
@@ -55,13 +52,23 @@ def _split(lines: Iterable[str], separator: str, source: FilePath) -> Iterator[R
         ) from None
 
 
+def _unpadded(lines: Iterable[str], separator: str) -> Iterator[str]:
+    """Drop spaces after a closing quote. The csv module knows only those before an opening one."""
+    padded = re.compile(rf'("(?:[^"]|"")*+")(?: ++(?={re.escape(separator)}|$))?')
+    is_open = False
+    for line in lines:
+        was_open = is_open
+        is_open ^= line.count('"') % 2 == 1
+        yield padded.sub(r"\1", line) if '" ' in line and not (was_open or is_open) else line
+
+
 def _find_separator(head: list[str], source: FilePath) -> str:
-    """Choose the separator that gives the most rows of one width."""
-    scores = {separator: _count_even_rows(head, separator) for separator in _SEPARATORS}
+    """Choose the separator that puts the most lines into rows of one width."""
+    scores = {separator: _count_even_lines(head, separator) for separator in _SEPARATORS}
     best = [separator for separator in _SEPARATORS if scores[separator] == max(scores.values())]
     if not scores[best[0]]:
-        n_rows = sum(1 for line in head if line.strip())
-        return " " if n_rows > 1 and _count_even_rows(head, " ") == n_rows else ","
+        n_lines = sum(1 for line in head if line.strip())
+        return " " if n_lines > 1 and _count_even_lines(head, " ") == n_lines else ","
     if len(best) > 1 and best[0] != "\t":
         raise FileFormatError(
             f"{source} splits evenly at each of {listing(best)}. Say which with separator=."
@@ -69,12 +76,12 @@ def _find_separator(head: list[str], source: FilePath) -> str:
     return best[0]
 
 
-def _count_even_rows(head: list[str], separator: str) -> int:
+def _count_even_lines(head: list[str], separator: str) -> int:
     widths = []
     with suppress(FileFormatError):  # The wrong separator, or the head ends inside a quote.
         for _, cells in _split(head, separator, ""):
-            if "".join(cells).strip():
-                widths.append(len(cells))
+            if text := "".join(cells).strip():
+                widths += [len(cells)] * (1 + text.count("\n"))
     counts = Counter(width for width in widths if width > 1)
     width, count = max(counts.items(), key=lambda item: item[1], default=(1, 0))
     is_table = count and (widths[0] > 1 or 2 * count > len(widths) - widths.index(width))

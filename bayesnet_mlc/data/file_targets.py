@@ -138,7 +138,7 @@ def _tags(cell: object, separator: str) -> list[str]:
 def _find_tag_separator(column: pd.Series, given: str | None, source: FilePath) -> str | None:
     if given != "auto":
         return given
-    if pd.api.types.is_numeric_dtype(column):
+    if column.dtype.kind != "O":
         return None
     cells = column.dropna().unique()
     for separator in ";|,":

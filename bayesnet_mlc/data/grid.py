@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 
 import numpy as np
-import pandas as pd
 
-from bayesnet_mlc._typing import Array, FilePath
+from bayesnet_mlc._typing import FilePath
+from bayesnet_mlc.data.cells import Cells
 from bayesnet_mlc.data.file_errors import excerpt, line_error, notify
-from bayesnet_mlc.data.numerals import is_number
-from bayesnet_mlc.data.table_options import tidy
+from bayesnet_mlc.data.numerals import is_number, to_number
+from bayesnet_mlc.data.table_options import MISSING, check_dense_size, tidy
 from bayesnet_mlc.errors import FileFormatError, listing
 
 HEAD_ROWS = 200
@@ -23,6 +23,7 @@ Row = tuple[int, list[str]]
 
 _BLOCK_CELLS = 2**19
 _LEAST_BLOCK_ROWS = 500
+_BLANK = frozenset({"", *MISSING})
 _TOTALS = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|totaal|totale)\s*:?")
 
 
@@ -34,21 +35,6 @@ class Grid:
     usual_decimal: str | None
     rows_end_early: bool
     """Whether a row simply stops after its last value, as in a workbook."""
-
-
-@dataclass(frozen=True)
-class Cells:
-    """A stretch of one column: its distinct texts, packed into one string, and a code per row."""
-
-    packed: str
-    codes: Array
-    line_numbers: Array
-
-    @property
-    def texts(self) -> list[str]:
-        """The distinct texts, tidied."""
-        texts = self.packed.split("\0")
-        return list(map(str.strip if self.packed.isascii() else tidy, texts))
 
 
 class Table:
@@ -118,18 +104,14 @@ class Table:
             )
 
     def _block(self, rows: list[Row]) -> list[Cells]:
+        check_dense_size(len(rows), self.width, self.source, "Remove its empty columns.")
         line_numbers = np.array([number for number, _ in rows])
         fitted = (row[1] if len(row[1]) == self.width else self._fit(*row) for row in rows)
         cells = np.fromiter(chain.from_iterable(fitted), object).reshape(len(rows), self.width)
         for place in sorted(set(range(self.width)).difference(self.places)):
             if "".join(cells[:, place]).strip():
                 self._note_unnamed(place)
-        block = []
-        for place in self.places:
-            codes, texts = pd.factorize(cells[:, place])
-            codes = codes.astype(np.min_scalar_type(len(texts)))
-            block.append(Cells("\0".join(texts), codes, line_numbers))
-        return block
+        return [Cells.pack(cells[:, place], line_numbers) for place in self.places]
 
     def _fit(self, number: int, cells: list[str]) -> list[str]:
         """Pad or cut a row to the header's width, where that cannot misplace a value."""
@@ -156,11 +138,11 @@ def _count_titles(head: list[Row]) -> int:
     length = Counter(len(cells) for _, cells in reversed(head)).most_common(1)[0][0]
     filled = [sum(1 for cell in cells if cell.strip()) for _, cells in head]
     width = max(n for n, (_, cells) in zip(filled, head, strict=True) if len(cells) <= length)
-    if max(filled) > length:  # Sheets end rows early, so the names may be the only full row.
-        width = max(width, min(max(filled), 3))
     for place, ((number, cells), (next_number, _)) in enumerate(pairwise(head)):
-        follows_row_labels = not cells[0].strip() and filled[place] == width - 1
-        is_thin = filled[place] < width and filled[place] <= max(2, width / 2)
+        # In a sheet whose last columns are empty, the names may be the only full row.
+        full = max(width, filled[place + 1]) if filled[place] == 1 else width
+        follows_row_labels = not cells[0].strip() and filled[place] == full - 1
+        is_thin = filled[place] < full and filled[place] <= max(2, full / 2)
         stands_apart = cells[0].startswith("#") or next_number > number + 1
         if not ((is_thin and not follows_row_labels) or (stands_apart and len(cells) < length)):
             return place
@@ -169,16 +151,22 @@ def _count_titles(head: list[Row]) -> int:
 
 def _looks_like_data(names: list[str], rows: list[list[str]]) -> bool:
     """Say whether supposed names are numbers above numbers, or recur in their own columns."""
-    columns = [{row[k].strip() for row in rows if k < len(row)} for k in range(len(names))]
-    pairs = [(name.strip(), column) for name, column in zip(names, columns, strict=True) if name]
-    above_numbers = [name for name, column in pairs if any(map(is_number, column))]
-    if above_numbers and all(map(is_number, above_numbers)):
-        # Consecutive whole numbers are names: years, or the positions that pandas writes.
-        whole = [int(name) for name in above_numbers if name.isdecimal() and len(name) < 9]
-        return len(whole) < 3 or whole != list(range(whole[0], whole[0] + len(above_numbers)))
-    if len(above_numbers) > 1 and all(map(is_number, above_numbers[:-1])):
-        return False
-    return len(pairs) > 1 and 2 * sum(name in column for name, column in pairs) > len(pairs)
+    numbers, recur = [], []
+    for place, name in enumerate(map(str.strip, names)):
+        column = {row[place].strip() for row in rows if place < len(row)}.difference(_BLANK)
+        if name in _BLANK or not column:
+            continue
+        if not all(map(is_number, column)):
+            recur.append(name in column)
+        elif is_number(name):
+            numbers.append(to_number(name, "."))
+        else:
+            return False
+    if not numbers:
+        return len(recur) > 1 and 2 * sum(recur) > len(recur)
+    # Evenly rising numbers are names: years, or the positions that pandas writes.
+    steps = {later - earlier for earlier, later in pairwise(numbers)}
+    return not (len(numbers) > 2 and len(steps) == 1 and steps.pop() >= 1)
 
 
 def _ends_with_totals(rows: list[Row]) -> bool:

@@ -28,6 +28,11 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.ASCII | re.IGNORECASE)
 
 
+def narrow(text: str) -> str:
+    """Make full-width characters plain. Normalising all of them would turn 10² into 102."""
+    return re.sub("[！-～]", lambda wide: normalize("NFKC", wide[0]), text)
+
+
 def to_number(text: str, decimal: str) -> float:
     """Return the number that a text means under a decimal mark, or NaN if it is no number.
 
@@ -35,9 +40,7 @@ def to_number(text: str, decimal: str) -> float:
     (1234.5, -12.5, 0.05)
     """
     if not text.isascii():
-        # Full-width digits become plain ones; a power such as 10² must not become 102.
-        text = re.sub("[！-～]", lambda wide: normalize("NFKC", wide[0]), text)
-        text = re.sub("[\xa0\u2009\u202f]", " ", re.sub("[−–]", "-", text))
+        text = re.sub("[\xa0\u2009\u202f]", " ", re.sub("[−–]", "-", narrow(text)))
     if not (parts := _PATTERNS[decimal].fullmatch(text)):
         return float(text) if _INFINITY.fullmatch(text) else math.nan
     signs = [sign for sign in parts.group("open", "sign", "late_sign", "last_sign") if sign]

@@ -12,10 +12,11 @@ import pandas as pd
 from bayesnet_mlc._files import check_file, open_bytes
 from bayesnet_mlc._typing import FilePath
 from bayesnet_mlc.data.arff import read_arff
-from bayesnet_mlc.data.cell_types import ColumnType, report_slips, survey_columns
+from bayesnet_mlc.data.cell_types import ColumnType, survey_columns
+from bayesnet_mlc.data.cells import Cells
 from bayesnet_mlc.data.delimited import read_delimited
 from bayesnet_mlc.data.file_targets import split_targets
-from bayesnet_mlc.data.grid import Cells, Grid, Table
+from bayesnet_mlc.data.grid import Grid, Table
 from bayesnet_mlc.data.table_options import MISSING, TableOptions, check_dense_size
 from bayesnet_mlc.data.workbook import read_workbook
 from bayesnet_mlc.errors import BayesNetError, FileFormatError, check_count
@@ -39,6 +40,7 @@ def read_dataset(
     tag_separator: str | None = "auto",
     separator: str | None = None,
     decimal: str | None = None,
+    day_first: bool | None = None,
     encoding: str | None = None,
     header_row: int | None = None,
     sheet: str | None = None,
@@ -67,6 +69,8 @@ def read_dataset(
         The character between the fields of a text file.
     decimal : {".", ","}, optional
         The decimal mark.
+    day_first : bool, optional
+        Whether a date such as 01/02/2024 starts with the day.
     encoding : str, optional
         Needed for any encoding but UTF-8, UTF-16 and Windows-1252.
     header_row : int, optional
@@ -76,7 +80,7 @@ def read_dataset(
     missing : list of str
         What means missing besides an empty cell. The default has ``?``, ``NA`` and the like.
     text_columns : list of str
-        Columns to keep as text even if they hold numbers.
+        Columns whose text is kept as it is, even if it looks like numbers or dates.
 
     Returns
     -------
@@ -90,6 +94,7 @@ def read_dataset(
         bags=bags,
         separator=separator,
         decimal=decimal,
+        day_first=day_first,
         encoding=encoding,
         header_row=header_row,
         sheet=sheet,
@@ -101,17 +106,17 @@ def read_dataset(
     if tag_separator not in (None, "auto") and targets is not None:
         tag_columns = [targets] if isinstance(targets, str) else targets  # "1,2" is no number here
         options = replace(options, text_columns=[*options.text_columns, *tag_columns])
-    table, relation = _read(path, options, refuse_slips=True)
+    table, relation = _read(path, options, strict=True)
     return split_targets(table, targets, relation, tag_separator, path)
 
 
 def read_table(path: FilePath, **options: Any) -> pd.DataFrame:
     """Read all the columns of a file, with the options of ``read_dataset`` but no targets.
 
-    A column of numbers with a stray word comes back as text, with a warning: it may be one that
-    the caller has no use for.
+    A column of numbers with a stray word, or of ambiguous dates, is not refused, since the caller
+    may have no use for it. It comes back as text, with a warning.
     """
-    return _read(path, TableOptions(**options), refuse_slips=False)[0]
+    return _read(path, TableOptions(**options), strict=False)[0]
 
 
 def iter_table(path: FilePath, chunk_rows: int = 10_000, **options: Any) -> Iterator[pd.DataFrame]:
@@ -138,7 +143,7 @@ def _grid_reader(path: FilePath) -> GridReader | None:
     return None if name.endswith(".arff") or _ARFF_START.match(start) else read_delimited
 
 
-def _read(path: FilePath, options: TableOptions, *, refuse_slips: bool) -> tuple[pd.DataFrame, str]:
+def _read(path: FilePath, options: TableOptions, *, strict: bool) -> tuple[pd.DataFrame, str]:
     check_file(path)
     reader = _grid_reader(path)
     if reader is None:
@@ -151,20 +156,19 @@ def _read(path: FilePath, options: TableOptions, *, refuse_slips: bool) -> tuple
         n_rows += len(block[0].codes)
         check_dense_size(n_rows, len(block), path, "Read it in chunks with iter_table.")
         blocks.append(block)
-    columns = survey_columns(table.names, blocks, options, grid.usual_decimal, path)
-    report_slips(columns, path, refuse=refuse_slips)
+    columns = survey_columns(table.names, blocks, options, grid.usual_decimal, path, strict=strict)
     table.warn()
     return _stored_as_asked(_frame(columns, blocks), options), ""
 
 
 def _stream(path: FilePath, options: TableOptions) -> Iterator[pd.DataFrame]:
     if _grid_reader(path) is not read_delimited:
-        yield _with_plain_text(_read(path, options, refuse_slips=False)[0])
+        yield _with_plain_text(_read(path, options, strict=False)[0])
         return
     grid = read_delimited(path, options)
     table = Table(grid, options.header_row, path)
-    columns = survey_columns(table.names, table.blocks(), options, grid.usual_decimal, path)
-    report_slips(columns, path, refuse=False)
+    blocks = table.blocks()
+    columns = survey_columns(table.names, blocks, options, grid.usual_decimal, path, strict=False)
     table.warn()
     is_empty = True
     for block in Table(read_delimited(path, options), options.header_row, path).blocks():

@@ -23,6 +23,7 @@ class TableOptions:
     bags: str | None = None
     separator: str | None = None
     decimal: str | None = None
+    day_first: bool | None = None
     encoding: str | None = None
     header_row: int | None = None
     sheet: str | None = None
@@ -34,6 +35,8 @@ class TableOptions:
             check_choice("bags", self.bags, ("concat", "rows"))
         if self.decimal is not None:
             check_choice("decimal", self.decimal, (".", ","))
+        if self.day_first not in (None, False, True):
+            raise BayesNetError(f"day_first must be True, False or None, not {self.day_first!r}.")
         if self.header_row is not None:
             check_count("header_row", self.header_row, least=0)
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):

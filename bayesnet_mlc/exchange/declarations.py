@@ -1,23 +1,27 @@
 """What a network file or a pgmpy model declares about a variable, and the network that makes."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesnet_mlc._files import check_size
 from bayesnet_mlc._typing import Floats
-from bayesnet_mlc.errors import BayesNetError, listing
-from bayesnet_mlc.network.cpd import TableCPD, check_table_size
+from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
+from bayesnet_mlc.network.cpd import CPD, TableCPD, check_table_size
 
 ROUNDING_TOLERANCE = 0.011
 """How far from 1 a row may sum and count as rounded: 0.33, 0.33, 0.33 does."""
+
+_MAX_PARENTS = 63  # NumPy allows 64 axes. Only parents with one state get a table that far.
 
 
 class Declaration(NamedTuple):
     """One variable and its table, with the child's axis last."""
 
     name: str
-    states: Sequence[Any]
+    states: Any
     parents: Sequence[str]
     table: Floats
 
@@ -39,6 +43,7 @@ class Declared:
     def __init__(self) -> None:
         self.states: dict[str, list[str]] = {}
         self._tables: dict[str, Declaration] = {}
+        self._n_cells = 0
 
     def add_variable(self, name: str, states: list[str]) -> None:
         """Note a variable's states."""
@@ -53,7 +58,9 @@ class Declared:
         if unknown := [member for member in (*parents, name) if member not in self.states]:
             raise BayesNetError(f"The table of {name!r} names {listing(unknown)}, not declared.")
         shape = tuple(len(self.states[member]) for member in (*parents, name))
-        check_table_size(name, shape)
+        check_shape(name, shape)
+        # A default row lets a short file describe any number of large tables.
+        check_size(8 * (self._n_cells + math.prod(shape)), "It")
         return shape
 
     def add_table(self, name: str, parents: Sequence[str], numbers: Floats) -> None:
@@ -61,7 +68,8 @@ class Declared:
         shape = self.shape(name, parents)
         if name in self._tables:
             raise BayesNetError(f"{name!r} has two tables.")
-        check_length(name, numbers, int(np.prod(shape)))
+        check_length(name, numbers, math.prod(shape))
+        self._n_cells += numbers.size
         self._tables[name] = Declaration(name, self.states[name], parents, numbers.reshape(shape))
 
     def declarations(self) -> list[Declaration]:
@@ -71,6 +79,19 @@ class Declared:
         if bare := [name for name in self.states if name not in self._tables]:
             raise BayesNetError(f"There is no table for {listing(bare)}. Is the file cut off?")
         return [self._tables[name] for name in self.states]
+
+
+def table_of(cpd: CPD) -> Floats:
+    """Give the table of a CPD that is known to be one."""
+    assert isinstance(cpd, TableCPD)
+    return cpd.table
+
+
+def check_shape(name: str, shape: Sequence[int]) -> None:
+    """Refuse a table with too many cells or axes, before it is allocated."""
+    check_table_size(name, shape)
+    if len(shape) - 1 > _MAX_PARENTS:
+        raise TooLargeError(f"{name!r} has more than {_MAX_PARENTS} parents, which is the limit.")
 
 
 def to_numbers(name: str, words: Iterable[str]) -> Floats:

@@ -1,11 +1,183 @@
 """Networks to and from the files of other tools."""
 
-from bayesnet_mlc._files import read_text
+import gzip
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import networkx as nx
+import pandas as pd
+
+from bayesnet_mlc._files import atomic_write, parse_xml, read_bytes, read_text
 from bayesnet_mlc._typing import FilePath
-from bayesnet_mlc.exchange.bif import parse_bif
+from bayesnet_mlc.errors import (
+    BayesNetError,
+    BayesNetWarning,
+    FileFormatError,
+    TooLargeError,
+    check_choice,
+    listing,
+)
+from bayesnet_mlc.exchange import spelling
+from bayesnet_mlc.exchange.archive import is_archive
+from bayesnet_mlc.exchange.bif import bif_lines, parse_bif
+from bayesnet_mlc.exchange.declarations import Declaration, table_of
+from bayesnet_mlc.exchange.graph_files import annotated_graph, dot_lines, graphml_lines
+from bayesnet_mlc.exchange.net import net_lines, parse_net
+from bayesnet_mlc.exchange.note import noted_network, write_note
+from bayesnet_mlc.exchange.tabulate import network_of, table_network
+from bayesnet_mlc.exchange.xmlbif import parse_xmlbif, xmlbif_lines
+from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 
 
+class _TableFormat(NamedTuple):
+    lines: Callable[[Sequence[Declaration], str], Iterable[str]]
+    spell_name: Callable[[str], str]
+    spell_state: Callable[[str], str]
+    ignores_case: bool = False
+
+
+class _Respelling(NamedTuple):
+    variable: str
+    state: str | None
+    written: str
+
+
+_TABLE_FORMATS = {
+    "bif": _TableFormat(bif_lines, spelling.bif_name, spelling.bif_state, ignores_case=True),
+    "xmlbif": _TableFormat(xmlbif_lines, spelling.xml_text, spelling.xml_text),
+    "net": _TableFormat(net_lines, spelling.net_name, spelling.net_state),
+}
+_GRAPH_FORMATS = {"dot": dot_lines, "graphml": graphml_lines}
+_FORMATS = [*_TABLE_FORMATS, *_GRAPH_FORMATS]
+_OTHER_ENDINGS = {"xml": "xmlbif", "bifxml": "xmlbif", "gv": "dot"}
+
+_BIF_START = re.compile(r"\s*(//|/\*|(network|variable|probability)\b)", re.IGNORECASE)
+_NET_START = re.compile(r"\s*(%|(net|node|discrete|continuous|potential|class)\b)")
+
+
 def read_network(path: FilePath) -> Network:
-    """Read a BIF file, gzipped or not."""
-    return Network(declaration.to_cpd() for declaration in parse_bif(read_text(path)))
+    """Read a BIF, XMLBIF or NET file, gzipped or not. Its content tells which it is.
+
+    Rows that sum to 1 only roughly, because the file rounds them, are scaled. States are strings,
+    unless `write_network` wrote the file: then names, state types, bins and targets come back.
+    """
+    if is_archive(path):
+        raise FileFormatError(f"{path} is not a network file. If it is a saved model, use load.")
+    text = read_text(path)
+    root = parse_xml(read_bytes(path), path) if text.lstrip().startswith("<") else None
+    with _naming(path):
+        if root is not None:
+            return noted_network(parse_xmlbif(root), text)
+        if _BIF_START.match(text):
+            return noted_network(parse_bif(text), text)
+        if _NET_START.match(text):
+            return noted_network(parse_net(text), text)
+    raise FileFormatError(f"{path} is not a BIF, XMLBIF or NET file: it starts with {text[:30]!r}.")
+
+
+def write_network(
+    network: Any, path: FilePath, *, format: str | None = None, x: Any = None
+) -> pd.DataFrame:
+    """Write a network for other tools, whole or not at all.
+
+    Parameters
+    ----------
+    network : Network, Mixture or fitted model
+    path : path
+        Gzipped if it ends in ``.gz``.
+    format : {"bif", "xmlbif", "net", "dot", "graphml"}, optional
+        By default the path's ending tells. DOT and GraphML hold only the graph.
+    x : table of one row, optional
+        The features, which the tables of a chain need. See `to_pgmpy`, also for mixtures.
+
+    Returns
+    -------
+    DataFrame
+        The names that the format cannot hold, of which a warning also tells: ``variable``,
+        ``state`` (missing where it is the variable's own name) and ``written``.
+    """
+    format = _format_of(path) if format is None else format
+    check_choice("format", format, _FORMATS)
+    if format in _TABLE_FORMATS:
+        lines, changes = _table_lines(table_network(network, x), _TABLE_FORMATS[format])
+    else:
+        shown = network_of(network) if x is None else table_network(network, x)
+        lines, changes = _graph_lines(shown, _GRAPH_FORMATS[format])
+    _warn(changes, format)
+    _write_lines(lines, path)
+    return pd.DataFrame(changes, columns=_Respelling._fields)
+
+
+def _format_of(path: FilePath) -> str:
+    ending = Path(path).name.lower().removesuffix(".gz").rpartition(".")[2]
+    format = _OTHER_ENDINGS.get(ending, ending)
+    if format not in _FORMATS:
+        raise BayesNetError(
+            f"The ending of {path} names no network format. End it in one of "
+            f"{listing(f'.{name}' for name in _FORMATS)}."
+        )
+    return format
+
+
+def _table_lines(network: Network, format: _TableFormat) -> tuple[Iterable[str], list[_Respelling]]:
+    spelt = spelling.distinct_spellings(network.positions, format.spell_name, format.ignores_case)
+    names = dict(zip(network.positions, spelt, strict=True))
+    declarations, changes = [], []
+    for cpd in network.cpds:
+        texts = [str(state) for state in cpd.states]
+        states = spelling.distinct_spellings(texts, format.spell_state)
+        parents = [names[parent] for parent in cpd.parents]
+        declarations.append(Declaration(names[cpd.name], states, parents, table_of(cpd)))
+        if names[cpd.name] != cpd.name:
+            changes.append(_Respelling(cpd.name, None, names[cpd.name]))
+        pairs = zip(texts, states, strict=True)
+        changes += [_Respelling(cpd.name, old, new) for old, new in pairs if old != new]
+    return format.lines(declarations, write_note(network, declarations)), changes
+
+
+def _graph_lines(
+    network: Network | Mixture, lines: Callable[[nx.DiGraph], Iterable[str]]
+) -> tuple[Iterable[str], list[_Respelling]]:
+    graph = annotated_graph(network)
+    names = dict(zip(graph, spelling.distinct_spellings(graph, spelling.xml_text), strict=True))
+    changes = [_Respelling(old, None, new) for old, new in names.items() if old != new]
+    return lines(nx.relabel_nodes(graph, names)), changes
+
+
+def _warn(changes: list[_Respelling], format: str) -> None:
+    if not changes:
+        return
+    told = [
+        f"{name!r} became {new!r}" if old is None else f"{old!r} of {name!r} became {new!r}"
+        for name, old, new in changes[:10]
+    ]
+    more = f", and {len(changes) - 10} more that write_network returns" * (len(changes) > 10)
+    warnings.warn(
+        f"{format.upper()} cannot hold every name: {', '.join(told)}{more}.",
+        BayesNetWarning,
+        stacklevel=3,
+    )
+
+
+def _write_lines(lines: Iterable[str], path: FilePath) -> None:
+    packed = Path(path).suffix.lower() == ".gz"
+    with (
+        atomic_write(path) as file,
+        gzip.GzipFile("", "wb", fileobj=file, mtime=0) if packed else nullcontext(file) as stream,
+    ):
+        stream.writelines(f"{line}\n".encode() for line in lines)
+
+
+@contextmanager
+def _naming(path: FilePath) -> Iterator[None]:
+    """Say in which file an error lies."""
+    try:
+        yield
+    except BayesNetError as error:
+        kind = TooLargeError if isinstance(error, TooLargeError) else FileFormatError
+        raise kind(f"Cannot read {path}. {error}") from None

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from bayesnet_mlc.errors import BayesNetError, listing
-from bayesnet_mlc.exchange.declarations import Declaration
+from bayesnet_mlc.exchange.declarations import Declaration, table_of
 from bayesnet_mlc.exchange.tabulate import table_network
-from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.network import Network
 
 
@@ -24,6 +23,7 @@ def to_pgmpy(network: Any, x: Any = None) -> Any:
 
     Examples
     --------
+    >>> from bayesnet_mlc import TableCPD
     >>> coin = Network([TableCPD("coin", ["heads", "tails"], [], [0.25, 0.75])])
     >>> to_pgmpy(coin).get_cpds("coin").values.tolist()
     [0.25, 0.75]
@@ -37,14 +37,14 @@ def to_pgmpy(network: Any, x: Any = None) -> Any:
     model.add_nodes_from(list(tables.positions))
     model.add_edges_from([(parent, cpd.name) for cpd in tables.cpds for parent in cpd.parents])
     for cpd in tables.cpds:
-        assert isinstance(cpd, TableCPD)
+        table = table_of(cpd)
         model.add_cpds(
             TabularCPD(
                 cpd.name,
                 cpd.variable.size,
-                cpd.table.reshape(-1, cpd.variable.size).T.copy(),
+                table.reshape(-1, cpd.variable.size).T.copy(),
                 evidence=list(cpd.parents),
-                evidence_card=list(cpd.table.shape[:-1]),
+                evidence_card=list(table.shape[:-1]),
                 state_names={v.name: list(v.states) for v in (cpd.variable, *cpd.parent_variables)},
             )
         )

@@ -14,8 +14,9 @@ import numpy as np
 
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.errors import TooLargeError
+from bayesnet_mlc.exchange.declarations import check_shape, table_of
 from bayesnet_mlc.limits import MAX_STATES
-from bayesnet_mlc.network.cpd import TableCPD, check_table_size
+from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.network import Network
 
 SELECTOR = "member"
@@ -53,7 +54,7 @@ def with_selector(members: Sequence[Network], weights: Floats) -> Network:
         }
         parents = sorted(used, key=ranks.__getitem__)
         shape = [n_states, *(first.variable(name).size for name in parents), variable.size]
-        check_table_size(variable.name, shape)
+        check_shape(variable.name, shape)
         table = np.empty(shape)
         for block, (member, known) in zip(table, draws, strict=True):
             block[...] = _given(member, variable.name, known, parents)
@@ -75,17 +76,11 @@ def _early_variables(member: Network, ranks: dict[str, int]) -> list[str]:
     return sorted(early, key=ranks.__getitem__)
 
 
-def _table(member: Network, name: str) -> Floats:
-    cpd = member.cpd(name)
-    assert isinstance(cpd, TableCPD)
-    return cpd.table
-
-
 def _probability(member: Network, known: dict[str, int]) -> float:
     """Give the probability of a setting that includes all its own ancestors."""
     return math.prod(
-        float(_table(member, name)[tuple(known[n] for n in (*member.cpd(name).parents, name))])
-        for name in known
+        float(table_of(cpd)[tuple(known[name] for name in (*cpd.parents, cpd.name))])
+        for cpd in map(member.cpd, known)
     )
 
 
@@ -94,7 +89,7 @@ def _given(member: Network, name: str, known: dict[str, int], parents: list[str]
     if name in known:
         return (np.arange(member.variable(name).size) == known[name]).astype(np.float64)
     own = member.cpd(name).parents
-    table = _table(member, name)[tuple(known.get(parent, slice(None)) for parent in own)]
+    table = table_of(member.cpd(name))[tuple(known.get(parent, slice(None)) for parent in own)]
     free = [parent for parent in own if parent not in known]
     table = table.transpose(*(free.index(parent) for parent in parents if parent in free), -1)
     return np.expand_dims(table, [at for at, parent in enumerate(parents) if parent not in free])

@@ -6,8 +6,9 @@ import numpy as np
 
 from bayesnet_mlc._typing import Matrix
 from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.exchange.declarations import check_shape
 from bayesnet_mlc.exchange.selector import with_selector
-from bayesnet_mlc.network.cpd import CPD, TableCPD, check_table_size
+from bayesnet_mlc.network.cpd import CPD, TableCPD
 from bayesnet_mlc.network.logistic import LogisticCPD
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
@@ -60,7 +61,7 @@ def _tabulated(network: Network, row: Table | None) -> Network:
     if all(isinstance(cpd, TableCPD) for cpd in network.cpds):
         return network
     for cpd in network.cpds:
-        check_table_size(cpd.name, _shape(cpd))
+        check_shape(cpd.name, _shape(cpd))
     design = network.input.design(row, "warn") if network.input and row else np.zeros((1, 0))
     logits, starts = network.bind(design), network.logit_starts
     cpds = [

@@ -1,0 +1,156 @@
+"""The saved form of networks, losses and estimators.
+
+The tags and field names are part of the file format: they stay, whatever a class comes to be
+called. Everything is rebuilt through its constructor, which checks it.
+"""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from bayesnet_mlc.decisions.abstain import Abstain
+from bayesnet_mlc.decisions.cost_matrix import CostMatrix
+from bayesnet_mlc.decisions.linear import HammingLoss, PrecisionAtK
+from bayesnet_mlc.decisions.overlap import FBetaLoss, JaccardLoss
+from bayesnet_mlc.decisions.rank import RankLoss
+from bayesnet_mlc.decisions.subset import SubsetLoss
+from bayesnet_mlc.exchange.record import Record, check_fields, typed_record
+from bayesnet_mlc.exchange.value_records import Scalar
+from bayesnet_mlc.inference.settings import Budget
+from bayesnet_mlc.models.augmented import AugmentedNaiveBayes
+from bayesnet_mlc.models.base import NetworkClassifier
+from bayesnet_mlc.models.chains import BinaryRelevance, ChainEnsemble, ProbabilisticClassifierChain
+from bayesnet_mlc.network.classifier import ClassifierCPD
+from bayesnet_mlc.network.cpd import CPD, TableCPD
+from bayesnet_mlc.network.input import Input
+from bayesnet_mlc.network.logistic import LogisticCPD
+from bayesnet_mlc.network.mixture import Mixture
+from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.variable import Variable
+
+Names = tuple[str, ...]
+Strengths = tuple[tuple[float, str], ...]
+
+_FITTED = {
+    "network_": Network | Mixture,
+    "classes_": np.ndarray | list[np.ndarray],
+    "feature_names_": Names,
+    "n_features_in_": int,
+    "ignored_features_": list[str],
+    "single_target_": bool,
+}
+
+
+def _variable(
+    name: str,
+    states: tuple[Scalar | tuple[Scalar, ...], ...],
+    edges: tuple[float, ...] | None,
+    missing_state: bool,
+) -> Variable:
+    return Variable(name, states, edges, missing_state)
+
+
+def _input(
+    name: str, numeric: Names, categories: tuple[Variable, ...], means: np.ndarray, coded: bool
+) -> Input:
+    return Input(numeric, categories, means=means, name=name, coded=coded)
+
+
+def _table_cpd(
+    variable: Variable, parents: Names, table: np.ndarray, strengths: Strengths | None
+) -> TableCPD:
+    return TableCPD(variable.name, variable, parents, table, strengths=strengths)
+
+
+def _logistic_cpd(
+    variable: Variable,
+    parents: Names,
+    parent_weights: np.ndarray,
+    intercept: np.ndarray,
+    input: Input | None,
+    weights: np.ndarray,
+) -> LogisticCPD:
+    return LogisticCPD(
+        variable.name, variable, parents, parent_weights, intercept, input=input, weights=weights
+    )
+
+
+def _classifier_cpd(
+    variable: Variable, parents: Names, classifier: Any, input: Input, strengths: Strengths
+) -> ClassifierCPD:
+    if not set(classifier.classes_.tolist()) <= set(range(variable.size)):
+        raise ValueError(f"the classifier of {variable.name!r} has other states than it")
+    return ClassifierCPD(
+        variable.name, variable, parents, classifier, input=input, strengths=strengths
+    )
+
+
+def _network(cpds: tuple[CPD, ...], targets: Names) -> Network:
+    return Network(cpds, targets)
+
+
+def _mixture(members: tuple[Network, ...], weights: np.ndarray) -> Mixture:
+    return Mixture(members, weights)
+
+
+def _dataclass_record(cls: type) -> Record:
+    names = [field.name for field in dataclasses.fields(cls)]
+    return Record(cls, lambda value: {name: getattr(value, name) for name in names}, cls)
+
+
+def _is_fitted_name(name: str) -> bool:
+    return name.endswith("_") and not name.startswith("_")
+
+
+def _estimator_record(cls: type[NetworkClassifier]) -> Record:
+    def fields(model: NetworkClassifier) -> dict[str, Any]:
+        fitted = {name: value for name, value in vars(model).items() if _is_fitted_name(name)}
+        return model.get_params(deep=False) | fitted
+
+    def build(**found: Any) -> NetworkClassifier:
+        fitted = {name: found.pop(name) for name in list(found) if _is_fitted_name(name)}
+        model = cls(**found)
+        if fitted:  # The prototype of a chain's nodes is not fitted.
+            check_fields(fitted, _FITTED)
+            vars(model).update(fitted)
+            _check_model(model)
+        return model
+
+    return Record(cls, fields, build)
+
+
+def _check_model(model: NetworkClassifier) -> None:
+    network = model.network_
+    features = {name for node in network.inputs for name in node.features}
+    features |= set(network.positions) - set(network.targets)
+    n_targets = len(network.targets)
+    if not n_targets or (model.single_target_ and n_targets > 1):
+        raise ValueError("the model's targets are not its network's")
+    if not model.feature_names_ or not features <= set(model.feature_names_):
+        raise ValueError("the model's features are not its network's")
+    model._check_prediction_settings()
+
+
+MODEL_RECORDS: dict[str, Record] = {
+    "Variable": typed_record(Variable, _variable, shared=True),
+    "Input": typed_record(Input, _input, shared=True),
+    "TableCPD": typed_record(TableCPD, _table_cpd),
+    "LogisticCPD": typed_record(LogisticCPD, _logistic_cpd),
+    "ClassifierCPD": typed_record(ClassifierCPD, _classifier_cpd),
+    "Network": typed_record(Network, _network, shared=True),
+    "Mixture": typed_record(Mixture, _mixture),
+    "Budget": _dataclass_record(Budget),
+    "Abstain": _dataclass_record(Abstain),
+    "CostMatrix": _dataclass_record(CostMatrix),
+    "FBetaLoss": _dataclass_record(FBetaLoss),
+    "HammingLoss": _dataclass_record(HammingLoss),
+    "JaccardLoss": _dataclass_record(JaccardLoss),
+    "PrecisionAtK": _dataclass_record(PrecisionAtK),
+    "RankLoss": _dataclass_record(RankLoss),
+    "SubsetLoss": _dataclass_record(SubsetLoss),
+    "AugmentedNaiveBayes": _estimator_record(AugmentedNaiveBayes),
+    "BinaryRelevance": _estimator_record(BinaryRelevance),
+    "ChainEnsemble": _estimator_record(ChainEnsemble),
+    "ProbabilisticClassifierChain": _estimator_record(ProbabilisticClassifierChain),
+}

@@ -1,0 +1,62 @@
+"""How one type is taken apart into fields for a saved file, and put together again."""
+
+from collections.abc import Callable, Mapping
+from types import UnionType
+from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+
+
+class Record(NamedTuple):
+    """A type, the way to its fields, and the way back.
+
+    A ``shared`` object is stored once, however many others hold it.
+    """
+
+    cls: type
+    fields: Callable[[Any], Mapping[str, Any]]
+    build: Callable[..., Any]
+    shared: bool = False
+
+
+def typed_record(
+    cls: type,
+    build: Callable[..., Any],
+    values: Callable[[Any], tuple[Any, ...]] | None = None,
+    shared: bool = False,
+) -> Record:
+    """Make a record whose fields, and their types, are the parameters of ``build``.
+
+    ``values`` gives an object's fields in that order. By default they are its attributes.
+    """
+    hints = get_type_hints(build)
+    del hints["return"]
+
+    def fields(value: Any) -> dict[str, Any]:
+        if values is None:
+            return {name: getattr(value, name) for name in hints}
+        return dict(zip(hints, values(value), strict=True))
+
+    def checked_build(**found: Any) -> Any:
+        check_fields(found, hints)
+        return build(**found)
+
+    return Record(cls, fields, checked_build, shared)
+
+
+def check_fields(found: Mapping[str, Any], hints: Mapping[str, Any]) -> None:
+    """Refuse fields that are absent or not of their annotated type."""
+    for name, hint in hints.items():
+        if name not in found or not _conforms(found[name], hint):
+            raise TypeError(f"the field {name!r} is missing or of the wrong type")
+
+
+def _conforms(value: Any, hint: Any) -> bool:
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin is None:
+        return hint is Any or isinstance(value, int | float if hint is float else hint)
+    if origin is UnionType:
+        return any(_conforms(value, part) for part in parts)
+    if not isinstance(value, origin):
+        return False
+    if origin is list or parts[-1] is Ellipsis:
+        return all(_conforms(item, parts[0]) for item in value)
+    return len(value) == len(parts) and all(map(_conforms, value, parts))

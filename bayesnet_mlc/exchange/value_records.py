@@ -1,0 +1,177 @@
+"""The saved form of containers, of the values that states can take, and of pandas' tables."""
+
+import datetime as dt
+import math
+from decimal import Decimal
+from types import NoneType
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from bayesnet_mlc.exchange.record import Record, typed_record
+
+Scalar = (NoneType | int | float | str | bytes | Decimal | dt.date | dt.time | dt.timedelta) | (
+    pd.Interval | pd.Period
+)
+
+_PANDAS_TYPES = {"str", "string", "category", "boolean", "Int64", "Float64"}
+_MERSENNE_WORDS = 624
+
+
+def _float(text: str) -> float:
+    return float(text)
+
+
+def _decimal(text: str) -> Decimal:
+    return Decimal(text)
+
+
+def _bytes(hex: str) -> bytes:
+    return bytes.fromhex(hex)
+
+
+def _date(iso: str) -> dt.date:
+    return dt.date.fromisoformat(iso)
+
+
+def _time(iso: str) -> dt.time:
+    return dt.time.fromisoformat(iso)
+
+
+def _datetime(iso: str) -> dt.datetime:
+    return dt.datetime.fromisoformat(iso)
+
+
+def _timedelta(days: int, seconds: int, microseconds: int) -> dt.timedelta:
+    return dt.timedelta(days, seconds, microseconds)
+
+
+def _timestamp(iso: str) -> pd.Timestamp:
+    return pd.Timestamp(iso)
+
+
+def _duration(value: int) -> pd.Timedelta:
+    return pd.Timedelta(value, unit="ns")
+
+
+def _period(ordinal: int, freqstr: str) -> pd.Period:
+    return pd.Period(ordinal=ordinal, freq=freqstr)
+
+
+def _interval(left: Any, right: Any, closed: str) -> pd.Interval:
+    return pd.Interval(left, right, closed)
+
+
+def _tuple(items: list[Any]) -> tuple[Any, ...]:
+    return tuple(items)
+
+
+def _set(items: list[Any]) -> set[Any]:
+    return set(items)
+
+
+def _range(start: int, stop: int, step: int) -> range:
+    return range(start, stop, step)
+
+
+def _dict(items: list[list[Any]]) -> dict[Any, Any]:
+    return {key: value for key, value in items}  # noqa: C416
+
+
+def _object_array(shape: list[int], items: list[Any]) -> np.ndarray:
+    if math.prod(shape) != len(items):
+        raise ValueError("an array's shape does not fit its items")
+    return np.fromiter(items, dtype=object, count=len(items)).reshape(shape)
+
+
+def _index(levels: list[tuple[np.ndarray, str | None]], names: list[Any]) -> pd.Index:
+    arrays = [_column(*level) for level in levels]
+    if len(arrays) > 1:
+        return pd.MultiIndex.from_arrays(arrays, names=names)
+    return pd.Index(arrays[0], dtype=arrays[0].dtype, name=names[0], tupleize_cols=False)
+
+
+def _series(values: tuple[np.ndarray, str | None], index: pd.Index, name: Any) -> pd.Series:
+    return _column(*values).set_axis(index).rename(name)
+
+
+def _frame(
+    values: list[tuple[np.ndarray, str | None]], index: pd.Index, columns: pd.Index
+) -> pd.DataFrame:
+    by_position = {at: _column(*column).set_axis(index) for at, column in enumerate(values)}
+    return pd.DataFrame(by_position, index).set_axis(columns, axis=1)
+
+
+def _column(values: np.ndarray, dtype: str | None) -> pd.Series:
+    if dtype is not None and dtype not in _PANDAS_TYPES:
+        raise ValueError(f"{dtype!r} is no column type")
+    return pd.Series(values, dtype=dtype or values.dtype)
+
+
+def _column_fields(column: pd.Series | pd.Index) -> tuple[np.ndarray, str | None]:
+    if isinstance(column.dtype, np.dtype):
+        return column.to_numpy(), None
+    name = column.dtype.name
+    return column.to_numpy(dtype=object, na_value=None), name if name in _PANDAS_TYPES else None
+
+
+def _index_fields(index: pd.Index) -> tuple[Any, ...]:
+    levels = [_column_fields(index.get_level_values(at)) for at in range(index.nlevels)]
+    return levels, list(index.names)
+
+
+def _frame_fields(frame: pd.DataFrame) -> tuple[Any, ...]:
+    return [_column_fields(column) for _, column in frame.items()], frame.index, frame.columns
+
+
+def _graph(nodes: list[Any], arcs: list[tuple[Any, Any]]) -> nx.DiGraph:
+    graph = nx.DiGraph()
+    graph.add_nodes_from(nodes)
+    graph.add_edges_from(arcs)
+    return graph
+
+
+def _random_state(
+    key: np.ndarray, position: int, has_gauss: int, gauss: float
+) -> np.random.RandomState:
+    if not 0 <= position <= _MERSENNE_WORDS:
+        raise ValueError("a random state's position is out of range")
+    state = np.random.RandomState(0)
+    state.set_state(("MT19937", key, position, has_gauss, gauss))
+    return state
+
+
+def _as_text(value: Any) -> tuple[str]:
+    return (str(value),)
+
+
+def _as_iso(value: Any) -> tuple[str]:
+    return (value.isoformat(),)
+
+
+# A value takes the first record of which it is an instance, so subclasses come first.
+VALUE_RECORDS: dict[str, Record] = {
+    "tuple": typed_record(tuple, _tuple, lambda items: (list(items),)),
+    "float": typed_record(float, _float, _as_text),
+    "dict": typed_record(dict, _dict, lambda mapping: (list(map(list, mapping.items())),)),
+    "set": typed_record(set, _set, lambda items: (sorted(items, key=repr),)),
+    "range": typed_record(range, _range),
+    "bytes": typed_record(bytes, _bytes, lambda data: (data.hex(),)),
+    "decimal": typed_record(Decimal, _decimal, _as_text),
+    "timestamp": typed_record(pd.Timestamp, _timestamp, _as_iso),
+    "datetime": typed_record(dt.datetime, _datetime, _as_iso),
+    "date": typed_record(dt.date, _date, _as_iso),
+    "time": typed_record(dt.time, _time, _as_iso),
+    "duration": typed_record(pd.Timedelta, _duration),
+    "timedelta": typed_record(dt.timedelta, _timedelta),
+    "period": typed_record(pd.Period, _period),
+    "interval": typed_record(pd.Interval, _interval),
+    "objects": typed_record(np.ndarray, _object_array, lambda a: (list(a.shape), list(a.flat))),
+    "index": typed_record(pd.Index, _index, _index_fields),
+    "series": typed_record(pd.Series, _series, lambda s: (_column_fields(s), s.index, s.name)),
+    "frame": typed_record(pd.DataFrame, _frame, _frame_fields),
+    "graph": typed_record(nx.DiGraph, _graph, lambda graph: (list(graph), list(graph.edges()))),
+    "random_state": typed_record(np.random.RandomState, _random_state, lambda r: r.get_state()[1:]),
+}

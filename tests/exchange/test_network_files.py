@@ -1,0 +1,306 @@
+import gzip
+import re
+import warnings
+
+import networkx as nx
+import numpy as np
+import pyagrum
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from pgmpy import readwrite
+
+import bayesnet_mlc as bm
+from bayesnet_mlc import limits
+from tests.exchange.cases import assert_same_network, joint, random_network
+
+ENDINGS = ["bif", "bifxml", "net"]
+PGMPY = {"bif": "BIF", "bifxml": "XMLBIF", "net": "NET"}
+SIZES = {  # Nodes and arcs, as bnlearn's repository lists them.
+    **{"alarm": (37, 46), "andes": (223, 338), "asia": (8, 8), "cancer": (5, 4)},
+    **{"child": (20, 25), "earthquake": (5, 4), "hepar2": (70, 123), "insurance": (27, 52)},
+    **{"pigs": (441, 592), "sachs": (11, 17), "survey": (6, 6)},
+}
+BIF = """network n { }
+variable a { type discrete [ 2 ] { no, yes }; }
+variable b { type discrete [ 3 ] { x, y, z }; }
+probability ( a ) { table 0.25, 0.75; }
+probability ( b | a ) {
+  (yes) 0.5, 0.25, 0.25;
+  (no) 0.125, 0.125, 0.75;
+}
+"""
+NET = """% A comment with { and "
+net { node_size = (80 40); }
+discrete node a { label = "50% \\"sure\\"; }"; states = ("no" "yes"); }
+node b { states = (x y z); position = (1 2); }
+potential (b | a) { data = ((0.125 0.125 0.75) % a=no
+   (0.5 0.25 0.25)); experience = (1 1); }
+potential (a |) { data = (0.25 0.75); }
+"""
+XMLBIF = """<?xml version="1.0"?>
+<!DOCTYPE BIF [ <!ELEMENT BIF ( NETWORK )*> ]>
+<BIF VERSION="0.3"><NETWORK><NAME>n</NAME>
+<VARIABLE TYPE="nature"><NAME> a </NAME><OUTCOME>no</OUTCOME><OUTCOME>yes</OUTCOME></VARIABLE>
+<VARIABLE><NAME>b</NAME><OUTCOME>x</OUTCOME><OUTCOME>y</OUTCOME><OUTCOME>z</OUTCOME></VARIABLE>
+<DEFINITION><FOR>a</FOR><TABLE>0.25 0.75</TABLE></DEFINITION>
+<DEFINITION><FOR>b</FOR><GIVEN>a</GIVEN><TABLE>.125 .125 .75 .5 .25 .25</TABLE></DEFINITION>
+</NETWORK></BIF>
+"""
+JAVABAYES = """/* In a whole table the child varies slowest. */
+network "n" { property "credal-set; }" ; }
+probability ( "b" "a" ) { table 0.125 0.5 0.125 0.25 0.75 0.25 ; }
+variable "a" { // 2 values
+  type discrete[2] { "no" "yes" }; property "position = (1, 2)" ; }
+variable "b" { type discrete[3] { "x" "y" "z" }; }
+probability ( "a" ) { table 0.25 0.75 ; }
+"""
+WITH_DEFAULT = BIF.replace("(no)", "default")
+EXPECTED = bm.Network(
+    [
+        bm.TableCPD("a", ["no", "yes"], [], [0.25, 0.75]),
+        bm.TableCPD("b", list("xyz"), ["a"], [[0.125, 0.125, 0.75], [0.5, 0.25, 0.25]]),
+    ]
+)
+FUZZ = settings(
+    max_examples=150,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_text(text, encoding="utf-8"):
+        (tmp_path / "network").write_bytes(text.encode(encoding))
+        return bm.read_network(tmp_path / "network")
+
+    return read_text
+
+
+@pytest.fixture
+def plain():
+    states = {"a": ["lo", "hi"], "b": ["p", "q", "r"], "c": list("wxyz"), "d": ["no", "yes"]}
+    return random_network(states, {"c": ["b", "a"], "d": ["a", "c", "b"]})
+
+
+@pytest.fixture
+def awkward():
+    states = {
+        "class": [False, True],
+        "petal width (cm)": bm.Variable.binned("petal width (cm)", [-1.5, 2], missing_state=True),
+        "größe": ["a b", "a_b", "a,b", "", "日本", "中国", 'say "x"', "<&>", "a//b", "\x07\n"],
+        "table": [-1, 0, 12],
+        "Table_": [0.5, 1e-5, 2.0],
+        "defaulted": ["table", "default", "1e5", "1st"],
+        "leaf node": ["-->", "};"],
+        "7": ["probability", "1", 1],
+    }
+    parents = {"table": ["leaf node", "größe"], "defaulted": ["class"], "7": ["defaulted", "table"]}
+    return random_network(states, parents, targets=["class"])
+
+
+def write_quietly(network, path):
+    with warnings.catch_warnings(action="ignore", category=bm.BayesNetWarning):
+        return bm.write_network(network, path)
+
+
+def as_written(network, changes):
+    """Rename a network as the report of write_network says."""
+    is_name = changes["state"].isna()
+    names = dict(changes.loc[is_name, ["variable", "written"]].to_numpy())
+    spelt = {(name, old): new for name, old, new in changes[~is_name].to_numpy()}
+    cpds = []
+    for cpd in network.cpds:
+        # Of two states that print alike, the later is renamed.
+        states = [spelt.pop((cpd.name, str(s)), str(s)) for s in reversed(cpd.states)][::-1]
+        parents = [names.get(parent, parent) for parent in cpd.parents]
+        cpds.append(bm.TableCPD(names.get(cpd.name, cpd.name), states, parents, cpd.table))
+    return bm.Network(cpds)
+
+
+@pytest.mark.parametrize("text", [BIF, NET, XMLBIF, JAVABAYES, WITH_DEFAULT], ids=range(5))
+def test_each_dialect_gives_the_same_network(read, text):
+    assert_same_network(read(text), EXPECTED)
+    assert_same_network(read(text.replace("\n", "\r\n"), "utf-8-sig"), EXPECTED)
+    assert_same_network(read(text, "utf-16"), EXPECTED)
+
+
+def test_bif_names_may_hold_spaces_and_signs(read):
+    network = read(BIF.replace("yes", "Asy/Patchy >=7.5").replace("z", "café"), "cp1252")
+    assert [v.states[-1] for v in network.variables] == ["Asy/Patchy >=7.5", "café"]
+
+
+def test_rounded_rows_are_scaled(read):
+    table = read(BIF.replace("0.5, 0.25, 0.25", "0.33, 0.33, 0.33")).cpd("b").table
+    np.testing.assert_allclose(table[1], 1 / 3, atol=1e-15)
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_published_networks_are_read_and_survive_every_format(data_dir, tmp_path, name):
+    network = bm.read_network(data_dir / "networks" / f"{name}.bif.gz")
+    assert (len(network.graph), network.graph.number_of_edges()) == SIZES[name]
+    for ending in ENDINGS:
+        write_quietly(network, tmp_path / f"n.{ending}.gz")
+        assert_same_network(bm.read_network(tmp_path / f"n.{ending}.gz"), network)
+
+
+@pytest.mark.parametrize("name", ["child", "sachs"])
+def test_published_tables_equal_pgmpys_reading(data_dir, name):
+    path = data_dir / "networks" / f"{name}.bif.gz"
+    theirs = readwrite.BIFReader(string=gzip.decompress(path.read_bytes()).decode()).get_model()
+    assert_same_network(bm.read_network(path), bm.from_pgmpy(theirs), 1e-15)
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_own_round_trip_keeps_names_types_bins_and_targets(awkward, tmp_path, ending):
+    with pytest.warns(bm.BayesNetWarning, match="cannot hold every name: .* became"):
+        bm.write_network(awkward, tmp_path / f"n.{ending}")
+    assert_same_network(bm.read_network(tmp_path / f"n.{ending}"), awkward)
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.parametrize("case", ["plain", "awkward"])
+def test_pgmpy_and_pyagrum_read_what_the_report_says(request, tmp_path, case, ending):
+    network, path = request.getfixturevalue(case), str(tmp_path / f"n.{ending}")
+    changes = write_quietly(network, path)
+    assert changes.empty == (case == "plain")
+    expected = as_written(network, changes)
+    reader = getattr(readwrite, f"{PGMPY[ending]}Reader")
+    assert_same_network(bm.from_pgmpy(reader(path).get_model()), expected)
+    theirs = pyagrum.loadBN(path)
+    for cpd in expected.cpds:
+        assert theirs.variable(cpd.name).labels() == cpd.states
+        table = theirs.cpt(cpd.name).reorganize([cpd.name, *reversed(cpd.parents)]).toarray()
+        np.testing.assert_allclose(table, cpd.table, atol=1e-6)  # It parses single precision.
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_files_of_pgmpy_and_pyagrum_are_read(plain, tmp_path, ending):
+    path = str(tmp_path / f"n.{ending}")
+    getattr(readwrite, f"{PGMPY[ending]}Writer")(bm.to_pgmpy(plain)).write(path)
+    assert_same_network(bm.read_network(path), plain, 1e-4)
+    bm.write_network(plain, path)
+    pyagrum.saveBN(pyagrum.loadBN(path), path)
+    found = bm.read_network(path)  # pyAgrum may list the parents in another order.
+    assert found.variables == plain.variables
+    np.testing.assert_allclose(joint(found, "abcd"), joint(plain, "abcd"), atol=1e-5)
+
+
+def test_a_file_edited_by_hand_is_read_as_it_stands(read, tmp_path):
+    bm.write_network(random_network({"a": [0, 1], "b": [0, 1]}, {}), tmp_path / "n.net")
+    text = (tmp_path / "n.net").read_text().replace('"0" "1"', '"off" "on"', 1)
+    assert [variable.states for variable in read(text).variables] == [("off", "on"), (0, 1)]
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "message"),
+    [
+        (BIF, "(yes)", "(maybe)", "Line 6: 'a' has no state 'maybe', only 'no', 'yes'"),
+        (BIF, "(yes)", "(no)", "Line 7: The table of 'b' gives a row twice"),
+        (BIF, "(no) 0.125, 0.125, 0.75;", "", "The table of 'b' lacks the row ('no')"),
+        (BIF, "0.25, 0.75", "0.25", "has 1 numbers where it needs 2"),
+        (BIF, "0.25, 0.75", "0.25, 0.25", "must sum to 1"),
+        (BIF, "0.25, 0.75", "-0.25, 1.25", "negative"),
+        (BIF, "0.25, 0.75", "inf, -inf", "infinite or missing"),
+        (BIF, "0.25, 0.75", "0.25, much", "must hold numbers"),
+        (BIF, "[ 3 ]", "[ 4 ]", "'b' is said to have 4 states, and has 3"),
+        (BIF, "b | a", "b | c", "names 'c', not declared"),
+        (BIF, "variable b", "variable a", "'a' is declared twice"),
+        (BIF, "( a ) { table 0.25, 0.75;", "( a | b ) { default 0.5, 0.5;", "form a cycle"),
+        (BIF, "0.75;\n}", "0.75", "Is it cut off?"),
+        (BIF, "variable b", "/* variable b", "never closed"),
+        (BIF, "{ }", "{ }\n// bayesnet-mlc-note:[1]", "is damaged. Delete its line"),
+        (NET, "node b", "continuous node b", "Line 3: 'continuous' is not supported"),
+        (NET, "data = (0.25 0.75);", "", "The potential of 'a' has no data"),
+        (XMLBIF, "nature", "utility", "'a' is a utility node"),
+        (XMLBIF, "<FOR>a</FOR>", "", "A DEFINITION needs one FOR element"),
+        (XMLBIF, "<!ELEMENT BIF ( NETWORK )*>", '<!ENTITY e "x">', "declares XML entities"),
+        ("a,b\n1,2\n", "", "", "is not a BIF, XMLBIF or NET file"),
+        ("PK\x03\x04", "", "", "If it is a saved model, use load"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_faulty_file_is_refused_with_the_cause(read, text, old, new, message):
+    with pytest.raises(bm.FileFormatError, match=re.escape(message)):
+        read(text.replace(old, new))
+
+
+@pytest.mark.parametrize(("states", "n_parents"), [("x, y", 40), ("x", 70)])
+def test_a_short_file_cannot_ask_for_a_huge_table(read, states, n_parents):
+    names = [f"v{at}" for at in range(n_parents + 1)]
+    size = len(states.split())
+    text = "".join(f"variable {n} {{ type discrete [{size}] {{ {states} }}; }}" for n in names)
+    with pytest.raises(bm.TooLargeError, match="limit"):
+        read(f"{text} probability ( v0 | {', '.join(names[1:])} ) {{ default 1, 0; }}")
+
+
+def test_all_tables_together_are_limited(read, monkeypatch):
+    states = ", ".join(f"s{at}" for at in range(30))
+    text = "".join(f"variable {n} {{ type discrete [30] {{ {states} }}; }}" for n in "abc")
+    text += "".join(f"probability ( {n} | a ) {{ default 1{' 0' * 29}; }}" for n in "bc")
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10_000)
+    with pytest.raises(bm.TooLargeError, match="10,000 bytes"):
+        read(text)
+
+
+@FUZZ
+@given(text=st.sampled_from([BIF, NET, XMLBIF, JAVABAYES]), data=st.data())
+def test_a_mangled_file_gives_a_network_or_a_clear_error(read, text, data):
+    pieces = re.findall(r"[\w.]+|\W", text)
+    for _ in range(data.draw(st.integers(1, 3))):
+        at = data.draw(st.integers(0, len(pieces) - 1))
+        pieces[at] = data.draw(st.sampled_from(["", "nan", "1e999", "\0", *pieces]))
+    try:
+        network = read("".join(pieces))
+    except bm.FileFormatError:
+        return
+    for cpd in network.cpds:
+        np.testing.assert_allclose(cpd.table.sum(axis=-1), 1)
+
+
+@FUZZ
+@given(
+    names=st.lists(st.text(max_size=6), min_size=2, max_size=2, unique=True),
+    states=st.lists(st.text(max_size=6), min_size=1, max_size=3, unique=True),
+    ending=st.sampled_from(ENDINGS),
+)
+def test_any_names_survive_our_own_round_trip(tmp_path, names, states, ending):
+    network = random_network(dict.fromkeys(names, states), {names[1]: names[:1]})
+    write_quietly(network, tmp_path / f"n.{ending}")
+    assert_same_network(bm.read_network(tmp_path / f"n.{ending}"), network)
+
+
+def test_graphml_holds_kinds_and_strengths_with_names_as_text(tmp_path):
+    name = '<b a="1">&amp;</b>'
+    network = random_network({name: [0, 1], "é": [0, 1]}, {"é": [name]}, targets=["é"])
+    bm.write_network(network, tmp_path / "n.graphml")
+    graph = nx.read_graphml(tmp_path / "n.graphml")
+    assert dict(graph.nodes(data="kind")) == {name: "feature", "é": "target"}
+    assert graph.edges[name, "é"]["strength"] == network.arcs()["strength"].item()
+
+
+def test_dot_keeps_names_inside_their_quotes(tmp_path):
+    name = 'a\\"]; evil [URL="&lt;'
+    bm.write_network(random_network({name: [0, 1], "b": [0]}, {"b": [name]}), tmp_path / "n.dot")
+    text = (tmp_path / "n.dot").read_text()
+    assert r'"a\\\"]; evil [URL=\"&lt;" -> "b"' in text
+    assert r'label="a\\\"]; evil [URL=\"&amp;lt;"' in text
+    assert "evil" not in re.sub(r'"(?:[^"\\]|\\.)*"', "", text)
+
+
+def test_a_mixtures_graph_gives_each_arcs_share(tmp_path):
+    states = {"a": [0, 1], "b": [0, 1]}
+    members = [random_network(states, {"b": ["a"]} if s else {}, s) for s in range(3)]
+    bm.write_network(bm.Mixture(members, [1, 1, 2]), tmp_path / "n", format="graphml")
+    arc = nx.read_graphml(tmp_path / "n").edges["a", "b"]
+    first, second = (member.arcs()["strength"].item() for member in members[1:])
+    assert (arc["share"], arc["strength"]) == pytest.approx((0.75, (first + 2 * second) / 3))
+
+
+def test_an_unknown_ending_writes_nothing(plain, tmp_path):
+    with pytest.raises(bm.BayesNetError, match=r"End it in one of '\.bif', '\.xmlbif'"):
+        bm.write_network(plain, tmp_path / "n.uai")
+    assert not list(tmp_path.iterdir())

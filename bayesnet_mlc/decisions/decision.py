@@ -1,0 +1,204 @@
+"""The prediction of least expected loss, with what is known about it."""
+
+import html
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnet_mlc._typing import Array, Flags
+from bayesnet_mlc.decisions.beliefs import Beliefs
+from bayesnet_mlc.decisions.loss import Choice, Loss, Risk
+from bayesnet_mlc.decisions.registry import LossLike, as_loss
+from bayesnet_mlc.decisions.space import LabelSpace
+from bayesnet_mlc.decisions.vectors import vector_table
+from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.network.variable import MISSING
+
+_NULLABLE_TYPES = {"b": "boolean", "i": "Int64", "f": "float64"}
+_ROWS_SHOWN = 10
+
+
+class Decision:
+    """The best prediction for each row under one loss. `Posterior.decide` makes it.
+
+    Attributes
+    ----------
+    loss : str
+        The loss's name.
+    method : str
+        How the prediction was found.
+
+    Examples
+    --------
+    >>> import bayesnet_mlc as bm
+    >>> network = bm.Network([bm.TableCPD("rain", ["no", "yes"], [], [0.75, 0.25])])
+    >>> decision = bm.query(network, ["rain"]).decide("hamming")
+    >>> decision.values.tolist(), decision.risk.tolist(), decision.exact.tolist()
+    ([['no']], [0.25], [True])
+    """
+
+    def __init__(
+        self, loss: Loss, space: LabelSpace, beliefs: Beliefs, index: Any, possible: Flags | None
+    ) -> None:
+        choice = loss._minimise(space, beliefs)
+        self.loss, self.method = loss.name, choice.method
+        self._space, self._index, self._possible = space, index, possible
+        self._gives_scores = loss.gives_scores
+        self._has_gaps = loss.may_abstain or possible is not None
+        self._choice: Choice = choice
+        self._find_risk: Callable[[], Risk] = partial(loss._risk, space, beliefs, choice.values)
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+    @cached_property
+    def values(self) -> Array:
+        """The prediction as a plain rows × targets array. A gap is NaN or None."""
+        if self._gives_scores:
+            return _widened(self._choice.values, self._possible, np.nan)
+        return self._space.decode(self._codes, self._has_gaps)
+
+    @cached_property
+    def prediction(self) -> pd.DataFrame:
+        """Rows × targets, in the caller's values. Under a rank loss, scores: higher ranks first."""
+        variables = self._space.variables
+        if self._gives_scores or self.values.dtype != object:
+            frame = pd.DataFrame(self.values, self._index, list(self._space.names), copy=True)
+            if self._gives_scores or not self._has_gaps:
+                return frame
+            return frame.astype(_NULLABLE_TYPES[variables[0].values.dtype.kind])
+        columns = {
+            variable.name: _column(variable.values, codes, self._has_gaps)
+            for variable, codes in zip(variables, self._codes.T, strict=True)
+        }
+        return pd.DataFrame(columns).set_axis(self._index)
+
+    @property
+    def exact(self) -> pd.Series:
+        """For each row, whether the prediction is proved optimal under the model."""
+        return _series(self._choice.exact, self._index, self._possible, "exact")
+
+    @property
+    def risk(self) -> pd.Series:
+        """Each row's expected loss, computed when first asked for."""
+        return _series(self._risk.values, self._index, self._possible, "risk")
+
+    @property
+    def risk_exact(self) -> pd.Series:
+        """For each row, whether `risk` is exact rather than estimated."""
+        return _series(self._risk.exact, self._index, self._possible, "risk_exact")
+
+    def __repr__(self) -> str:
+        table = self.prediction.to_string(max_rows=_ROWS_SHOWN, max_cols=10, line_width=100)
+        return f"{self._summary()}\n{table}"
+
+    def _repr_html_(self) -> str:
+        table = self.prediction.to_html(max_rows=_ROWS_SHOWN, max_cols=20, escape=True)
+        return f"<div><p>{html.escape(self._summary())}</p>{table}</div>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The risk travels in place of the posterior and the loss, which may be large or a lambda.
+        state = vars(self) | {"_risk": self._risk}
+        state.pop("_find_risk", None)
+        return state
+
+    @cached_property
+    def _risk(self) -> Risk:
+        return self._choice.risk or self._find_risk()
+
+    @property
+    def _codes(self) -> Array:
+        return _widened(self._choice.values, self._possible, MISSING)
+
+    def _summary(self) -> str:
+        proved = f"{self._choice.exact.sum():,} of {len(self):,} rows proved optimal"
+        return f"Decision under {self.loss} loss, by {self.method}: {proved}"
+
+
+def decide(
+    beliefs: Beliefs,
+    loss: LossLike,
+    index: pd.Index | None = None,
+    *,
+    possible: Flags | None = None,
+) -> Decision:
+    """Minimise the expected loss of each row.
+
+    ``beliefs`` covers the rows of ``index`` that ``possible`` flags. The others get missing values.
+    """
+    chosen, space = _checked(loss, beliefs)
+    possible = None if possible is None or possible.all() else possible
+    return Decision(chosen, space, beliefs, beliefs.index if index is None else index, possible)
+
+
+def expected_loss(
+    beliefs: Beliefs,
+    loss: LossLike,
+    prediction: Any,
+    index: pd.Index | None = None,
+    *,
+    possible: Flags | None = None,
+) -> pd.Series:
+    """Give the expected loss of a prediction for each row, or of one prediction for all rows.
+
+    ``attrs["exact"]`` of the result says whether every value is exact rather than estimated.
+    """
+    chosen, space = _checked(loss, beliefs)
+    index = beliefs.index if index is None else index
+    if isinstance(prediction, Decision):
+        prediction = prediction.prediction
+    table = vector_table(_in_row_order(prediction, index), "prediction", space.names)
+    if len(table) not in (1, len(index)):
+        raise BayesNetError(
+            f"prediction has {len(table)} rows, and the posterior has {len(index)}. "
+            "Give one row for each, or one for all."
+        )
+    if possible is not None and len(table) == len(index):
+        table = table.rows(np.flatnonzero(possible))
+    encoded = chosen._encode(space, table, "prediction")
+    risk = chosen._risk(
+        space, beliefs, np.broadcast_to(encoded, (len(beliefs.index), len(space))).copy()
+    )
+    series = _series(risk.values, index, possible, "risk")
+    series.attrs["exact"] = bool(risk.exact.all())
+    return series
+
+
+def _checked(loss: LossLike, beliefs: Beliefs) -> tuple[Loss, LabelSpace]:
+    chosen, space = as_loss(loss), LabelSpace(beliefs.variables)
+    chosen._check(space)
+    return chosen, space
+
+
+def _in_row_order(prediction: Any, index: pd.Index) -> Any:
+    """Line rows up by label where they carry the posterior's labels, and else by position."""
+    if not isinstance(prediction, pd.DataFrame | pd.Series) or len(prediction) != len(index):
+        return prediction
+    own = prediction.index
+    positional = isinstance(own, pd.RangeIndex) and own.equals(pd.RangeIndex(len(own)))
+    shuffled = not positional and own.is_unique and index.is_unique and own.isin(index).all()
+    return prediction.reindex(index) if shuffled else prediction
+
+
+def _widened(values: Array, possible: Flags | None, fill: float) -> Array:
+    if possible is None:
+        return values
+    wide = np.full((len(possible), *values.shape[1:]), fill, dtype=values.dtype)
+    wide[possible] = values
+    return wide
+
+
+def _series(values: Array, index: pd.Index, possible: Flags | None, name: str) -> pd.Series:
+    fill = False if values.dtype == bool else np.nan
+    return pd.Series(_widened(values, possible, fill), index, name=name, copy=True)
+
+
+def _column(states: Array, codes: Array, has_gaps: bool) -> Any:
+    if not has_gaps:
+        return states[codes]
+    if states.dtype == object:
+        return np.append(states, np.array([None]))[codes]
+    return pd.array(states, dtype=_NULLABLE_TYPES[states.dtype.kind]).take(codes, allow_fill=True)

@@ -1,0 +1,127 @@
+"""What every loss does: score a prediction, expect a score, and find the best prediction."""
+
+import math
+from abc import ABC, abstractmethod
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesnet_mlc._typing import Array, Codes, Flags, Floats
+from bayesnet_mlc.decisions.beliefs import Beliefs
+from bayesnet_mlc.decisions.scorer import Scorer
+from bayesnet_mlc.decisions.space import LabelSpace
+from bayesnet_mlc.decisions.vectors import as_codes, as_scores, space_of, vector_table
+from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.network.table import Table
+
+
+class Risk(NamedTuple):
+    """Each row's expected loss, and whether it is exact or estimated."""
+
+    values: Floats
+    exact: Flags
+
+
+class Choice(NamedTuple):
+    """Each row's prediction, as codes or scores, and whether it is proved optimal."""
+
+    values: Array
+    exact: Flags
+    method: str
+    risk: Risk | None = None
+    """The expected loss, where finding the prediction gave it for free."""
+
+
+class Loss(ABC):
+    """The base of all losses. Lower is better."""
+
+    gives_scores = False
+    """Whether a prediction is a ranking rather than a label vector."""
+    may_abstain = False
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """A short name for tables and messages."""
+
+    def score_rows(self, y_true: Any, y_pred: Any, *, classes: Any = None) -> Floats:
+        """Give the loss of each row.
+
+        Parameters
+        ----------
+        y_true, y_pred : DataFrame, Series, array or sparse matrix
+            Rows are matched by position, and columns by name where both have names.
+        classes : list, optional
+            The states of every target, or a list of them for each, as in a model's ``classes_``.
+            By default they are the values that occur, sorted.
+        """
+        truth = vector_table(y_true, "y_true")
+        prediction = vector_table(y_pred, "y_pred", truth.names)
+        if len(truth) != len(prediction) or not truth.names:
+            raise BayesNetError(
+                f"y_true is {len(truth)} × {len(truth.names)}, and y_pred has {len(prediction)} "
+                "rows. They need the same rows, and at least one target."
+            )
+        classes = self._classes() if classes is None else classes
+        space = space_of(truth, None if self.gives_scores else prediction, classes)
+        self._check(space)
+        true_codes = as_codes(truth, space, "y_true")
+        return self._losses(space, true_codes, self._encode(space, prediction, "y_pred"))
+
+    def score(
+        self, y_true: Any, y_pred: Any, *, sample_weight: Any = None, classes: Any = None
+    ) -> float:
+        """Give the mean loss over the rows. See `score_rows`."""
+        losses = self.score_rows(y_true, y_pred, classes=classes)
+        weights = (
+            np.ones(len(losses)) if sample_weight is None else np.asarray(sample_weight, float)
+        )
+        usable = np.isfinite(weights).all() and (weights >= 0).all() and weights.any()
+        if weights.shape != losses.shape or not usable:
+            raise BayesNetError(
+                f"A mean loss needs one or more rows, and a sample_weight for each of the "
+                f"{len(losses)} that is finite, not negative, and not zero throughout."
+            )
+        return float(np.average(losses, weights=weights))
+
+    def scorer(self, *, decide: bool = True) -> Scorer:
+        """Give a value for scikit-learn's ``scoring=``: minus the mean loss, so higher is better.
+
+        Parameters
+        ----------
+        decide : bool
+            Whether a model of this package decides under this loss, or keeps to its own ``loss``.
+        """
+        return Scorer(self, decide)
+
+    @abstractmethod
+    def _losses(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:
+        """Give the loss of each pair of rows."""
+
+    @abstractmethod
+    def _risk(self, space: LabelSpace, beliefs: Beliefs, prediction: Array) -> Risk:
+        """Give the expected loss of one prediction a row."""
+
+    @abstractmethod
+    def _minimise(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
+        """Give the predictions of least expected loss that the constraints allow."""
+
+    def _check(self, space: LabelSpace) -> None:  # noqa: B027
+        """Refuse targets on which this loss is not defined."""
+
+    def _classes(self) -> Any:
+        """Give the targets' states, if the loss itself names them."""
+        return None
+
+    def _encode(self, space: LabelSpace, table: Table, argument: str) -> Array:
+        if self.gives_scores:
+            return as_scores(table, space, argument)
+        return as_codes(table, space, argument, with_gaps=self.may_abstain)
+
+
+def checked_cost(argument: str, value: object) -> float:
+    """Refuse anything but a finite number from zero up."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise BayesNetError(f"{argument} must be a finite number of 0 or more, not {value!r}.")
+    return float(value)

@@ -1,0 +1,63 @@
+"""Losses as scikit-learn scorers, for this package's models and for any other."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesnet_mlc._typing import Array
+
+if TYPE_CHECKING:
+    from bayesnet_mlc.decisions.loss import Loss
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Minus a fitted model's mean loss."""
+
+    loss: "Loss"
+    decide: bool
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        model, features = final_step(estimator, X)
+        ours = hasattr(model, "posterior")
+        if ours:
+            prediction = model.predict(features, self.loss if self.decide else None)
+        else:
+            prediction = foreign_prediction(model, features, self.loss)
+        classes = model.classes_ if ours or np.ndim(y) == 1 else None
+        return -self.loss.score(y, prediction, sample_weight=sample_weight, classes=classes)
+
+
+def final_step(estimator: Any, X: Any) -> tuple[Any, Any]:
+    """Give the classifier inside pipelines and fitted searches, and X as it sees it."""
+    from sklearn.pipeline import Pipeline
+
+    if hasattr(estimator, "best_estimator_"):
+        return final_step(estimator.best_estimator_, X)
+    if isinstance(estimator, Pipeline):
+        return final_step(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
+    return estimator, X
+
+
+def foreign_prediction(model: Any, X: Any, loss: "Loss") -> Array:
+    """Give what a model without a posterior offers: scores to rank by, or else its ``predict``."""
+    if loss.gives_scores and hasattr(model, "predict_proba"):
+        return positive_probabilities(model, X)
+    if loss.gives_scores and hasattr(model, "decision_function"):
+        return model.decision_function(X)
+    return model.predict(X)
+
+
+def positive_probabilities(model: Any, X: Any) -> Array:
+    """Give rows × labels of P(positive), whichever way ``predict_proba`` lays them out."""
+    proba = model.predict_proba(X)
+    if not isinstance(proba, list):
+        return proba
+    # A label that was 0 in every training row has that one column only.
+    return np.column_stack(
+        [
+            table[:, -1] * (len(states) > 1 or bool(states[0]))
+            for table, states in zip(proba, model.classes_, strict=True)
+        ]
+    )

@@ -17,6 +17,7 @@ def learn_input(
     categorical: str | Sequence[str] = "auto",
     weights: Floats | None = None,
     taken: Sequence[str] = (),
+    coded: bool = False,
 ) -> tuple[Input, Matrix, list[str]]:
     """Give the encoding of a table, the table encoded, and the identifier columns left out.
 
@@ -39,7 +40,7 @@ def learn_input(
     numbers = table.numbers(numeric)
     shares = [_shares(columns.codes[v.name], v.size, weights) for v in categories]
     means = np.concatenate([_known_means(numbers, weights), *shares])
-    node = Input(numeric, categories, means=means, name=name)
+    node = Input(numeric, categories, means=means, name=name, coded=coded)
     return node, node.assemble(numbers, table.codes(categories)), list(columns.ignored)
 
 

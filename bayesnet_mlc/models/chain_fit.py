@@ -1,7 +1,6 @@
-"""From a chain estimator's settings and a training set to its networks."""
+"""From a chain estimator's settings and a training set to its fitted attributes."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
@@ -11,72 +10,168 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from bayesnet_mlc.data.encoding import learn_input
-from bayesnet_mlc.errors import BayesNetError, check_choice
+from bayesnet_mlc.errors import BayesNetError, check_choice, check_count
 from bayesnet_mlc.learning.chains.classifier_nodes import ClassifierNodes
 from bayesnet_mlc.learning.chains.given_graphs import graph_of, read_arcs, read_order
-from bayesnet_mlc.learning.chains.holdout import draw_folds
+from bayesnet_mlc.learning.chains.holdout import enough_folds
+from bayesnet_mlc.learning.chains.kernel_nodes import kernel_nodes, kernel_share
 from bayesnet_mlc.learning.chains.labels import LabelGraph, Labels
 from bayesnet_mlc.learning.chains.logistic_nodes import LogisticNodes
-from bayesnet_mlc.learning.chains.scaling import decorrelated, standardised
+from bayesnet_mlc.learning.chains.scaling import canonical_order, decorrelated, standardised
+from bayesnet_mlc.learning.chains.search import GraphSearch
+from bayesnet_mlc.models.base import NetworkClassifier
 from bayesnet_mlc.models.training import TrainingSet
 from bayesnet_mlc.network.mixture import Mixture
 
 
-@dataclass
 class ChainFit:
-    """One run of fitting."""
+    """One run of fitting. The keywords are the estimators' settings of the same names."""
 
-    training: TrainingSet
-    estimator: Any
-    C: Any
-    calibration: Any
-    categorical: Any
-    random_state: Any
-    n_jobs: int | None
-
-    def __post_init__(self) -> None:
-        if isinstance(self.estimator, str):
-            check_choice("estimator", self.estimator, ("logistic",))
-        if self.C != "auto" and not (isinstance(self.C, Real) and 0 < self.C <= math.inf):
-            raise BayesNetError(f"C must be 'auto' or a positive number, not {self.C!r}.")
-        targets, weights = self.training.targets, self.training.weights
-        weights = np.ones(targets.codes.shape[1]) if weights is None else weights
-        self.names = targets.names
-        self.labels = Labels(targets.variables, targets.codes, weights)
-        seed = self.random_state
-        self.seed = int(
-            seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)
-        )
-        self.random = np.random.default_rng(self.seed)
+    def __init__(
+        self,
+        training: TrainingSet,
+        *,
+        estimator: Any,
+        C: Any,
+        max_landmarks: int,
+        calibration: str | None,
+        categorical: Any,
+        random_state: Any,
+        n_jobs: int | None,
+    ) -> None:
+        _check_nodes(estimator, C, calibration)
+        check_count("max_landmarks", max_landmarks)
+        self.estimator, self.C = estimator, None if isinstance(C, str) else float(C)
+        self.max_landmarks, self.calibration, self.n_jobs = max_landmarks, calibration, n_jobs
+        self.seed = _seed(random_state)
+        self._random = np.random.default_rng(self.seed)
+        targets, weights = training.targets, training.weights
+        weights = np.ones(len(training.features)) if weights is None else weights
+        self.names, self.labels = targets.names, Labels(targets.variables, targets.codes, weights)
+        coded = isinstance(estimator, NetworkClassifier)
         self.input, self.design, self.ignored = learn_input(
-            self.training.features, self.categorical, weights, self.names
+            training.features, categorical, weights, self.names, coded
         )
+        if isinstance(estimator, str):
+            rows = canonical_order(self.design, targets.codes, weights)
+            self.design, self.labels = self.design[rows], self.labels.rows(rows)
 
-    def graph(self, structure: Any, order: Any) -> LabelGraph:
+    def graph(self, structure: Any, order: Any, max_parents: int, max_width: int) -> LabelGraph:
+        """Read or learn a label graph. Each random order is a new one."""
+        check_count("max_parents", max_parents)
+        check_count("max_width", max_width)
+        if not isinstance(structure, str):
+            arcs = read_arcs(structure, self.names, self.input.name)
+            return graph_of(arcs, self._order(order), self.names)
+        check_choice("structure", structure, ("full", "tree", "greedy"))
+        positions = self._order(order)
+        if structure == "full":
+            return LabelGraph.full(positions)
+        if structure == "tree":
+            return self._search.tree(positions)
+        return self._search.greedy(positions, order is not None, max_parents, max_width)
+
+    def attributes(self, graphs: list[LabelGraph], as_mixture: bool = False) -> dict[str, Any]:
+        """Fit the graphs' nodes. The first graph settles C, the kernel and the blend for all."""
+        fitted: dict[str, Any] = {"ignored_features_": self.ignored}
+        if isinstance(self.estimator, str):
+            parts, described = self._blend(graphs[0])
+            members = [(n, share) for nodes, share in parts for n in nodes.networks(graphs)]
+            fitted |= described
+        else:
+            members = [(network, 1.0) for network in self._foreign.networks(graphs)]
+        networks, shares = zip(*members, strict=True)
+        is_one = len(networks) == 1 and not as_mixture
+        return fitted | {"network_": networks[0] if is_one else Mixture(networks, shares)}
+
+    def _blend(self, graph: LabelGraph) -> tuple[list[tuple[LogisticNodes, float]], dict[str, Any]]:
+        """Give each kind of logistic node that is used, with its weight, and what was chosen."""
+        described = {}
+        if self.estimator == "logistic":
+            parts = [(self._linear, 1.0)]
+        elif self.estimator == "kernel":
+            parts = [(self._kernel, 1.0)]
+        else:
+            linear, kernel = self._linear.validation(graph), self._kernel.validation(graph)
+            share = kernel_share(linear, kernel)
+            parts = [(self._linear, 1 - share), (self._kernel, share)]
+            described["selection_"] = pd.DataFrame(
+                {
+                    "log_loss": [linear.on_rows_of(kernel).log_loss, kernel.log_loss],
+                    "weight": [1 - share, share],
+                },
+                pd.Index(["logistic", "kernel"], name="estimator"),
+            )
+        heaviest, _ = max(parts, key=lambda part: part[1])
+        strengths = pd.Series(heaviest.strengths(graph), list(self.names), name="C")
+        return [part for part in parts if part[1]], described | {"C_": strengths}
+
+    def _order(self, order: Any) -> tuple[int, ...]:
         if order is None:
             order = range(len(self.names))
         elif isinstance(order, str) and order == "random":
-            order = self.random.permutation(len(self.names))
-        order = read_order(order, self.names)
-        if isinstance(structure, str) and structure == "full":
-            return LabelGraph.full(order)
-        return graph_of(read_arcs(structure, self.names, self.input.name), order, self.names)
+            order = self._random.permutation(len(self.names))
+        elif isinstance(order, str) and order == "learned":
+            order = self._search.order()
+        return read_order(order, self.names)
 
     @cached_property
-    def _nodes(self) -> LogisticNodes:
+    def _linear(self) -> LogisticNodes:
         weights = self.labels.weights
         basis = decorrelated(standardised(self.design, weights), weights)
-        C = None if self.C == "auto" else float(self.C)
-        folds = draw_folds(self.labels, self.seed)
-        return LogisticNodes(self.input, basis, self.labels, C, folds, self.n_jobs)
+        folds = enough_folds(self.labels, self.seed)
+        return LogisticNodes(self.input, basis, self.labels, self.C, folds, self.n_jobs)
 
-    def attributes(self, graphs: list[LabelGraph], as_mixture: bool = False) -> dict[str, Any]:
-        fitted: dict[str, Any] = {"ignored_features_": self.ignored}
-        if isinstance(self.estimator, str):
-            networks = self._nodes.networks(graphs)
-            fitted["C_"] = pd.Series(self._nodes.strengths(graphs[0]), self.names, name="C")
-        else:
-            networks = ClassifierNodes(
-                self.estimator, self.calibration, self.input, self.design, self.labels, self.seed
-            ).networks(graphs, self.n_jobs)
-        return fitted | {"network_": Mixture(networks) if as_mixture else networks[0]}
+    @cached_property
+    def _kernel(self) -> LogisticNodes:
+        return kernel_nodes(self._linear, self.design, self.max_landmarks, self.seed)
+
+    @cached_property
+    def _foreign(self) -> ClassifierNodes:
+        data = self.input, self.design, self.labels
+        return ClassifierNodes(self.estimator, self.calibration, *data, self.seed, self.n_jobs)
+
+    @cached_property
+    def _search(self) -> GraphSearch:
+        if not isinstance(self.estimator, str):
+            return GraphSearch(self._foreign, self.labels, self.seed)
+        parts, _ = self._blend(LabelGraph.empty(len(self.names)))
+        return GraphSearch(max(parts, key=lambda part: part[1])[0], self.labels, self.seed)
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31))
+
+
+def _check_nodes(estimator: Any, C: Any, calibration: str | None) -> None:
+    is_auto = isinstance(C, str) and C == "auto"
+    if not is_auto and (isinstance(C, bool) or not (isinstance(C, Real) and 0 < C <= math.inf)):
+        raise BayesNetError(f"C must be 'auto', a positive number or numpy.inf, not {C!r}.")
+    if calibration is not None:
+        check_choice("calibration", calibration, ("sigmoid", "isotonic"))
+    if isinstance(estimator, str):
+        check_choice("estimator", estimator, ("logistic", "kernel", "auto"))
+        if calibration:
+            raise BayesNetError(
+                f"calibration is for scikit-learn classifiers: {estimator!r} nodes are fitted by "
+                "log loss already. Leave it as None."
+            )
+        return
+    name = type(estimator).__name__
+    if isinstance(estimator, type) or not hasattr(estimator, "fit"):
+        raise BayesNetError(
+            "estimator must be 'logistic', 'kernel', 'auto' or an instance of a scikit-learn "
+            f"classifier, not {estimator!r}."
+        )
+    if not is_auto:
+        raise BayesNetError(f"C is for the built-in nodes. Leave it 'auto', and set {name}'s own.")
+    can_calibrate = calibration and hasattr(estimator, "decision_function")
+    if not (hasattr(estimator, "predict_proba") or can_calibrate):
+        raise BayesNetError(
+            f"{name} has no predict_proba. If it has a decision_function, pass "
+            "calibration='sigmoid'; otherwise choose another classifier."
+        )

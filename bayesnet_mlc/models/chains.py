@@ -18,6 +18,7 @@ class _Chain(NetworkClassifier):
 
     estimator: Any
     C: float | str
+    max_landmarks: int
     calibration: str | None
     categorical: Any
 
@@ -25,12 +26,13 @@ class _Chain(NetworkClassifier):
         with one_blas_thread():
             fit = ChainFit(
                 training,
-                self.estimator,
-                self.C,
-                self.calibration,
-                self.categorical,
-                self.random_state,
-                self.n_jobs,
+                estimator=self.estimator,
+                C=self.C,
+                max_landmarks=self.max_landmarks,
+                calibration=self.calibration,
+                categorical=self.categorical,
+                random_state=self.random_state,
+                n_jobs=self.n_jobs,
             )
             return self._learn_graphs(fit)
 
@@ -46,6 +48,7 @@ class BinaryRelevance(_Chain):
         estimator: Any = "logistic",
         C: float | str = "auto",
         *,
+        max_landmarks: int = 2000,
         calibration: str | None = None,
         categorical: Any = "auto",
         loss: LossLike = "subset",
@@ -58,6 +61,7 @@ class BinaryRelevance(_Chain):
     ) -> None:
         self.estimator = estimator
         self.C = C
+        self.max_landmarks = max_landmarks
         self.calibration = calibration
         self.categorical = categorical
         self.loss = loss
@@ -86,6 +90,7 @@ class ProbabilisticClassifierChain(_Chain):
         *,
         max_parents: int = 3,
         max_width: int = 8,
+        max_landmarks: int = 2000,
         calibration: str | None = None,
         categorical: Any = "auto",
         budget: Budget | None = None,
@@ -100,6 +105,7 @@ class ProbabilisticClassifierChain(_Chain):
         self.structure = structure
         self.max_parents = max_parents
         self.max_width = max_width
+        self.max_landmarks = max_landmarks
         self.calibration = calibration
         self.categorical = categorical
         self.loss = loss
@@ -111,7 +117,7 @@ class ProbabilisticClassifierChain(_Chain):
         self.n_jobs = n_jobs
 
     def _learn_graphs(self, fit: ChainFit) -> dict[str, Any]:
-        graph = fit.graph(self.structure, self.order)
+        graph = fit.graph(self.structure, self.order, self.max_parents, self.max_width)
         return fit.attributes([graph]) | {"order_": [fit.names[label] for label in graph.order]}
 
 
@@ -127,6 +133,7 @@ class ChainEnsemble(_Chain):
         structure: Any = "full",
         max_parents: int = 3,
         max_width: int = 8,
+        max_landmarks: int = 2000,
         calibration: str | None = None,
         categorical: Any = "auto",
         loss: LossLike = "subset",
@@ -143,6 +150,7 @@ class ChainEnsemble(_Chain):
         self.structure = structure
         self.max_parents = max_parents
         self.max_width = max_width
+        self.max_landmarks = max_landmarks
         self.calibration = calibration
         self.categorical = categorical
         self.loss = loss
@@ -155,6 +163,9 @@ class ChainEnsemble(_Chain):
 
     def _learn_graphs(self, fit: ChainFit) -> dict[str, Any]:
         check_count("n_chains", self.n_chains)
-        graphs = [fit.graph(self.structure, "random") for _ in range(self.n_chains)]
+        graphs = [
+            fit.graph(self.structure, "random", self.max_parents, self.max_width)
+            for _ in range(self.n_chains)
+        ]
         orders = [[fit.names[label] for label in graph.order] for graph in graphs]
         return fit.attributes(graphs, as_mixture=True) | {"orders_": orders}

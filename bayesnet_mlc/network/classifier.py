@@ -77,10 +77,15 @@ def classifier_features(
         return _frame(input, design, parents, indicators)
     if not sparse.issparse(design):
         return np.hstack([design, indicators])
-    joined = sparse.hstack([design, sparse.csr_array(indicators)], format="csr")
-    if max(joined.nnz, *joined.shape) < 2**31:  # Many classifiers refuse 64-bit indices.
-        joined.indices, joined.indptr = joined.indices.astype("i4"), joined.indptr.astype("i4")
-    return joined
+    return with_short_indices(sparse.hstack([design, sparse.csr_array(indicators)], format="csr"))
+
+
+def with_short_indices(matrix: Matrix) -> Matrix:
+    """Give a CSR matrix 32-bit indices if they fit. Many classifiers refuse any other."""
+    if max(matrix.nnz, *matrix.shape) >= 2**31:
+        return matrix
+    indices, starts = (a.astype(np.int32, copy=False) for a in (matrix.indices, matrix.indptr))
+    return sparse.csr_array((matrix.data, indices, starts), shape=matrix.shape)
 
 
 def state_proba(classifier: Any, features: Any, variable: Variable) -> Floats:

@@ -1,5 +1,6 @@
 """The features of a chain: one node that is always given and never modelled."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -8,6 +9,7 @@ from scipy import sparse
 
 from bayesnet_mlc._typing import Codes, Floats, Matrix
 from bayesnet_mlc.errors import BayesNetError, listing
+from bayesnet_mlc.network.kernel import Kernel
 from bayesnet_mlc.network.table import Table
 from bayesnet_mlc.network.variable import MISSING, Variable
 
@@ -24,13 +26,15 @@ class Input:
     ----------
     numeric : sequence of str
     categories : sequence of Variable
-    means : array of shape (n_design_columns,), optional
-        Zeros by default.
+    means : array, optional
+        One for each number and each indicator. Zeros by default.
     name : str
         The node's name in the graph.
     coded : bool
         Give each category one column of codes instead, and leave missing cells as NaN. That is
         for classifiers that handle both themselves.
+    kernel : Kernel, optional
+        Replace the design by its similarities to the kernel's landmarks.
 
     Examples
     --------
@@ -47,16 +51,29 @@ class Input:
         means: Floats | Sequence[float] | None = None,
         name: str = "x",
         coded: bool = False,
+        kernel: Kernel | None = None,
     ) -> None:
-        self.name, self.coded = name, coded
+        self.name, self.coded, self.kernel = name, coded, kernel
         self.numeric = tuple(numeric)
         self.categories = tuple(categories)
         self.features = self.numeric + tuple(variable.name for variable in self.categories)
-        self.means = np.zeros(self.width) if means is None else np.array(means, dtype=np.float64)
+        if repeated := [name for name, count in Counter(self.features).items() if count > 1]:
+            raise BayesNetError(f"The input lists the feature {listing(repeated)} twice.")
+        n_columns = len(self.numeric) + sum(variable.size for variable in self.categories)
+        self.means = np.zeros(n_columns) if means is None else np.array(means, dtype=np.float64)
+        if self.means.shape != (n_columns,) or not np.isfinite(self.means).all():
+            raise BayesNetError(
+                f"means needs {n_columns} finite numbers: one for each numeric feature and for "
+                "each state of each category."
+            )
+        if kernel and (coded or len(kernel.scales) != n_columns):
+            raise BayesNetError(f"The kernel must be on {n_columns} columns that are not coded.")
 
     @cached_property
     def design_columns(self) -> tuple[tuple[str, object], ...]:
         """The (feature, state) behind each design column; the state of a number is None."""
+        if self.kernel:
+            return tuple((f"landmark {at}", None) for at in range(self.kernel.landmarks.shape[0]))
         if self.coded:
             return tuple((name, None) for name in self.features)
         indicators = [(v.name, state) for v in self.categories for state in v.states]
@@ -70,10 +87,13 @@ class Input:
     def design(self, table: Table, on_unknown: str = "raise") -> Matrix:
         """Encode rows as finite floats: CSR if the table is sparse or has very many states."""
         table.require(self.features)
-        return self.assemble(table.numbers(self.numeric), table.codes(self.categories, on_unknown))
+        design = self.assemble(
+            table.numbers(self.numeric), table.codes(self.categories, on_unknown)
+        )
+        return self.kernel.similarities(design) if self.kernel else design
 
     def assemble(self, numbers: Matrix, codes: Codes) -> Matrix:
-        """Make the design from the numeric columns and the categories' codes."""
+        """Make the design, before any kernel, from the numbers and the categories' codes."""
         if self.coded:
             dense = numbers.toarray() if sparse.issparse(numbers) else numbers
             return np.hstack([dense, np.where(codes == MISSING, np.nan, codes).T])

@@ -11,15 +11,18 @@ from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from bayesnet_mlc._typing import Codes, Floats, Matrix
+from bayesnet_mlc._typing import Codes, Floats, Indices, Matrix
 from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.learning.chains.holdout import Fold
 from bayesnet_mlc.learning.chains.labels import LabelGraph, Labels
+from bayesnet_mlc.learning.chains.newton import logits_of
 from bayesnet_mlc.learning.chains.parallel import run_all
 from bayesnet_mlc.network.classifier import ClassifierCPD, classifier_features, state_proba
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.network import Network
 
 _CALIBRATION_FOLDS = 5
+_DOUBT = 0.01
 _ROWS_FOR_STRENGTHS = 500
 
 
@@ -34,15 +37,22 @@ class ClassifierNodes:
         design: Matrix,
         labels: Labels,
         seed: int,
+        n_jobs: int | None,
     ) -> None:
         self.estimator, self.calibration = _seeded(estimator, seed), calibration
-        self.input, self.design, self.labels = input, design, labels
+        self.input, self.design, self.labels, self.n_jobs = input, design, labels, n_jobs
         self.weight_argument = _weight_argument(estimator) if (labels.weights != 1).any() else None
 
-    def networks(self, graphs: Sequence[LabelGraph], n_jobs: int | None) -> list[Network]:
+    def held_out_logits(self, graph: LabelGraph, which: Sequence[int], fold: Fold) -> list[Floats]:
+        """Fit some nodes on a fold's training rows, and give their logits on its other rows."""
+        indicators = self.labels.indicators()
+        tasks = [(label, graph.parents[label], indicators, *fold) for label in which]
+        return run_all(self._held_out_logits, tasks, self.n_jobs)
+
+    def networks(self, graphs: Sequence[LabelGraph]) -> list[Network]:
         """Fit a network for each graph."""
-        inner_jobs = n_jobs if len(graphs) == 1 else 1
-        return run_all(self._network, [(graph, inner_jobs) for graph in graphs], n_jobs)
+        inner_jobs = self.n_jobs if len(graphs) == 1 else 1
+        return run_all(self._network, [(graph, inner_jobs) for graph in graphs], self.n_jobs)
 
     def _network(self, graph: LabelGraph, n_jobs: int | None) -> Network:
         labels, cpds = self.labels, {}
@@ -61,12 +71,7 @@ class ClassifierNodes:
     def _cpd(self, label: int, parents: tuple[int, ...], indicators: Floats) -> ClassifierCPD:
         labels, variable = self.labels, self.labels.variables[label]
         rows = np.flatnonzero(labels.known[label])
-        if np.count_nonzero(labels.counts[label]) < 2:
-            states = np.arange(variable.size)
-            classifier = DummyClassifier().fit(states[:, None], states, labels.shares(label))
-        else:
-            features = self._features(rows, parents, indicators)
-            classifier = self._fit(features, labels.codes[label, rows], labels.weights[rows])
+        classifier = self._classifier(label, parents, indicators, rows)
         some = rows[:: 1 + len(rows) // _ROWS_FOR_STRENGTHS]
         proba = state_proba(classifier, self._features(some, parents, indicators), variable)
         strengths = [(_information(proba), "predicted information")] + [
@@ -77,7 +82,32 @@ class ClassifierNodes:
             variable.name, variable, names, classifier, input=self.input, strengths=strengths
         )
 
-    def _features(self, rows: np.ndarray, parents: tuple[int, ...], indicators: Floats) -> Any:
+    def _held_out_logits(
+        self,
+        label: int,
+        parents: tuple[int, ...],
+        indicators: Floats,
+        train: Indices,
+        held: Indices,
+    ) -> Floats:
+        known = train[self.labels.known[label, train]]
+        classifier = self._classifier(label, parents, indicators, known)
+        features = self._features(held, parents, indicators)
+        proba = state_proba(classifier, features, self.labels.variables[label])
+        # A classifier's zero is no proof, and one wrong zero would outweigh all other rows.
+        return logits_of(proba + _DOUBT * self.labels.shares(label))
+
+    def _classifier(
+        self, label: int, parents: tuple[int, ...], indicators: Floats, rows: Indices
+    ) -> Any:
+        labels = self.labels
+        codes = labels.codes[label, rows]
+        if len(np.unique(codes)) > 1:
+            return self._fit(self._features(rows, parents, indicators), codes, labels.weights[rows])
+        states = np.arange(labels.variables[label].size)
+        return DummyClassifier().fit(states[:, None], states, labels.shares(label))
+
+    def _features(self, rows: Indices, parents: tuple[int, ...], indicators: Floats) -> Any:
         variables = [self.labels.variables[parent] for parent in parents]
         seen = indicators[np.ix_(rows, self.labels.columns(parents))]
         return classifier_features(self.input, self.design[rows], variables, seen)

@@ -1,13 +1,12 @@
 """Choosing each node's L2 strength by its log loss on held-out rows."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.learning.chains.labels import LabelGraph, Labels
-from bayesnet_mlc.learning.chains.newton import log_losses
 from bayesnet_mlc.learning.chains.regression import Rows, fit_nodes
 from bayesnet_mlc.learning.chains.scaling import variances
 
@@ -18,7 +17,7 @@ ENOUGH_HELD_OUT_CELLS = 5000
 _RUNG = 4.0
 _MAX_RUNGS = 10
 _FIRST_LOGIT_VARIANCE = 0.1
-_TOLERANCE = 3e-5
+ROUGH_TOLERANCE = 3e-5
 
 Fold = tuple[Indices, Indices]
 
@@ -31,21 +30,23 @@ class Validation:
     """Each label's C."""
     starts: dict[int, Floats]
     """Coefficients near the final ones."""
-    labels: Labels
-    """The held-out rows."""
-    logits: list[Floats]
-    """For each label, held-out rows × logits."""
     losses: Floats
-    """Held-out rows × labels: -log P(label | x, parents), and 0 where the label is unknown."""
+    """For each held-out row, fold by fold, the log loss of its known labels."""
+    weights: Floats
+    """The weights of those rows, relative to the mean."""
 
     @property
-    def total(self) -> float:
-        """The weighted log loss of the whole graph."""
-        return float(self.labels.weights @ self.losses.sum(axis=1))
+    def log_loss(self) -> float:
+        """The mean over the held-out rows."""
+        return float(np.average(self.losses, weights=self.weights))
+
+    def on_rows_of(self, other: "Validation") -> "Validation":
+        """Keep to the rows of a validation that used only the first of these folds."""
+        return replace(self, losses=self.losses[: len(other.losses)], weights=other.weights)
 
 
-def draw_folds(labels: Labels, seed: int, every_row: bool = False) -> list[Fold]:
-    """Give (training rows, held-out rows) for as many folds as it takes."""
+def draw_folds(labels: Labels, seed: int, n_folds: int = N_FOLDS) -> list[Fold]:
+    """Give (training rows, held-out rows) for each fold."""
     n_rows = len(labels.weights)
     if n_rows == 1:
         return [(np.arange(1), np.arange(1))]
@@ -53,12 +54,17 @@ def draw_folds(labels: Labels, seed: int, every_row: bool = False) -> list[Fold]
     # Dealing the rows out in the order of their label vectors spreads each vector evenly.
     dealt = shuffled[np.lexsort(labels.codes[:, shuffled])]
     folds = np.empty(n_rows, dtype=np.intp)
-    folds[dealt] = np.arange(n_rows) % N_FOLDS
-    needed = math.ceil(N_FOLDS * ENOUGH_HELD_OUT_CELLS / max(1, labels.known.sum()))
+    folds[dealt] = np.arange(n_rows) % n_folds
     return [
         (np.flatnonzero(folds != fold), np.flatnonzero(folds == fold))
-        for fold in range(min(N_FOLDS, n_rows, N_FOLDS if every_row else needed))
+        for fold in range(min(n_folds, n_rows))
     ]
+
+
+def enough_folds(labels: Labels, seed: int) -> list[Fold]:
+    """Give as many of the folds as it takes to choose a setting."""
+    needed = math.ceil(N_FOLDS * ENOUGH_HELD_OUT_CELLS / max(1, labels.known.sum()))
+    return draw_folds(labels, seed)[:needed]
 
 
 def validate(
@@ -73,8 +79,8 @@ def validate(
     ladder = _FIRST_LOGIT_VARIANCE / (spread or 1) * _RUNG ** np.arange(_MAX_RUNGS)
     ladder = ladder if C is None else np.array([C])
     splits = [(rows.select(train), rows.select(held)) for train, held in folds]
-    held_out = rows.select(np.concatenate([held for _, held in folds]))
-    weights = held_out.labels.weights / rows.labels.weights.mean()
+    held_out = rows.labels.rows(np.concatenate([held for _, held in folds]))
+    weights = held_out.weights / rows.labels.weights.mean()
     n_labels = len(rows.labels)
     scores = np.full((len(ladder), n_labels), np.inf)
     fits: list[dict[int, Floats]] = [{} for _ in splits]
@@ -83,7 +89,7 @@ def validate(
     for rung, strength in enumerate(ladder):
         strengths = dict.fromkeys(climbing, strength)
         fits = [
-            fit_nodes(train, graph, strengths, starts, _TOLERANCE, n_jobs)
+            fit_nodes(train, graph, strengths, starts, ROUGH_TOLERANCE, n_jobs)
             for (train, _), starts in zip(splits, fits, strict=True)
         ]
         by_fold = [
@@ -91,9 +97,9 @@ def validate(
             for (_, held), fit in zip(splits, fits, strict=True)
         ]
         for label, *parts in zip(climbing, *by_fold, strict=True):
-            logits = np.vstack(parts)
-            scores[rung, label] = weights @ _losses(held_out, label, logits)
-            history[rung, label] = fits[0][label], logits
+            losses = held_out.losses(label, np.vstack(parts))
+            scores[rung, label] = weights @ losses
+            history[rung, label] = fits[0][label], losses
         criteria = _with_prior(scores)
         best = criteria.argmin(axis=0)
         all_climb = scores.sum(axis=1).argmin() == rung
@@ -104,14 +110,9 @@ def validate(
     return Validation(
         ladder[best] * _RUNG ** np.array([_vertex(column) for column in criteria.T]),
         dict(enumerate(starts)),
-        held_out.labels,
-        list(chosen),
-        np.column_stack([_losses(held_out, label, part) for label, part in enumerate(chosen)]),
+        np.sum(chosen, axis=0),
+        weights,
     )
-
-
-def _losses(rows: Rows, label: int, logits: Floats) -> Floats:
-    return log_losses(logits, rows.outcomes(label))[:, 0] * rows.labels.known[label]
 
 
 def _with_prior(scores: Floats) -> Floats:

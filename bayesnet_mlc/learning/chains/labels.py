@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesnet_mlc._typing import Codes, Flags, Floats, Indices
+from bayesnet_mlc.learning.chains.newton import log_losses
 from bayesnet_mlc.network.variable import Variable
 
 
@@ -48,6 +49,10 @@ class Labels:
         """Select rows by position."""
         return Labels(self.variables, self.codes[:, rows], self.weights[rows])
 
+    def with_unit_weights(self) -> "Labels":
+        """Scale the weights to mean 1, for tests in which a heavy row is still one witness."""
+        return Labels(self.variables, self.codes, self.weights / self.weights.mean())
+
     @cached_property
     def known(self) -> Flags:
         """Labels × rows: which cells are known."""
@@ -81,6 +86,16 @@ class Labels:
             block[:] = self.codes[label][:, None] == np.arange(1, variable.size)
             block[~self.known[label]] = self.shares(label)[1:]
         return table
+
+    def outcomes(self, label: int) -> Floats:
+        """Give rows × logits, with 1 at the observed state. A binary label has one logit."""
+        size = self.variables[label].size
+        states = [1] if size == 2 else np.arange(size)
+        return (self.codes[label][:, None] == states).astype(np.float64)
+
+    def losses(self, label: int, logits: Floats) -> Floats:
+        """Give each row's log loss, which is 0 where the label is unknown."""
+        return log_losses(logits, self.outcomes(label))[:, 0] * self.known[label]
 
     def columns(self, labels: Iterable[int]) -> Indices:
         """Give the labels' columns in `indicators`."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesnet_mlc._typing import Floats
-from bayesnet_mlc.learning.chains.holdout import Fold, Validation, validate
+from bayesnet_mlc.learning.chains.holdout import ROUGH_TOLERANCE, Fold, Validation, validate
 from bayesnet_mlc.learning.chains.labels import LabelGraph, Labels
 from bayesnet_mlc.learning.chains.newton import probabilities
 from bayesnet_mlc.learning.chains.parallel import run_all
@@ -15,8 +15,11 @@ from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.logistic import LogisticCPD
 from bayesnet_mlc.network.network import Network
 
-TOLERANCE = 1e-10
-UNREGULARISED_TOLERANCE = 1e-8
+TOLERANCE = 1e-8
+"""The gain, in nats a row, below which a final fit stops."""
+
+_FINE_TOLERANCE = 1e-16
+_MOST_CELLS_TO_POLISH = 2_000_000
 
 
 class LogisticNodes:
@@ -47,11 +50,21 @@ class LogisticNodes:
             return self.validation(graph).strengths
         return np.full(len(graph.order), self.C)
 
+    def held_out_logits(self, graph: LabelGraph, which: Sequence[int], fold: Fold) -> list[Floats]:
+        """Fit some nodes on a fold's training rows, and give their logits on its other rows."""
+        strengths = self.strengths(LabelGraph.empty(len(graph.order)))
+        train, held = map(self.rows.select, fold)
+        chosen = {label: strengths[label] for label in which}
+        fits = fit_nodes(train, graph, chosen, {}, ROUGH_TOLERANCE, self.n_jobs)
+        return held.logits([fits[label] for label in which])
+
     def networks(self, graphs: Sequence[LabelGraph]) -> list[Network]:
         """Fit a network for each graph, all at the strengths that suit the first."""
         strengths = self.strengths(graphs[0])
         starts = self.validation(graphs[0]).starts if self.C is None else {}
-        tolerance = UNREGULARISED_TOLERANCE if np.isinf(strengths).all() else TOLERANCE
+        # The last digits cost next to nothing on small data, but only a penalty makes them exist.
+        is_small = self.rows.features.size * len(strengths) <= _MOST_CELLS_TO_POLISH
+        tolerance = _FINE_TOLERANCE if is_small and np.isfinite(strengths).all() else TOLERANCE
         inner_jobs = self.n_jobs if len(graphs) == 1 else 1
         tasks = [(self.rows, graph, strengths, starts, tolerance, inner_jobs) for graph in graphs]
         fits = run_all(_fit_graph, tasks, self.n_jobs)

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesnet_mlc._typing import Flags, Floats
+from bayesnet_mlc._typing import Array, Flags, Floats
 from bayesnet_mlc.learning.chains.products import Design
 
 MAX_NEWTON_STEPS = 50
 MAX_CONJUGATE_STEPS = 50
 _MAX_HALVINGS = 30
+# Few rows are in doubt, so in most directions the penalty is all the curvature there is.
+_PRIOR_EMPHASIS = 10
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,12 @@ def probabilities(logits: Floats) -> Floats:
     return odds / odds.sum(axis=-1, keepdims=True)
 
 
+def logits_of(proba: Floats) -> Floats:
+    """Turn the positive probabilities of all of a node's states into its logits."""
+    logs = np.log(proba)
+    return np.diff(logs) if logs.shape[-1] == 2 else logs - logs.mean(axis=-1, keepdims=True)
+
+
 def log_losses(logits: Floats, outcomes: Floats) -> Floats:
     """Give -log P(observed state), keeping a last axis of length 1."""
     if logits.shape[-1] == 1:
@@ -58,19 +66,26 @@ def log_losses(logits: Floats, outcomes: Floats) -> Floats:
     return np.log(np.exp(logits).sum(axis=-1, keepdims=True)) - observed
 
 
-def minimise(design: Design, objective: Objective, start: Floats, tolerance: float) -> Floats:
-    """Give the best coefficients, searching from ``start``.
+def minimise(
+    design: Design,
+    objective: Objective,
+    start: Floats,
+    tolerance: float,
+    offsets: Floats | float = 0.0,
+) -> Floats:
+    """Give the best coefficients, searching from ``start``. ``offsets`` add to the logits.
 
     A node stops once a step promises less than ``tolerance`` nats for each row, when no step
     helps, or after `MAX_NEWTON_STEPS`. So weights stay finite on separable data.
     """
     result = start * objective.free
     nodes, coefficients = np.arange(start.shape[1]), result.copy()
-    logits = design.times(coefficients)
+    logits = design.times(coefficients) + offsets
     values = objective.value(logits, coefficients)
     enough = 2 * tolerance * objective.weights.sum(axis=(0, 2))
-    for _ in range(MAX_NEWTON_STEPS):
-        step, shift, promise = _newton_step(design, objective, logits, coefficients, enough)
+    for caution in 0.25 ** np.arange(MAX_NEWTON_STEPS):
+        step, promise = _newton_step(design, objective, logits, coefficients, enough, caution)
+        shift = design.times(step)
         lengths = np.ones((len(nodes), 1))
         for _ in range(_MAX_HALVINGS):
             trial = objective.value(logits + lengths * shift, coefficients + lengths * step)
@@ -92,27 +107,31 @@ def minimise(design: Design, objective: Objective, start: Floats, tolerance: flo
 
 
 def _newton_step(
-    design: Design, objective: Objective, logits: Floats, coefficients: Floats, enough: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Solve for a step by conjugate gradients.
-
-    Gives the step, its effect on the logits, and twice the gain that it promises.
-    """
+    design: Design,
+    objective: Objective,
+    logits: Floats,
+    coefficients: Floats,
+    enough: Floats,
+    caution: float,
+) -> tuple[Floats, Floats]:
+    """Solve for a step by conjugate gradients, and give twice the gain that it promises."""
     proba = probabilities(logits)
     weighted = objective.weights * proba
-    curvature = weighted * (1 - proba)
-    downhill = design.gather(objective.weights * objective.outcomes - weighted)
-    downhill -= objective.precision * coefficients
+    errors = objective.weights * objective.outcomes - weighted
+    downhill = design.gather(errors) - objective.precision * coefficients
+    # A row that is confidently wrong has no curvature, and would make early steps overshoot.
+    curvature = np.maximum(weighted * (1 - proba), caution * np.abs(errors))
+    curvature, weighted, proba = map(_single, (curvature, weighted, proba))
     precondition = _preconditioner(design, objective, curvature)
-    step, shift = np.zeros_like(coefficients), np.zeros_like(logits)
+    step = np.zeros_like(coefficients)
     residual = downhill.copy()
     direction = precondition(residual)
     size = _dot(residual, direction)
     # Far from the optimum a rough step will do; near it, accuracy buys fast convergence.
-    goal = np.maximum(size * np.minimum(0.03, np.sqrt(np.abs(size)) / 30), enough / 10)
+    goal = np.maximum(size * np.minimum(0.1, np.sqrt(np.abs(size)) / 30), enough / 10)
     going = size > 0
     for _ in range(MAX_CONJUGATE_STEPS):
-        moved = design.times(direction)
+        moved = design.times(_single(direction))
         if logits.shape[-1] == 1:
             response = curvature * moved
         else:
@@ -122,7 +141,6 @@ def _newton_step(
         going &= bend > 1e-14 * size
         length = _ratio(size, bend, going)
         step += length * direction
-        shift += length * moved
         residual -= length * bent
         eased = precondition(residual)
         size, before = _dot(residual, eased), size
@@ -130,7 +148,7 @@ def _newton_step(
         if not going.any():
             break
         direction = eased + _ratio(size, before, going) * direction
-    return step, shift, _dot(step, downhill)
+    return step, _dot(step, downhill)
 
 
 def _preconditioner(
@@ -142,9 +160,8 @@ def _preconditioner(
     total = sums[0] + objective.precision[0] + floor
     centres = sums / total
     centres[0] = 0
-    inverse = objective.free / (
-        np.maximum(squares - centres * sums, 0) + objective.precision + floor
-    )
+    diagonal = np.maximum(squares - centres * sums, 1e-5 * squares)
+    inverse = objective.free / (diagonal + _PRIOR_EMPHASIS * objective.precision + floor)
 
     def precondition(residual: Floats) -> Floats:
         eased = (residual - centres * residual[0]) * inverse
@@ -152,6 +169,13 @@ def _preconditioner(
         return eased
 
     return precondition
+
+
+def _single(values: Floats) -> Array:
+    """Round to single precision, without the subnormal numbers that slow a processor down."""
+    rounded = values.astype(np.float32)
+    rounded *= np.abs(rounded) > 1e-25
+    return rounded
 
 
 def _dot(left: Floats, right: Floats) -> Floats:

@@ -8,9 +8,9 @@ import numpy as np
 
 from bayesnet_mlc._typing import Floats, Indices, Matrix
 from bayesnet_mlc.learning.chains.labels import LabelGraph, Labels
-from bayesnet_mlc.learning.chains.newton import Objective, minimise
+from bayesnet_mlc.learning.chains.newton import Objective, logits_of, minimise
 from bayesnet_mlc.learning.chains.parallel import run_all
-from bayesnet_mlc.learning.chains.products import Design
+from bayesnet_mlc.learning.chains.products import Block, Design
 from bayesnet_mlc.learning.chains.scaling import compact
 
 PARENT_FREEDOM = 4.0
@@ -37,16 +37,15 @@ class Rows:
         """Coefficients run over the intercept, the features, and then all the indicators."""
         return 1 + self.features.shape[1]
 
+    @cached_property
+    def block(self) -> Block:
+        """The features, ready for products."""
+        return Block(self.features)
+
     def logits(self, coefficients: Sequence[Floats]) -> list[Floats]:
         """Give rows × logits for each of some nodes."""
-        joined = Design([self.features, self.indicators]).times(np.hstack(coefficients))
+        joined = Design([self.block, Block(self.indicators)]).times(np.hstack(coefficients))
         return np.split(joined, np.cumsum([c.shape[1] for c in coefficients[:-1]], dtype=int), 1)
-
-    def outcomes(self, label: int) -> Floats:
-        """Give rows × logits, with 1 at the observed state."""
-        size = self.labels.variables[label].size
-        states = [1] if size == 2 else np.arange(size)
-        return (self.labels.codes[label][:, None] == states).astype(np.float64)
 
 
 def fit_nodes(
@@ -99,13 +98,14 @@ def _fit_batch(rows: Rows, nodes: Sequence[_Node], tolerance: float) -> dict[int
         precision[0, at] = 0 if labels.counts[node.label].all() else _ABSENT_STATE_PRECISION
         precision[1:first, at] = 1 / node.strength
         precision[first:, at] = 1 / (PARENT_FREEDOM * max(1, node.strength))
-    outcomes = np.stack([rows.outcomes(node.label) for node in nodes], axis=1)
+    outcomes = np.stack([labels.outcomes(node.label) for node in nodes], axis=1)
     weights = np.stack([labels.known[node.label] * labels.weights for node in nodes], axis=1)
+    unit = labels.weights.mean()  # Keeps any weights within the range of single precision.
     starts = [_base_rates(rows, n.label) if n.start is None else n.start for n in nodes]
     coefficients = np.zeros((len(nodes), *starts[0].shape))
     coefficients[:, terms] = minimise(
-        Design([rows.features, compact(rows.indicators[:, used])]),
-        Objective(outcomes, weights[..., None], precision, free),
+        Design([rows.block, Block(compact(rows.indicators[:, used]))]),
+        Objective(outcomes, weights[..., None] / unit, precision / unit, free),
         np.stack([start[terms] for start in starts], axis=1),
         tolerance,
     ).swapaxes(0, 1)
@@ -113,8 +113,7 @@ def _fit_batch(rows: Rows, nodes: Sequence[_Node], tolerance: float) -> dict[int
 
 
 def _base_rates(rows: Rows, label: int) -> Floats:
-    logs = np.log(rows.labels.shares(label))
-    intercept = np.diff(logs) if len(logs) == 2 else logs - logs.mean()
+    intercept = logits_of(rows.labels.shares(label))
     start = np.zeros((rows.first_parent_term + rows.indicators.shape[1], len(intercept)))
     start[0] = intercept
     return start

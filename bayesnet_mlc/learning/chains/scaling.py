@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from bayesnet_mlc._typing import Floats, Matrix
+from bayesnet_mlc._typing import Codes, Floats, Indices, Matrix
+from bayesnet_mlc.network.classifier import with_short_indices
+from bayesnet_mlc.network.logistic import input_logits
 
 _MOST_SPARSE_DENSITY = 0.2
 _MOST_ROTATED_COLUMNS = 1024
@@ -37,7 +39,16 @@ def compact(matrix: Matrix) -> Matrix:
     matrix = sparse.csr_array(matrix, copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
-    return matrix
+    return with_short_indices(matrix)
+
+
+def canonical_order(design: Matrix, codes: Codes, weights: Floats) -> Indices:
+    """Sort rows by their content, so that the order in which they came changes nothing."""
+    matrix = compact(design)
+    peaks = np.maximum(_flat(abs(matrix).max(axis=0)), 1e-290)
+    projection = (np.random.default_rng(0).uniform(1, 2, len(peaks)) / peaks)[:, None]
+    keys = input_logits(matrix, projection, np.zeros(1))[:, 0]
+    return np.lexsort((weights, *codes, keys))
 
 
 def standardised(design: Matrix, weights: Floats) -> Basis:

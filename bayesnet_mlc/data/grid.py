@@ -56,12 +56,14 @@ class Table:
         else:
             place = 0 if header_row else self._find_header(head)
             self.header_line, header = head[place][0], list(map(tidy, head[place][1]))
-            head = head[place + 1 :]
+            typed, head = head[place][1], head[place + 1 :]
         self.width = len(header)
         self.places = [place for place, name in enumerate(header) if name]
         self.names = [header[place] for place in self.places]
         self._check_names()
-        self._rows = chain(head, rows)
+        self._rows: Iterator[Row] = chain(head, rows)
+        if header_row != 0 and len(self.names) > 1 and not any(map(is_number, self.names)):
+            self._rows = self._without_repeats(self._rows, typed)
 
     def blocks(self) -> Iterator[list[Cells]]:
         """Yield a list of ``Cells``, one for each name, for each block of rows."""
@@ -82,7 +84,7 @@ class Table:
     def _find_header(self, head: list[Row]) -> int:
         place = _count_titles(head)
         number, cells = head[place]
-        if _looks_like_data(cells, [cells for _, cells in head[place + 1 :]]):
+        if _looks_like_data(cells, [row for _, row in head[place + 1 :] if row != cells]):
             raise line_error(
                 self.source,
                 number,
@@ -93,6 +95,14 @@ class Table:
             notice = f"line {number} was taken for the column names, and the text above left out."
             self.notices[f"{notice} Pass header_row= to choose the line."] = None
         return place
+
+    def _without_repeats(self, rows: Iterator[Row], header: list[str]) -> Iterator[Row]:
+        """Pass over the further headers in exports that were joined end to end."""
+        for row in rows:
+            if row[1] == header:
+                self.notices["rows that repeat the column names were left out."] = None
+            else:
+                yield row
 
     def _check_names(self) -> None:
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:

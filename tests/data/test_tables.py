@@ -65,6 +65,7 @@ def test_a_file_as_people_save_it_equals_the_clean_one(tmp_path, form):
         ("Survey,,,\nExported,2024-01-02,,\n" + CLEAN, "line 3 was taken"),
         ("Person,,Money,\n" + CLEAN, "line 2 was taken"),
         (CLEAN + "Total,85,1235.875,2\n", "line 5 was left out as a row of totals"),
+        (CLEAN.replace("Oslo", "town,age,income,y\nOslo"), "rows that repeat the column names"),
         (pd.DataFrame(EXPECTED).to_csv(), "column 1 has no name"),
     ],
 )

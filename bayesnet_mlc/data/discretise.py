@@ -6,10 +6,9 @@ from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.special import xlogy
 
 from bayesnet_mlc._compiled import compiled, inlined
-from bayesnet_mlc._typing import Codes, Floats, Indices
+from bayesnet_mlc._typing import Array, Codes, Floats, Indices
 from bayesnet_mlc.errors import BayesNetError, check_count, listing
 
 Rule: TypeAlias = str | int | Sequence[float]
@@ -25,21 +24,23 @@ def rules_by_column(bins: Bins, names: Sequence[str]) -> tuple[Rule, dict[str, R
     return "mdl", {name: _checked(rule) for name, rule in bins.items()}
 
 
-def bin_edges(values: Floats, rule: Rule, classes: Codes, weights: Floats | None) -> list[float]:
-    """Give rising cut points. Missing values are left out, and infinities join the end bins."""
+def bin_edges(values: Floats, rule: Rule, targets: Codes, weights: Floats | None) -> list[float]:
+    """Give rising cut points. Missing values are left out, and infinities join the end bins.
+
+    ``targets`` has a row of codes for the class, or one for each label.
+    """
     if not isinstance(rule, str | int):
         return list(rule)
     finite = values[np.isfinite(values)]
     if not finite.size:
         return []
-    used = ~np.isnan(values) & (classes >= 0 if rule == "mdl" else True)
-    order = np.flatnonzero(used)[np.argsort(values[used])]
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
     values = values[order].clip(finite.min(), finite.max())
     weights = np.ones(len(order)) if weights is None else weights[order]
     if isinstance(rule, int):
         cuts = _quantile_cuts(values, weights, rule)
     else:
-        cuts = _mdl_cuts(values, classes[order].astype(np.intp), weights)
+        cuts = _mdl_cuts(values, targets.take(order, axis=1), weights)
     below, above = values[cuts - 1], values[cuts]
     middles = below / 2 + above / 2
     return np.where((below <= middles) & (middles < above), middles, below).tolist()
@@ -69,35 +70,43 @@ def _quantile_cuts(values: Floats, weights: Floats, n_bins: int) -> Indices:
     return gaps[np.unique(np.searchsorted(halfway + 1e-12, np.arange(1, n_bins) / n_bins))]
 
 
-def _mdl_cuts(values: Floats, classes: Indices, weights: Floats) -> Indices:
-    """Split sorted values recursively while a split pays for itself (Fayyad and Irani, 1993)."""
-    cuts, spans = [], [(0, len(values))] if len(values) else []
+def _mdl_cuts(values: Floats, targets: Codes, weights: Floats) -> Indices:
+    """Split sorted values recursively while a split pays for itself (Fayyad and Irani, 1993).
+
+    Of several labels, the one that profits most places each cut, and one that does not profit
+    has no say in the parts.
+    """
+    cuts, spans = [], [(0, len(values), list(targets))]
     while spans:
-        start, stop = spans.pop()
-        own, mass = classes[start:stop], weights[start:stop]
-        whole = np.bincount(own, mass)
-        cut = _purest_cut(values[start:stop], own, mass, whole)
-        if cut and _pays(
-            np.bincount(own[:cut], mass[:cut]), np.bincount(own[cut:], mass[cut:]), whole
-        ):
-            cuts.append(start + cut)
-            spans += [(start, start + cut), (start + cut, stop)]
+        start, stop, labels = spans.pop()
+        span = slice(start, stop)
+        offers = [_best_cut(values[span], label[span], weights[span]) for label in labels]
+        labels = [label for label, (profit, _) in zip(labels, offers, strict=True) if profit > 0]
+        if labels:
+            cuts.append(cut := start + max(offers)[1])
+            spans += [(start, cut, labels), (cut, stop, labels)]
     return np.array(sorted(cuts), dtype=np.intp)
 
 
-def _pays(left: Floats, right: Floats, whole: Floats) -> bool:
-    (n_left, k_left, h_left), (n_right, k_right, h_right), (n, k, h) = map(
-        _summary, (left, right, whole)
-    )
-    gain = n * h - n_left * h_left - n_right * h_right
-    description = math.log(3**k - 2) - (k * h - k_left * h_left - k_right * h_right)
-    return gain > max(math.log(max(n - 1, 1)) + description, 1e-9 * n)
+def _best_cut(values: Floats, label: Codes, weights: Floats) -> tuple[float, int]:
+    """Give the nats that the best cut saves, less those that describe it, and its position."""
+    classes, weights = label.clip(min=0).astype(np.intp), weights * (label >= 0)
+    whole = np.bincount(classes, weights)
+    cut = _purest_cut(values, classes, weights, whole) if np.count_nonzero(whole) > 1 else 0
+    if not cut:
+        return 0.0, 0
+    n, k, entropy = _summary(whole)
+    sides = [_summary(np.bincount(classes[s], weights[s])) for s in (slice(cut), slice(cut, None))]
+    gain = n * entropy - sum(rows * h for rows, _, h in sides)
+    tables = math.log(3**k - 2) - k * entropy + sum(present * h for _, present, h in sides)
+    return gain - max(math.log(max(n - 1, 1)) + tables, 1e-9 * n), cut
 
 
-def _summary(counts: Floats) -> tuple[float, int, float]:
+def _summary(counts: Array) -> tuple[float, int, float]:
     """Give the rows, the classes present and the entropy."""
     total = float(counts.sum())
-    return total, int(np.count_nonzero(counts)), -float(xlogy(counts, counts / total).sum()) / total
+    shares = counts[counts > 0] / total
+    return total, len(shares), -float(shares @ np.log(shares))
 
 
 @inlined

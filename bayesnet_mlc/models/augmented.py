@@ -9,6 +9,7 @@ from bayesnet_mlc.data.discretise import Bins
 from bayesnet_mlc.decisions.registry import LossLike
 from bayesnet_mlc.errors import BayesNetError, check_choice, check_count
 from bayesnet_mlc.inference.settings import Budget
+from bayesnet_mlc.learning.tables.blend import blend
 from bayesnet_mlc.learning.tables.dependence import Dependence
 from bayesnet_mlc.learning.tables.encoding import Encoding
 from bayesnet_mlc.learning.tables.held_out import HeldOut
@@ -16,14 +17,14 @@ from bayesnet_mlc.learning.tables.named_arcs import FeatureNames
 from bayesnet_mlc.learning.tables.networks import Member
 from bayesnet_mlc.learning.tables.partitions import PartitionedSample
 from bayesnet_mlc.learning.tables.sample import Sample
-from bayesnet_mlc.learning.tables.search import SEARCHES, allowed_arcs
+from bayesnet_mlc.learning.tables.search import SEARCHES, Found, allowed_arcs
 from bayesnet_mlc.learning.tables.smoothing import Family
 from bayesnet_mlc.learning.tables.tally import Tally, with_announced_states
 from bayesnet_mlc.learning.tables.threads import threads
 from bayesnet_mlc.limits import MEMORY_LIMIT
 from bayesnet_mlc.models import table_rows
 from bayesnet_mlc.models.base import is_dask_frame
-from bayesnet_mlc.models.table_model import TableClassifier
+from bayesnet_mlc.models.table_model import TableClassifier, search_report
 from bayesnet_mlc.models.table_partitions import read_partitions
 from bayesnet_mlc.models.table_scoring import class_scoring
 from bayesnet_mlc.models.training import TrainingSet
@@ -46,7 +47,7 @@ class AugmentedNaiveBayes(TableClassifier):
         tree pruned by BIC. ``"hcs"`` (hill-climbing search) and ``"superparent"``: arcs added
         while a leave-one-out score improves (Keogh and Pazzani, 2002). ``"aode"``: the average of
         the networks in which one feature is the parent of all. ``"kdb"``: up to ``k`` parents
-        each. ``"auto"``: a blend of these, weighted by leave-one-out log loss.
+        each. ``"auto"``: a blend of those that need no search, by leave-one-out log loss.
     smoothing : {"backoff", "laplace"}
         ``"laplace"`` is (count + alpha) / (total + alpha × states) in every table. ``"backoff"``
         is that for P(a | c), and P(a | c, b) = (N_abc + backoff × P(a | c)) / (N_bc + backoff).
@@ -90,7 +91,7 @@ class AugmentedNaiveBayes(TableClassifier):
     naive_accuracy_, naive_score_ : float
         Where a search started.
     selection_ : DataFrame
-        What ``"auto"`` tried, with leave-one-out scores and the ``weight`` that each got.
+        What ``"auto"`` tried, with leave-one-out scores and the ``share`` that each got.
     tally_ : dict
         The counts to which `partial_fit` adds.
 
@@ -229,8 +230,11 @@ class AugmentedNaiveBayes(TableClassifier):
         with threads(self.n_jobs) as spread:
             dependence = Dependence(sample, spread)
             if self._is_search():
-                families, report = self._searched(dependence, names)
-                members = [Member(families, smoothing)]
+                found = self._searched(dependence, names)
+                members, report = [Member(found.families, smoothing)], search_report(found)
+            elif self._is("auto"):
+                members, selection = blend(dependence, smoothing, self._settings().seed)
+                report = {"selection_": selection}
             else:
                 report = {}
                 members = [Member(each, smoothing) for each in self._fixed(dependence, names)]
@@ -255,23 +259,16 @@ class AugmentedNaiveBayes(TableClassifier):
         root = None if self.root is None else names.position("root", self.root)
         return [dependence.tree(root, pruned=self.structure == "forest")]
 
-    def _searched(
-        self, dependence: Dependence, names: FeatureNames
-    ) -> tuple[list[Family], dict[str, Any]]:
+    def _searched(self, dependence: Dependence, names: FeatureNames) -> Found:
         sample = dependence.sample
         assert isinstance(sample, Sample)
         required, forbidden = names.constraints(self.required_arcs, self.forbidden_arcs)
-        found = self._search(class_scoring(self.scoring, sample.variables[0]), required).run(
+        return self._search(class_scoring(self.scoring, sample.variables[0]), required).run(
             HeldOut.of_class(sample),
             dependence.with_arcs(),
             allowed_arcs(sample, forbidden),
             dependence.spread,
         )
-        return found.families, {
-            "history_": found.history,
-            "naive_accuracy_": found.start_accuracy,
-            "naive_score_": found.start_score,
-        }
 
 
 def conditional_mutual_information(

@@ -8,7 +8,7 @@ from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.learning.tables.encoding import Encoding
 from bayesnet_mlc.learning.tables.named_arcs import Arc
 from bayesnet_mlc.learning.tables.scoring import Scoring
-from bayesnet_mlc.learning.tables.search import SEARCHES, Search
+from bayesnet_mlc.learning.tables.search import SEARCHES, Found, Search
 from bayesnet_mlc.learning.tables.smoothing import Smoothing
 from bayesnet_mlc.models.base import NetworkClassifier
 
@@ -62,3 +62,12 @@ class TableClassifier(NetworkClassifier):
                 "'hcs' or 'superparent'."
             )
         return False
+
+
+def search_report(found: Found) -> dict[str, Any]:
+    """Give the fitted attributes that record a search."""
+    return {
+        "history_": found.history,
+        "naive_accuracy_": found.start_accuracy,
+        "naive_score_": found.start_score,
+    }

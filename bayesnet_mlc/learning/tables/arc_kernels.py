@@ -272,18 +272,18 @@ def _costs(
 @compiled
 def stand(log_scores: Floats, truth: Indices) -> Standing:
     """Normalise rows of log scores, and find each row's rival."""
-    proba = np.empty(log_scores.shape)
+    proba, n_outcomes = np.empty_like(log_scores), log_scores.shape[1]
     log_own, rival = np.empty(len(truth)), np.empty(len(truth), dtype=np.intp)
     for i in range(len(truth)):
         rival[i], strongest = truth[i], -np.inf
-        for k in range(proba.shape[1]):
+        for k in range(n_outcomes):
             if k != truth[i] and log_scores[i, k] > strongest:
                 rival[i], strongest = k, log_scores[i, k]
         top, total = max(strongest, log_scores[i, truth[i]]), 0.0
-        for k in range(proba.shape[1]):
+        for k in range(n_outcomes):
             proba[i, k] = math.exp(log_scores[i, k] - top)
             total += proba[i, k]
-        for k in range(proba.shape[1]):
+        for k in range(n_outcomes):
             proba[i, k] /= total
         log_own[i] = log_scores[i, truth[i]] - top - math.log(total)
     return Standing(proba, log_own, rival)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesnet_mlc._typing import Flags, Floats, Indices
-from bayesnet_mlc.learning.tables.arc_kernels import Arcs, Rows, add_arcs, stand, try_arcs
+from bayesnet_mlc.learning.tables.arc_kernels import Arcs, Rows, Standing, add_arcs, stand, try_arcs
 from bayesnet_mlc.learning.tables.held_out import HeldOut
 from bayesnet_mlc.learning.tables.sample import Pairs, joint_codes
 from bayesnet_mlc.learning.tables.scoring import TIE, Scoring
@@ -100,8 +100,8 @@ class Climb:
         """
         standing = stand(self.log_scores, self.rows.truth)
         hardest = np.argsort(standing.log_own)
-        standing = standing._make(part.take(hardest, axis=0) for part in standing)
-        rows = self.rows._make(part.take(hardest, axis=-1) for part in self.rows)
+        standing = Standing._make(part.take(hardest, axis=0) for part in standing)
+        rows = Rows(*(np.take(part, hardest, axis=-1) for part in self.rows))
         scoring = self.scoring.kind, self.scoring.costs, self.scoring.choices
         slack = TIE * self.scoring.scale * self.total_weight
         to_beat = (self.loss(self.log_scores) - min_gain) * self.total_weight - slack

@@ -1,12 +1,12 @@
 """From a user's columns to a `Sample`: states for categories, bins for numbers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from bayesnet_mlc._typing import Codes, Floats
+from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.data.columns import sort_columns
 from bayesnet_mlc.data.discretise import Bins, bin_edges, rules_by_column
 from bayesnet_mlc.data.targets import Targets
@@ -30,16 +30,9 @@ class Encoding:
         check_choice("missing", self.missing, ("skip", "state"))
 
     def learn(
-        self,
-        features: Table,
-        targets: Targets,
-        weights: Floats | None,
-        classes_for: Callable[[str], Codes] | None = None,
+        self, features: Table, targets: Targets, weights: Floats | None
     ) -> tuple[Sample, list[str]]:
-        """Give the encoded rows, and the names of the identifier columns that were left out.
-
-        ``classes_for`` gives the classes that guide a column's bins, if not the first target.
-        """
+        """Give the encoded rows, and the names of the identifier columns that were left out."""
         common_rule, own_rules = rules_by_column(self.bins, features.names)
         unruled = [name for name in features.names if name not in own_rules]
         columns = sort_columns(features, self.categorical, unruled)
@@ -52,8 +45,7 @@ class Encoding:
                 variable, row[:] = columns.categories[name], columns.codes.pop(name)
             else:
                 values = numbers_of(features, name)
-                classes = classes_for(name) if classes_for else targets.codes[0]
-                edges = bin_edges(values, own_rules.get(name, common_rule), classes, weights)
+                edges = bin_edges(values, own_rules.get(name, common_rule), targets.codes, weights)
                 variable = Variable.binned(name, edges)
                 row[:] = variable.encode(values)
             if self.missing == "state" and row.min() < 0:

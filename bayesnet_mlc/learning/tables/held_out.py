@@ -1,13 +1,14 @@
 """Leave-one-out probabilities by subtraction from the counts, never by refitting."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bayesnet_mlc._compiled import compiled
 from bayesnet_mlc._typing import Codes, Floats, Indices
+from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.learning.tables.sample import Sample, Scope, check_memory
 from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
 
@@ -23,23 +24,47 @@ class HeldOut:
 
     sample: Sample
     """All the rows that are counted."""
-    scored: Sample
-    """The rows that are scored: some or all of them."""
+    rows: Indices
+    """The rising positions of those that are scored."""
     outcomes: Codes
     """Targets × outcomes."""
     truth: Indices
     """Each scored row's own outcome."""
 
-    def __post_init__(self) -> None:
-        needed = _WORKING_MATRICES * self.matrix_bytes
-        check_memory("Scoring every row against every class", needed, self.sample.memory_limit)
+    @classmethod
+    def of_class(cls, sample: Sample) -> "HeldOut":
+        """Score all rows, whose class must be known, against every class."""
+        classes = np.arange(sample.sizes[0], dtype=np.int16)[None]
+        return cls(sample, np.arange(len(sample)), classes, sample.codes[0].astype(np.intp))
 
     @classmethod
-    def of_class(cls, sample: Sample, scored: Sample | None = None) -> "HeldOut":
-        """Score rows, all of a known class, against every class."""
-        scored = sample if scored is None else scored
-        classes = np.arange(sample.sizes[0], dtype=np.int16)[None]
-        return cls(sample, scored, classes, scored.codes[0].astype(np.intp))
+    def of_labels(cls, sample: Sample, most_vectors: int) -> "HeldOut":
+        """Score the rows that have one of the commonest label vectors, against those vectors."""
+        labels = sample.codes[: sample.n_targets]
+        complete = np.flatnonzero(labels.min(axis=0) >= 0)
+        if not len(complete):
+            raise BayesNetError("A search needs rows in which every label is known. Use 'tan'.")
+        vectors, found = np.unique(labels[:, complete], axis=1, return_inverse=True)
+        mass = np.bincount(found.ravel(), sample.weights[complete])
+        kept = np.sort(np.argsort(-mass, kind="stable")[:most_vectors])
+        used = np.isin(found.ravel(), kept)
+        return cls(
+            sample, complete[used], vectors[:, kept], np.searchsorted(kept, found.ravel()[used])
+        )
+
+    def thinned(self, most_rows: int, seed: int) -> "HeldOut":
+        """Score a seeded sample of the rows, if there are too many. All still count."""
+        if len(self.rows) <= most_rows:
+            return self
+        drawn = np.sort(
+            np.random.default_rng(seed).choice(len(self.rows), most_rows, replace=False)
+        )
+        return replace(self, rows=self.rows[drawn], truth=self.truth[drawn])
+
+    @cached_property
+    def scored(self) -> Sample:
+        """The rows that are scored."""
+        return self.sample if len(self.rows) == len(self.sample) else self.sample.rows(self.rows)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -63,6 +88,8 @@ class HeldOut:
         before it.
         """
         smoothing.require_positive()
+        needed = _WORKING_MATRICES * self.matrix_bytes
+        check_memory("Scoring every row against every class", needed, self.sample.memory_limit)
         total, product = np.zeros(self.shape), np.ones(self.shape)
         for family in families:
             product *= self._probability(family, smoothing)

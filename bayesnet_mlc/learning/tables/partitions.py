@@ -71,7 +71,7 @@ def _add_tables(parts: list[list[Floats]]) -> list[Floats]:
 
 def _pairs(encode: Callable[[Any], Sample], rows: Any) -> list[Pairs]:
     sample = encode(rows)
-    return [sample.later_pairs(child, (0,)) for child in sample.features]
+    return [sample.later_pairs(child, (0,)) for child in sample.features.tolist()]
 
 
 def _add_pairs(parts: list[list[Pairs]]) -> list[Pairs]:

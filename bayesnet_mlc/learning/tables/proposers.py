@@ -74,7 +74,7 @@ class _Group:
         for row, parent in zip(legal, self.parents, strict=True):
             row[climb.legal_children(parent)] = True
         for sign, changed in ((1.0, legal & ~self.included), (-1.0, self.included & ~legal)):
-            for child in np.flatnonzero(changed.any(axis=0)):
+            for child in np.flatnonzero(changed.any(axis=0)).tolist():
                 places = np.flatnonzero(changed[:, child])
                 climb.apply(sums, places, self.parents[places], child, sign)
         self.included, self.sums = legal, sums if self.keep else None

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from threading import Lock
 from typing import TypeAlias
 
 import numpy as np
 
 from bayesnet_mlc._compiled import compiled
-from bayesnet_mlc._typing import Codes, Floats, Indices
+from bayesnet_mlc._typing import Codes, Flags, Floats, Indices
 from bayesnet_mlc.errors import BayesNetError, TooLargeError
 from bayesnet_mlc.limits import MAX_STATES, MEMORY_LIMIT
 from bayesnet_mlc.network.cpd import check_table_size
@@ -35,6 +36,16 @@ class Pairs:
     counts: Floats
 
 
+@dataclass(frozen=True)
+class _Context:
+    """Each row's joint state of some targets, and other variables' counts in each such state."""
+
+    codes: Codes
+    totals: Floats
+    counted: Flags
+    """The variables whose totals are filled in so far."""
+
+
 class Sample:
     """Rows of codes, with the targets as the first variables.
 
@@ -58,12 +69,13 @@ class Sample:
     ) -> None:
         self.variables = tuple(variables)
         self.sizes = np.array([variable.size for variable in variables], dtype=np.intp)
-        self.codes = np.require(codes, np.int16, "CW")
+        self.codes = np.require(codes, np.int16, ["C", "W"])
         self.weights = np.ones(codes.shape[1]) if weights is None else np.array(weights, float)
         self.n_targets = n_targets
         self.features = np.arange(n_targets, len(variables))
         self.memory_limit = memory_limit
-        self._contexts: dict[Scope, tuple[Codes, Floats]] = {}
+        self._contexts: dict[Scope, _Context] = {}
+        self._lock = Lock()
         self._starts = _padded_starts(self.sizes)
         fits = self.codes.shape == (len(self.sizes), len(self.weights))
         if not fits or (codes.size and (codes.min() < -1 or any(codes.max(axis=1) >= self.sizes))):
@@ -88,18 +100,18 @@ class Sample:
 
     def pairs(self, child: int, others: Indices, given: Scope) -> Pairs:
         """Count ``child`` with each of ``others``, in each joint state of ``given``."""
-        context, totals = self._context(given)
+        context = self._context(given)
         starts = _padded_starts(self.sizes[others])
-        shape = (int(starts[-1]), int(self.sizes[child]) + 1, totals.shape[1])
+        shape = (int(starts[-1]), int(self.sizes[child]) + 1, context.totals.shape[1])
         check_memory(
             f"Counting {self.variables[child].name!r} against the other features",
             8 * math.prod(shape),
             self.memory_limit,
         )
-        counts = np.zeros(shape)
+        counts, totals = np.zeros(shape), self._totals(context, np.append(others, child))
         # Rows in the child's commonest state are never visited: they are what the rest leave over.
         common = totals[self._starts[child] : self._starts[child + 1]].sum(axis=1).argmax()
-        rows, cells = _rarer_rows(self.codes[child], common - 1, context, shape[2])
+        rows, cells = _rarer_rows(self.codes[child], common - 1, context.codes, shape[2])
         self._tally(others, starts, rows, cells, counts.reshape(shape[0], shape[1] * shape[2]))
         _fill_commonest(counts, starts, totals, self._starts[others], common)
         return Pairs(child, others, starts, counts)
@@ -108,16 +120,24 @@ class Sample:
         """Count a feature with those after it, so that each pair is counted once."""
         return self.pairs(child, np.arange(child + 1, len(self.sizes)), given)
 
-    def _context(self, given: Scope) -> tuple[Codes, Floats]:
-        """Give each row's joint state of ``given``, and every variable's counts in each."""
-        if given not in self._contexts:
-            context, size = joint_codes(self.codes, self.sizes, given)
-            totals = np.zeros((self._starts[-1], size))
-            rows = np.flatnonzero(context >= 0)
-            everything = np.arange(len(self.sizes))
-            self._tally(everything, self._starts, rows, context[rows].astype(np.intp), totals)
-            self._contexts[given] = context, totals
-        return self._contexts[given]
+    def _context(self, given: Scope) -> _Context:
+        with self._lock:
+            if given not in self._contexts:
+                codes, size = joint_codes(self.codes, self.sizes, given)
+                totals = np.zeros((self._starts[-1], size))
+                if len(self._contexts) * (codes.nbytes + totals.nbytes) > self.memory_limit / 8:
+                    self._contexts.clear()
+                self._contexts[given] = _Context(codes, totals, np.zeros(len(self.sizes), bool))
+            return self._contexts[given]
+
+    def _totals(self, context: _Context, needed: Indices) -> Floats:
+        with self._lock:
+            if len(new := needed[~context.counted[needed]]):
+                rows = np.flatnonzero(context.codes >= 0)
+                cells = context.codes[rows].astype(np.intp)
+                self._tally(new, self._starts[new], rows, cells, context.totals)
+                context.counted[new] = True
+        return context.totals
 
     def _tally(
         self, others: Indices, starts: Indices, rows: Indices, cells: Indices, counts: Floats

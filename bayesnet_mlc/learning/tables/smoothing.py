@@ -40,7 +40,7 @@ class Smoothing:
         check_choice("smoothing", self.kind, ("backoff", "laplace"))
         for name in ("alpha", "backoff"):
             value = getattr(self, name)
-            if not (isinstance(value, Real) and 0 <= value < math.inf):
+            if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
                 raise BayesNetError(f"{name} must be a number of 0 or more, not {value!r}.")
             object.__setattr__(self, name, float(value))
 

@@ -47,7 +47,7 @@ def spanning_forest(weights: Floats, roots: Sequence[int] | Indices) -> Parents:
     return parents
 
 
-def bic_gains(cmi: Floats, sizes: Indices, n_contexts: int, n_rows: float) -> Floats:
+def bic_gains(cmi: Floats, sizes: Indices, n_contexts: int | Floats, n_rows: float) -> Floats:
     """Give what each arc adds to the BIC, for each row, with -inf where it adds nothing."""
     price = n_contexts * math.log(max(n_rows, 1.0)) / (2 * n_rows)
     gains = cmi - price * np.outer(sizes - 1, sizes - 1)

@@ -67,7 +67,7 @@ class Tally:
         """Leave out the states of features that no row has had yet, as one ``fit`` would."""
         variables, kept = [self.variables[0]], [np.arange(self.variables[0].size)]
         for at, variable in enumerate(self.variables[1:], start=1):
-            seen = self.counts[0, at].any(axis=0)
+            seen = self.counts[0, at].sum(axis=0) > 0
             if variable.edges is not None:
                 seen[: len(variable.edges) + 1] = True
             kept.append(np.flatnonzero(seen))

@@ -1,0 +1,116 @@
+"""Which labels each label and each feature depends on, within a bound on elimination width.
+
+The labels are first laid out in overlapping *cliques* that form a junction tree. Every family
+then stays inside one clique, and two features are linked only if they share theirs. So exact
+elimination stays narrow however many labels there are, and whichever cells are missing.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesnet_mlc._typing import Flags, Floats, Indices
+from bayesnet_mlc.learning.tables.information import information, pair_information
+from bayesnet_mlc.learning.tables.sample import Sample, Scope
+from bayesnet_mlc.learning.tables.smoothing import Family
+from bayesnet_mlc.learning.tables.structures import ranked
+from bayesnet_mlc.learning.tables.threads import Map
+
+_SHORTLIST = 12
+"""Labels, the most informative on their own, among which parents are sought."""
+
+
+@dataclass(frozen=True)
+class LabelGraph:
+    """A family for each variable, with no arcs between features yet."""
+
+    families: list[Family]
+    homes: Indices
+    """For each feature, the first clique that holds its label parents."""
+
+
+def learn_label_graph(
+    sample: Sample, max_parents: int, labels_per_feature: int, max_states: int, spread: Map
+) -> LabelGraph:
+    """Choose parents by BIC, inside cliques of at most ``max_states`` joint states."""
+    labels = np.arange(sample.n_targets)
+    relevance = np.array([*spread(lambda at: _relevance(sample, at), range(len(sample.sizes)))])
+    order, cliques = _junction_tree(_affinity(relevance), sample.sizes[labels], max_states)
+
+    def label_family(step: int) -> Family:
+        label = order[step]
+        earlier = cliques[step : step + 1] & (labels != label)
+        return Family(label, (), _choose(sample, label, relevance[label], earlier, 0, max_parents))
+
+    def feature_family(at: int) -> Family:
+        return Family(at, _choose(sample, at, relevance[at], cliques, 1, labels_per_feature))
+
+    features = list(spread(feature_family, sample.features.tolist()))
+    # A clique inside another would only keep features apart for nothing.
+    largest = cliques[[cliques[:, clique].all(axis=1).sum() == 1 for clique in cliques]]
+    homes = [largest[:, list(family.given)].all(axis=1).argmax() for family in features]
+    families = sorted(spread(label_family, labels)) + features
+    return LabelGraph(families, np.array(homes, dtype=np.intp))
+
+
+def _relevance(sample: Sample, variable: int) -> Floats:
+    """Give a variable's mutual information with each label, and 0 with itself."""
+    others = np.setdiff1d(np.arange(sample.n_targets), variable)
+    found = np.zeros(sample.n_targets)
+    found[others] = pair_information(sample.pairs(variable, others, ()))
+    return found
+
+
+def _affinity(relevance: Floats) -> Floats:
+    """Rate pairs of labels by their own dependence, plus their mean bearing on one feature."""
+    n_labels = relevance.shape[1]
+    roots = np.sqrt(relevance[n_labels:])
+    return relevance[:n_labels] + roots.T @ roots / max(1, len(roots))
+
+
+def _junction_tree(affinity: Floats, sizes: Indices, max_states: int) -> tuple[list[int], Flags]:
+    """Add labels one by one, each with as much of one earlier clique as ``max_states`` allows.
+
+    Returns the order, and each step's clique as flags over the labels.
+    """
+    n_labels = len(sizes)
+    order, cliques = [], np.zeros((n_labels, n_labels), dtype=bool)
+    pull, anchors = np.full(n_labels, -1.0), np.zeros(n_labels, dtype=np.intp)
+    outside, label = np.ones(n_labels, dtype=bool), int(ranked(affinity.sum(axis=1))[0])
+    for step in range(n_labels):
+        anchor = np.flatnonzero(cliques[anchors[label]])
+        closest = anchor[ranked(affinity[label, anchor])]
+        fits = sizes[label] * np.cumprod(sizes[closest], dtype=np.float64) <= max_states
+        cliques[step, [label, *closest[fits]]] = True
+        order.append(label)
+        outside[label] = False
+        offered = affinity[:, cliques[step]].sum(axis=1).round(12)
+        anchors[offered >= pull], pull = step, np.maximum(pull, offered)
+        label = int(np.where(outside, pull, -np.inf).argmax())
+    return order, cliques
+
+
+def _choose(
+    sample: Sample, child: int, relevance: Floats, cliques: Flags, least: int, most: int
+) -> Scope:
+    """Add label parents, the most useful first, while the BIC rises and one clique holds all."""
+    chosen: Scope = ()
+    by_relevance = ranked(relevance)
+    while len(chosen) < most:
+        possible = cliques[:, list(chosen)].all(axis=1) @ cliques
+        possible[list(chosen)] = False
+        options = by_relevance[possible[by_relevance]][:_SHORTLIST].tolist()
+        tables = sample.count((*chosen, label, child) for label in options).values()
+        gains = np.array([_bic_gain(table) for table in tables])
+        if not options or (gains.max() <= 1e-9 and len(chosen) >= least):
+            break
+        chosen += (options[ranked(gains)[0]],)
+    return chosen
+
+
+def _bic_gain(counts: Floats) -> float:
+    """Give what the last parent adds. Only settings of the parents that occur are paid for."""
+    n_rows, occurs = float(counts.sum()), counts.any(axis=-1)
+    n_free = (occurs.sum() - occurs.any(axis=-1).sum()) * (counts.shape[-1] - 1)
+    return n_rows * information(counts) - n_free * math.log(max(n_rows, 1.0)) / 2

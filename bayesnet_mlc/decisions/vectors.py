@@ -31,8 +31,8 @@ def vector_table(data: Any, argument: str, names: Sequence[str] | None = None) -
         return table
     if table.is_named and all(name in table for name in names):
         return table
-    unnamed = not table.is_named or tuple(names) == tuple(f"y{at}" for at in range(len(names)))
-    if len(table.names) == len(names) and (unnamed or not several):
+    placeholders = all(name == f"y{at}" and name not in table for at, name in enumerate(names))
+    if len(table.names) == len(names) and (placeholders or not table.is_named or not several):
         return table.renamed(names)
     found = listing(table.names) if table.is_named else f"{len(table.names)} columns"
     raise BayesNetError(
@@ -90,6 +90,12 @@ def _declared_states(classes: Any, names: Sequence[str]) -> list[tuple[Any, ...]
 
 
 def _extended(name: str, states: tuple[Any, ...], values: list[Any]) -> tuple[Any, ...]:
+    for value in values:
+        if isinstance(value, float) and not value.is_integer() and value not in states:
+            raise BayesNetError(
+                f"{name!r} holds {value}, and this loss compares labels, not probabilities. "
+                "Pass the output of predict, or use a rank loss."
+            )
     if not states:
         return tuple(values)
     known = Variable(name, states)

@@ -1,1 +1,5 @@
-"""evaluation."""
+"""Comparing models under any losses, testing the differences, and rerunning published tables."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

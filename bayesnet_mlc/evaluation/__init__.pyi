@@ -1,0 +1,10 @@
+from .catalogue import MODEL_NAMES as MODEL_NAMES
+from .catalogue import make_model as make_model
+from .comparison import compare as compare
+from .comparison import loss_table as loss_table
+from .folds import IterativeStratifiedKFold as IterativeStratifiedKFold
+from .published import published_table3 as published_table3
+from .ranks import FriedmanResult as FriedmanResult
+from .ranks import friedman as friedman
+from .reproduction import Section as Section
+from .reproduction import reproduce as reproduce

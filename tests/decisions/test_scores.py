@@ -1,0 +1,95 @@
+"""Scores of finished predictions, against scikit-learn's metrics."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn import metrics
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import bayesnet_mlc as bm
+from tests.decisions import joints
+
+RNG = np.random.default_rng(0)
+TRUTH, GUESS = (RNG.random((2, 80, 4)) < [0.3, 0.5, 0.2, 0]).astype(int)
+PER_ROW = {"average": "samples", "zero_division": 1}
+REFERENCES = {
+    "hamming": metrics.hamming_loss,
+    "subset": metrics.zero_one_loss,
+    "f1": lambda y, h: 1 - metrics.f1_score(y, h, **PER_ROW),
+    "f2": lambda y, h: 1 - metrics.fbeta_score(y, h, beta=2, **PER_ROW),
+    "jaccard": lambda y, h: 1 - metrics.jaccard_score(y, h, **PER_ROW),
+    "rank": lambda y, h: np.mean(list(map(joints.rank, y.tolist(), h.tolist()))),
+    "precision@2": lambda y, h: np.mean(list(map(joints.precision_at_2, y, h))),
+}
+FORMS = [
+    np.asarray,
+    sparse.csr_array,
+    lambda y: y.astype(bool),
+    lambda y: np.where(y, "yes", "no").tolist(),
+    lambda y: 2 * y - 1,
+    lambda y: pd.DataFrame(np.where(y, "present", "absent"), columns=list("abcd")),
+]
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_score_in_any_form(name):
+    for form in FORMS:
+        score = bm.as_loss(name).score(form(TRUTH), form(GUESS))
+        assert score == pytest.approx(REFERENCES[name](TRUTH, GUESS))
+
+
+def test_normalised_rank_score():
+    scores = RNG.random(TRUTH.shape)
+    expected = metrics.label_ranking_loss(TRUTH, scores)
+    assert bm.as_loss("normalized_rank").score(TRUTH, scores) == pytest.approx(expected)
+
+
+def test_columns_are_matched_by_name_and_rows_weighted():
+    truth, guess = (pd.DataFrame(y, columns=list("abcd")) for y in (TRUTH, GUESS))
+    weights = np.arange(80)
+    expected = metrics.hamming_loss(TRUTH, GUESS, sample_weight=weights)
+    score = bm.HammingLoss().score(truth, guess[list("dcab")], sample_weight=weights)
+    assert score == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("nothing", [0, False, "no", -1])
+def test_labels_that_are_never_positive(nothing):
+    rows = [[nothing] * 2]
+    assert bm.PrecisionAtK(2).score(rows, rows) == 1
+    assert bm.FBetaLoss().score(rows, rows) == 0
+
+
+def test_cost_matrix_with_a_class_that_does_not_occur():
+    costs = bm.CostMatrix(np.arange(9).reshape(3, 3))
+    assert costs.score_rows(["a", "c"], ["c", "a"], classes=list("abc")).tolist() == [2, 6]
+
+
+@pytest.mark.parametrize(
+    ("truth", "guess", "message"),
+    [
+        ([[0, 1]], [[0, 1], [1, 1]], "y_pred has 2 rows"),
+        ([[0, np.nan]], [[0, 1]], "y_true is missing a value of 'y1'"),
+        ([[0, 1]], [[0, 1, 1]], "a column for each of the 2 targets"),
+        (np.empty((0, 2)), np.empty((0, 2)), "needs one or more rows"),
+        ([[0, 1]], [[0.2, 0.7]], "probabilities"),
+    ],
+)
+def test_bad_input(truth, guess, message):
+    with pytest.raises(bm.BayesNetError, match=message):
+        bm.HammingLoss().score(truth, guess)
+
+
+def test_scorer_of_a_foreign_pipeline():
+    X = RNG.normal(size=(80, 4)) + TRUTH
+    forest = RandomForestClassifier(5, random_state=0)
+    model = make_pipeline(StandardScaler(), forest).fit(X[:40], TRUTH[:40])
+    scorer = pickle.loads(pickle.dumps(bm.HammingLoss().scorer()))
+    assert scorer(model, X, TRUTH) == pytest.approx(-metrics.hamming_loss(TRUTH, model.predict(X)))
+    scores = np.column_stack([1 - table[:, 0] for table in model.predict_proba(X)]).round(9)
+    expected = REFERENCES["rank"](TRUTH, scores)
+    assert bm.RankLoss().scorer()(model, X, TRUTH) == pytest.approx(-expected)

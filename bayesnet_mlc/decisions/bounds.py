@@ -27,7 +27,7 @@ class CountBounds:
     def allows(self, is_positive: Flags) -> Flags:
         """Say which of some vectors × targets are within the bounds."""
         counts = is_positive @ self.coefficients.T.astype(np.float32)
-        return ((self.lower <= counts) & (counts <= self.upper)).all(axis=-1)
+        return np.asarray(((self.lower <= counts) & (counts <= self.upper)).all(axis=-1))
 
     def with_at_most(self, count: int) -> "CountBounds":
         """Add a cap on the number of positive labels."""

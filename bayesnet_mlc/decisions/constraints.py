@@ -95,10 +95,10 @@ def count_bounds(
     constraints: Constraint | Iterable[Constraint] | None, variables: Sequence[Variable]
 ) -> CountBounds | None:
     """Write constraints as bounds over ``variables``, having checked that they can be met."""
-    if constraints is None:
-        return None
-    many = isinstance(constraints, Iterable) and not isinstance(constraints, str)
-    rules: list = list(constraints) if many else [constraints]  # type: ignore[arg-type]
+    if isinstance(constraints, Iterable):
+        rules = list(constraints)
+    else:
+        rules = [] if constraints is None else [constraints]
     if not rules:
         return None
     coefficients = np.zeros((len(rules), len(variables)), dtype=np.int64)

@@ -64,7 +64,6 @@ class HammingLoss(Loss):
 
     def _minimise(self, space: LabelSpace, beliefs: Beliefs, cap: float = math.inf) -> Choice:
         """Minimise the sum of the labels' risks, each counted up to ``cap``."""
-        marginals: Array
         marginals, exact, method = beliefs.marginals()
         false_positive, false_negative = self._costs(space)
         p = space.p_positive(marginals)
@@ -86,7 +85,7 @@ class HammingLoss(Loss):
 
     def _label_risks(self, space: LabelSpace, beliefs: Beliefs, prediction: Codes) -> Risk:
         marginals, exact, _ = beliefs.marginals()
-        p_right = np.take_along_axis(marginals, prediction + space.starts, axis=1)
+        p_right: Array = np.take_along_axis(marginals, prediction + space.starts, axis=1)
         return Risk(np.maximum(1.0 - p_right, 0) * self._cost_if_wrong(space, prediction), exact)
 
     def _cost_if_wrong(self, space: LabelSpace, prediction: Codes) -> Floats:
@@ -132,12 +131,10 @@ class PrecisionAtK(Loss):
         return self._missed(truth == space.positive, prediction == space.positive)
 
     def _risk(self, space: LabelSpace, beliefs: Beliefs, prediction: Array) -> Risk:
-        marginals: Array
         marginals, exact, _ = beliefs.marginals()
         return Risk(self._missed(space.p_positive(marginals), prediction == space.positive), exact)
 
     def _minimise(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
-        marginals: Array
         marginals, exact, method = beliefs.marginals()
         costs = -space.p_positive(marginals)
         chosen = smallest(costs, self.k)

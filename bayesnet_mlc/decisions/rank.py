@@ -54,7 +54,6 @@ class RankLoss(Loss):
 
     def _minimise(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
         if not self.normalize:
-            marginals: Array
             marginals, exact, method = beliefs.marginals()
             return Choice(space.p_positive(marginals), exact, method)
         scores = np.empty((len(beliefs.index), len(space)))

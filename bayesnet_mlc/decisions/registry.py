@@ -44,7 +44,7 @@ def as_loss(loss: LossLike) -> Loss:
             return FBetaLoss(float(match[1]))
         if match := re.fullmatch(r"precision@(\d+)", loss):
             return PrecisionAtK(int(match[1]))
-    elif isinstance(loss, type) and issubclass(loss, Loss):
+    elif isinstance(loss, type):
         raise BayesNetError(f"loss must be an instance, {loss.__name__}(...), not the class.")
     elif callable(loss):
         return FunctionLoss(loss)

@@ -43,7 +43,7 @@ class LabelSpace:
                 f"{listing(variable.states)}. Use 'hamming', 'subset' or a callable."
             )
 
-    def p_positive(self, marginals: Floats) -> Floats:
+    def p_positive(self, marginals: Array) -> Floats:
         """Pick P(positive), as rows × targets, from rows × states."""
         return marginals.take(self.starts + self.positive, axis=1)
 
@@ -86,7 +86,7 @@ class LabelSpace:
         return np.concatenate(parts, dtype=None if same_type else object)
 
 
-def first_minimum(risks: Floats, scale: float = 1.0) -> Array:
+def first_minimum(risks: Array, scale: float = 1.0) -> Array:
     """Give, for each row, the first column that ties with the smallest."""
     return (risks <= risks.min(axis=1, keepdims=True) + TIE * scale).argmax(axis=1)
 

@@ -44,7 +44,7 @@ class Problem:
     def checked(cls, X: Any, y: Any, losses: Any) -> "Problem":
         """Find the targets' states on all rows, so that every fold is scored alike."""
         targets, X = encode_targets(y), _indexable(X)
-        scorable = (targets.codes >= 0).all(axis=0)
+        scorable = targets.codes.min(axis=0) >= 0
         if X.shape[0] != len(scorable):
             raise BayesNetError(f"X has {X.shape[0]} rows, and y has {len(scorable)}.")
         if not scorable.all():

@@ -13,9 +13,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from bayesnet_mlc._typing import Array
-from bayesnet_mlc.data.targets import target_table
 from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.decisions.registry import LossLike, as_loss
+from bayesnet_mlc.decisions.vectors import vector_table
 from bayesnet_mlc.errors import BayesNetError, check_choice
 from bayesnet_mlc.inference.evidence import Evidence, bytes_per_case
 from bayesnet_mlc.inference.posterior import Posterior
@@ -156,14 +156,12 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the share of rows in which the most probable vector is right in every target."""
-        table, _ = target_table(y)
-        mode = self.posterior(X).mode()
-        if table.is_named and not self.single_target_:
-            table.require(self.network_.targets)
-        else:
-            table = Table(table.data.to_numpy() if table.is_named else table.data, mode.columns)
-        variables = [self.network_.variable(name) for name in mode.columns]
-        right = table.codes(variables, "ignore") == Table(mode).codes(variables)
+        mode = Table(self.posterior(X).mode())
+        variables = [self.network_.variable(name) for name in mode.names]
+        truth = vector_table(y, "y", mode.names)
+        if len(truth) != len(mode):
+            raise BayesNetError(f"X has {len(mode)} rows and y has {len(truth)}. They must match.")
+        right = truth.codes(variables, "ignore") == mode.codes(variables)
         return float(np.average(right.all(axis=0), weights=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:

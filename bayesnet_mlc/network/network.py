@@ -1,8 +1,9 @@
 """A Bayesian network: one CPD a variable, on a graph without cycles."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
+from typing import Any, TypeVar
 
 import networkx as nx
 import numpy as np
@@ -14,6 +15,9 @@ from bayesnet_mlc.network.cpd import CPD
 from bayesnet_mlc.network.graph_view import GraphView
 from bayesnet_mlc.network.logistic import LogisticCPD, input_logits
 from bayesnet_mlc.network.strength import table_strengths
+
+T = TypeVar("T")
+_MOST_MEMOS = 128
 
 
 class Network(GraphView):
@@ -65,6 +69,7 @@ class Network(GraphView):
             targets = [cpd.name for cpd in given if cpd.input]
         names = [targets] if isinstance(targets, str) else targets
         self.targets = tuple(self.variable(name).name for name in names)
+        self._memos: dict[Hashable, Any] = {}
 
     @property
     def graph(self) -> nx.DiGraph:
@@ -100,6 +105,18 @@ class Network(GraphView):
     def bind(self, design: Matrix) -> Floats:
         """Give a(x) of every logistic node for the rows of ``design``, in one product."""
         return input_logits(design, *self._stacked_weights)
+
+    def memo(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Keep something derived from this network, such as a plan, for the next time."""
+        found = self._memos.get(key)
+        if found is None:
+            if len(self._memos) >= _MOST_MEMOS:
+                self._memos = {}
+            found = self._memos[key] = build()
+        return found
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_memos": {}}
 
     def __repr__(self) -> str:
         n_arcs = sum(len(cpd.parents) + bool(cpd.input) for cpd in self.cpds)

@@ -1,0 +1,185 @@
+"""A user's evidence, checked and encoded."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnet_mlc._typing import Codes, Floats, Matrix
+from bayesnet_mlc.errors import BayesNetError, listing
+from bayesnet_mlc.network.input import Input
+from bayesnet_mlc.network.mixture import Mixture, weighted_members
+from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.table import Table
+from bayesnet_mlc.network.variable import MISSING, Variable
+
+_ONE_CASE = pd.RangeIndex(1)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known about each case."""
+
+    index: pd.Index
+    codes: Codes
+    """The network's variables × rows."""
+    likelihoods: dict[str, Floats]
+    """Rows × states for each variable with soft evidence."""
+    designs: dict[Input, Matrix]
+
+    @classmethod
+    def gather(
+        cls,
+        network: Network | Mixture,
+        evidence: Any,
+        likelihoods: Mapping[str, Any] | None,
+        features: Table | None = None,
+        on_unknown: str = "raise",
+    ) -> "Evidence":
+        """Encode evidence, which may hold features too, or may come beside a table of them.
+
+        Only ``features`` is subject to ``on_unknown``, and only it may have extra columns.
+        """
+        given = _as_table(evidence)
+        soft = {
+            name: _likelihood_rows(network.variable(name), values)
+            for name, values in _as_mapping(likelihoods).items()
+        }
+        index = _row_index(features, given, soft)
+        codes = np.full((len(network.variables), len(index)), MISSING, dtype=np.int16)
+        if features is not None:
+            wanted = [name for name in network.positions if name not in network.targets]
+            features.require(wanted)
+            _fill(codes, network, features, wanted, on_unknown)
+        if given is not None:
+            inputs = () if features is not None else network.inputs
+            _fill(codes, network, given, _variable_names(network, given, inputs), "raise")
+        source = features if features is not None else given or Table({})
+        designs = _designs(network.inputs, source, on_unknown, len(index))
+        spread = {name: _spread(rows, len(index)) for name, rows in soft.items()}
+        return cls(index, codes, spread, designs)
+
+
+def bytes_per_case(network: Network | Mixture, features: Table) -> int:
+    """Estimate what one row takes once it is encoded, bound to each member and answered."""
+    n_states = sum(network.variable(name).size for name in network.targets)
+    per_member = 4 * len(network.variables) + 24 * n_states + 64
+    design = sum(node.width for node in network.inputs)
+    if features.is_sparse:
+        stored = getattr(features.data, "nnz", features.data.size // 10) // max(len(features), 1)
+        design = max(design - len(features.names), 0) + 2 * stored
+    return per_member * len(weighted_members(network)) + 16 * design
+
+
+def _as_table(evidence: Any) -> Table | None:
+    if isinstance(evidence, pd.Series):
+        evidence = evidence.to_dict()
+    if evidence is None or isinstance(evidence, Mapping | pd.DataFrame):
+        return None if evidence is None else Table(evidence)
+    raise BayesNetError(
+        "evidence must be a dict (one case) or a DataFrame (a case a row), "
+        f"not a {type(evidence).__name__}."
+    )
+
+
+def _as_mapping(likelihoods: Any) -> Mapping[str, Any]:
+    if likelihoods is None or isinstance(likelihoods, Mapping):
+        return likelihoods or {}
+    raise BayesNetError("likelihoods must be a dict from a variable's name to its likelihoods.")
+
+
+def _row_index(features: Table | None, given: Table | None, soft: dict[str, Floats]) -> pd.Index:
+    lengths = {f"the likelihoods of {name!r}": len(rows) for name, rows in soft.items()}
+    if given is not None:
+        lengths["evidence"] = len(given)
+    if features is not None:
+        index = features.index
+    elif given is not None and isinstance(given.data, pd.DataFrame) and len(given) != 1:
+        index = given.index
+    elif (most := max(lengths.values(), default=1)) != 1:
+        index = pd.RangeIndex(most)
+    else:
+        is_frame = given is not None and isinstance(given.data, pd.DataFrame)
+        index = given.index if given is not None and is_frame else _ONE_CASE.view()
+    for what, length in lengths.items():
+        if length not in (1, len(index)):
+            raise BayesNetError(
+                f"There are {len(index)} cases, but {length} rows in {what}. "
+                "Give one row for all, or one for each."
+            )
+    if given is not None and _is_reordered(given, index):
+        raise BayesNetError(
+            "evidence has the rows of X in another order. Pass evidence.loc[X.index]."
+        )
+    return index
+
+
+def _is_reordered(given: Table, index: pd.Index) -> bool:
+    if len(given) < 2 or isinstance(index, pd.RangeIndex) or given.index.equals(index):
+        return False
+    return not isinstance(given.index, pd.RangeIndex) and bool(given.index.isin(index).all())
+
+
+def _variable_names(
+    network: Network | Mixture, given: Table, inputs: tuple[Input, ...]
+) -> list[str]:
+    features = {name: None for node in inputs for name in node.features}
+    names = [name for name in given.names if name not in features]
+    if unknown := [name for name in names if name not in network.positions]:
+        also = f" Its features are {listing(features)}." if features else ""
+        raise BayesNetError(
+            f"Unknown variable {listing(unknown)} in the evidence. "
+            f"The network has {listing(network.positions, most=50)}.{also}"
+        )
+    return names
+
+
+def _fill(
+    codes: Codes, network: Network | Mixture, table: Table, names: list[str], on_unknown: str
+) -> None:
+    positions = [network.positions[name] for name in names]
+    found = table.codes([network.variables[position] for position in positions], on_unknown)
+    if on_unknown == "raise":  # A cell left empty in the evidence must not erase a feature.
+        found = np.where(found == MISSING, codes[positions], found)
+    codes[positions] = found
+
+
+def _designs(
+    inputs: tuple[Input, ...], table: Table, on_unknown: str, n_rows: int
+) -> dict[Input, Matrix]:
+    if inputs and len(table) != n_rows:
+        table = table.rows(np.zeros(n_rows, dtype=np.intp))
+    # Members see the same columns, so the first can speak for all.
+    return {
+        node: node.design(table, "ignore" if at and on_unknown == "warn" else on_unknown)
+        for at, node in enumerate(inputs)
+    }
+
+
+def _likelihood_rows(variable: Variable, values: Any) -> Floats:
+    if isinstance(values, Mapping | pd.Series):
+        values = pd.DataFrame([dict(values)])
+    if isinstance(values, pd.DataFrame):
+        codes = [variable.code(state) for state in values.columns]
+        if sorted(codes) != list(range(variable.size)):
+            raise BayesNetError(
+                f"The likelihoods of {variable.name!r} name the states {listing(values.columns)}, "
+                f"and must name each of {listing(variable.states)}."
+            )
+        values = values.iloc[:, np.argsort(codes)]
+    try:
+        rows = np.atleast_2d(np.array(values, dtype=np.float64))
+    except (TypeError, ValueError):
+        rows = np.empty(0)
+    if rows.shape[1:] != (variable.size,) or not (np.isfinite(rows) & (rows >= 0)).all():
+        raise BayesNetError(
+            f"The likelihoods of {variable.name!r} must be finite numbers of 0 or more, one for "
+            f"each of {listing(variable.states)}, in one row or in a row a case."
+        )
+    return rows
+
+
+def _spread(rows: Floats, n_rows: int) -> Floats:
+    return np.broadcast_to(rows, (n_rows, rows.shape[1]))

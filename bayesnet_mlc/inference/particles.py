@@ -1,0 +1,147 @@
+"""Weighted target vectors that stand in for a posterior."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from bayesnet_mlc._typing import Codes, Flags, Floats, Indices
+from bayesnet_mlc.inference.arithmetic import normalise
+from bayesnet_mlc.inference.flat import state_starts
+from bayesnet_mlc.inference.results import Estimate, vector_hashes
+
+
+@dataclass(frozen=True)
+class Particles:
+    """Each row's vectors, row after row."""
+
+    vectors: Codes
+    rows: Indices
+    log_weights: Floats
+    """A row's weights add up to its estimate of P(evidence)."""
+    counts: Floats | None
+    """How many samples took each path; None if the paths were chosen rather than drawn."""
+    log_dropped: Floats
+    """For each row, a bound on the mass of the paths that are not here."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Particles"], n_rows: int) -> "Particles":
+        """Pool particles whose rows are numbered alike."""
+        if len(parts) == 1:
+            return parts[0]
+        rows = np.concatenate([part.rows for part in parts])
+        order = np.argsort(rows, kind="stable")
+        counts = [part.counts for part in parts if part.counts is not None]
+        return cls(
+            np.concatenate([part.vectors for part in parts])[order],
+            rows[order],
+            np.concatenate([part.log_weights for part in parts])[order],
+            np.concatenate(counts)[order] if len(counts) == len(parts) else None,
+            np.logaddexp.reduce([part.log_dropped for part in parts]).reshape(n_rows),
+        )
+
+    def moved(self, rows: Indices, n_rows: int) -> "Particles":
+        """Renumber the rows as those of a larger batch."""
+        log_dropped = np.full(n_rows, -np.inf)
+        log_dropped[rows] = self.log_dropped
+        return replace(self, rows=rows[self.rows], log_dropped=log_dropped)
+
+    def scaled(self, log_weight: float) -> "Particles":
+        """Multiply all mass, as a mixture does."""
+        log_weights, log_dropped = self.log_weights + log_weight, self.log_dropped + log_weight
+        return replace(self, log_weights=log_weights, log_dropped=log_dropped)
+
+    @property
+    def exact(self) -> Flags:
+        """For each row, whether every path is here."""
+        return self.log_dropped == -np.inf
+
+    @cached_property
+    def log_evidence(self) -> Floats:
+        """Each row's total weight."""
+        largest = np.full(len(self.log_dropped), -np.inf)
+        np.maximum.at(largest, self.rows, self.log_weights)
+        shares = normalise(self.log_weights, largest[self.rows])
+        with np.errstate(divide="ignore"):
+            return largest + np.log(np.bincount(self.rows, shares, len(largest)))
+
+    @cached_property
+    def weights(self) -> sparse.csr_array:
+        """The posterior, as rows × vectors."""
+        return self._by_row(normalise(self.log_weights, self.log_evidence[self.rows]))
+
+    def marginals(self, sizes: Sequence[int]) -> Estimate:
+        """Give the marginals, with standard errors for samples and a bound for chosen paths."""
+        starts = state_starts(list(sizes))
+        columns = (self.vectors + starts[:-1].astype(np.int32)).ravel()
+        pointers = np.arange(len(self.vectors) + 1) * len(sizes)
+        shape = len(self.vectors), starts[-1]
+        states = sparse.csr_array((np.ones(len(columns)), columns, pointers), shape=shape)
+        values = np.minimum((self.weights @ states).toarray(), 1.0)
+        if self.counts is None:
+            lost = normalise(self.log_dropped, np.logaddexp(self.log_dropped, self.log_evidence))
+            errors = lost[:, None] * np.maximum(values, 1 - values)
+            return Estimate(self.log_evidence, values, self.exact, errors)
+        squares = self._by_row(self.weights.data**2 / self.counts)
+        moment = (squares @ states).toarray()
+        errors, size = standard_errors(values, moment, moment, squares.sum(axis=1))
+        return Estimate(self.log_evidence, values, self.exact, errors, size)
+
+    def joint(self, sizes: Sequence[int]) -> Estimate:
+        """Give the joint, with the last target varying fastest."""
+        places = np.array([math.prod(sizes[at + 1 :]) for at in range(len(sizes))], dtype=np.intp)
+        joint = np.zeros((len(self.log_dropped), math.prod(sizes)))
+        np.add.at(joint, (self.rows, self.vectors @ places), self.weights.data)
+        return Estimate(self.log_evidence, joint, self.exact)
+
+    def heaviest(self, k: int) -> tuple[Codes, Floats]:
+        """Give each row's ``k`` heaviest vectors, equal ones pooled, with their log weights."""
+        codes = np.zeros((len(self.log_dropped), k, self.vectors.shape[1]), dtype=np.int16)
+        scores = np.full(codes.shape[:2], -np.inf)
+        if not len(self.rows):
+            return codes, scores
+        order = np.lexsort((vector_hashes(self.vectors), self.rows))
+        rows, vectors = self.rows[order], self.vectors[order]
+        differs = (rows[1:] != rows[:-1]) | (vectors[1:] != vectors[:-1]).any(axis=1)
+        firsts = np.flatnonzero(np.r_[True, differs])
+        pooled = np.logaddexp.reduceat(self.log_weights[order], firsts)
+        by_weight = np.lexsort((order[firsts], -pooled, rows[firsts]))
+        firsts, pooled = firsts[by_weight], pooled[by_weight]
+        ranks = np.arange(len(firsts)) - np.searchsorted(rows[firsts], rows[firsts])
+        firsts, pooled, ranks = firsts[ranks < k], pooled[ranks < k], ranks[ranks < k]
+        codes[rows[firsts], ranks], scores[rows[firsts], ranks] = vectors[firsts], pooled
+        return codes, scores
+
+    def resampled(self, n_draws: int, seed: int) -> Codes:
+        """Draw from the particles, as rows × draws × targets."""
+        uniforms = np.random.default_rng(seed).random(n_draws)
+        codes = np.zeros((len(self.log_dropped), n_draws, self.vectors.shape[1]), dtype=np.int16)
+        bounds = self.weights.indptr
+        for row in np.flatnonzero(np.diff(bounds)):
+            totals = self.weights.data[bounds[row] : bounds[row + 1]].cumsum()
+            picks = np.searchsorted(totals[:-1], uniforms * totals[-1], side="right")
+            codes[row] = self.vectors[bounds[row] + picks]
+        return codes
+
+    def _by_row(self, values: Floats) -> sparse.csr_array:
+        bounds = np.searchsorted(self.rows, np.arange(len(self.log_dropped) + 1))
+        shape = len(self.log_dropped), len(values)
+        return sparse.csr_array((values, np.arange(len(values)), bounds), shape=shape)
+
+
+def standard_errors(
+    means: Floats, first: Floats, second: Floats, total: Floats
+) -> tuple[Floats, Floats]:
+    """Give the standard errors of weighted means, and the effective sample sizes.
+
+    ``total``, ``first`` and ``second`` are Σw², Σw²v and Σw²v² for weights that sum to 1. The
+    formula is that of independent samples, so stratification makes it cautious. One sample's
+    weight is added in quadrature, for the paths that no sample took.
+    """
+    total = total[:, None]
+    variance = np.maximum(second - 2 * means * first + means**2 * total, 0.0)
+    size = np.divide(1.0, total[:, 0], out=np.zeros(len(total)), where=total[:, 0] > 0)
+    return np.minimum(np.sqrt(variance + total**2), 0.5), size

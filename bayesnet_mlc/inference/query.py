@@ -1,0 +1,78 @@
+"""The one way to ask a network anything."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bayesnet_mlc.decisions.constraints import Constraint
+from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.inference.evidence import Evidence
+from bayesnet_mlc.inference.posterior import Posterior
+from bayesnet_mlc.inference.settings import Budget, Settings
+from bayesnet_mlc.limits import MEMORY_LIMIT
+from bayesnet_mlc.network.mixture import Mixture
+from bayesnet_mlc.network.network import Network
+
+
+def query(
+    network: Network | Mixture,
+    targets: str | Sequence[str],
+    evidence: Any = None,
+    *,
+    likelihoods: Mapping[str, Any] | None = None,
+    constraints: Sequence[Constraint] = (),
+    method: str = "auto",
+    budget: Budget | None = None,
+    memory_limit: float = MEMORY_LIMIT,
+    on_impossible: str = "raise",
+    random_state: int = 0,
+    n_jobs: int | None = None,
+) -> Posterior:
+    """Give P(targets | evidence) for one case or many.
+
+    Parameters
+    ----------
+    network : Network or Mixture
+    targets : str or sequence of str
+    evidence : dict or DataFrame, optional
+        One case, or a case a row with NaN unobserved, in the user's own values and units. A
+        chain's features go here too, under their own names.
+    likelihoods : dict, optional
+        Soft evidence: for a variable, P(what was seen | state). Give a list in the order of its
+        states or a dict by state, or an array or DataFrame with a row a case.
+    constraints : sequence of Constraint
+        Rules on binary targets, which condition the posterior and bind its decisions.
+    method : {"auto", "exact", "beam", "sample", "greedy"}
+        "auto" is exact wherever the plan fits ``memory_limit``, and otherwise searches or
+        samples. "exact" refuses instead.
+    budget : Budget, optional
+        What searching and sampling may spend on a row.
+    memory_limit : int
+        Bytes of working memory. Rows are run in chunks that fit.
+    on_impossible : {"raise", "mark"}
+        Under "mark", rows with impossible evidence get missing values, and
+        `Posterior.impossible` says which they are.
+    random_state : int
+        Every row uses the same random numbers, so no answer depends on the other rows.
+    n_jobs : int, optional
+        Workers that share the chunks, through joblib.
+
+    Returns
+    -------
+    Posterior
+    """
+    if not isinstance(network, Network | Mixture):
+        raise BayesNetError(
+            f"query takes a Network or a Mixture, not a {type(network).__name__}. "
+            "Pass a fitted model's network_, or convert with from_pgmpy."
+        )
+    settings = Settings(
+        method=method,
+        budget=Budget() if budget is None else budget,
+        memory_limit=memory_limit,
+        on_impossible=on_impossible,
+        seed=random_state,
+        n_jobs=n_jobs,
+    )
+    names = [targets] if isinstance(targets, str) else list(targets)
+    cases = Evidence.gather(network, evidence, likelihoods)
+    return Posterior(network, names, cases, settings, constraints)

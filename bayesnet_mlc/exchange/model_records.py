@@ -8,6 +8,7 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bayesnet_mlc.decisions.abstain import Abstain
 from bayesnet_mlc.decisions.cost_matrix import CostMatrix
@@ -21,9 +22,11 @@ from bayesnet_mlc.inference.settings import Budget
 from bayesnet_mlc.models.augmented import AugmentedNaiveBayes
 from bayesnet_mlc.models.base import NetworkClassifier
 from bayesnet_mlc.models.chains import BinaryRelevance, ChainEnsemble, ProbabilisticClassifierChain
+from bayesnet_mlc.models.multilabel_net import MultiLabelBayesNet
 from bayesnet_mlc.network.classifier import ClassifierCPD
 from bayesnet_mlc.network.cpd import CPD, TableCPD
 from bayesnet_mlc.network.input import Input
+from bayesnet_mlc.network.kernel import Kernel
 from bayesnet_mlc.network.logistic import LogisticCPD
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
@@ -51,10 +54,25 @@ def _variable(
     return Variable(name, states, edges, missing_state)
 
 
+def _kernel(
+    landmarks: np.ndarray | sparse.csr_array,
+    shift: np.ndarray,
+    scales: np.ndarray,
+    gamma: float,
+    unit_length: bool,
+) -> Kernel:
+    return Kernel(landmarks, shift=shift, scales=scales, gamma=gamma, unit_length=unit_length)
+
+
 def _input(
-    name: str, numeric: Names, categories: tuple[Variable, ...], means: np.ndarray, coded: bool
+    name: str,
+    numeric: Names,
+    categories: tuple[Variable, ...],
+    means: np.ndarray,
+    coded: bool,
+    kernel: Kernel | None,
 ) -> Input:
-    return Input(numeric, categories, means=means, name=name, coded=coded)
+    return Input(numeric, categories, means=means, name=name, coded=coded, kernel=kernel)
 
 
 def _table_cpd(
@@ -113,7 +131,7 @@ def _estimator_record(cls: type[NetworkClassifier]) -> Record:
         model = cls(**found)
         if fitted:  # The prototype of a chain's nodes is not fitted.
             check_fields(fitted, _FITTED)
-            vars(model).update(fitted)
+            model.__dict__ |= fitted
             _check_model(model)
         return model
 
@@ -134,6 +152,7 @@ def _check_model(model: NetworkClassifier) -> None:
 
 MODEL_RECORDS: dict[str, Record] = {
     "Variable": typed_record(Variable, _variable, shared=True),
+    "Kernel": typed_record(Kernel, _kernel, shared=True),
     "Input": typed_record(Input, _input, shared=True),
     "TableCPD": typed_record(TableCPD, _table_cpd),
     "LogisticCPD": typed_record(LogisticCPD, _logistic_cpd),
@@ -152,5 +171,6 @@ MODEL_RECORDS: dict[str, Record] = {
     "AugmentedNaiveBayes": _estimator_record(AugmentedNaiveBayes),
     "BinaryRelevance": _estimator_record(BinaryRelevance),
     "ChainEnsemble": _estimator_record(ChainEnsemble),
+    "MultiLabelBayesNet": _estimator_record(MultiLabelBayesNet),
     "ProbabilisticClassifierChain": _estimator_record(ProbabilisticClassifierChain),
 }

@@ -9,6 +9,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayesnet_mlc.exchange.record import Record, typed_record
 
@@ -84,6 +85,17 @@ def _object_array(shape: list[int], items: list[Any]) -> np.ndarray:
     if math.prod(shape) != len(items):
         raise ValueError("an array's shape does not fit its items")
     return np.fromiter(items, dtype=object, count=len(items)).reshape(shape)
+
+
+def _csr(
+    shape: tuple[int, int], data: np.ndarray, indices: np.ndarray, indptr: np.ndarray
+) -> sparse.csr_array:
+    matrix = sparse.csr_array((data, indices, indptr), shape=shape)
+    # SciPy's compiled code trusts the positions, and its own check skips an empty matrix.
+    matrix.check_format(full_check=True)
+    if (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+        raise ValueError("a sparse matrix's rows are out of order")
+    return matrix
 
 
 def _index(levels: list[tuple[np.ndarray, str | None]], names: list[Any]) -> pd.Index:
@@ -169,6 +181,7 @@ VALUE_RECORDS: dict[str, Record] = {
     "period": typed_record(pd.Period, _period),
     "interval": typed_record(pd.Interval, _interval),
     "objects": typed_record(np.ndarray, _object_array, lambda a: (list(a.shape), list(a.flat))),
+    "csr": typed_record(sparse.csr_array, _csr),
     "index": typed_record(pd.Index, _index, _index_fields),
     "series": typed_record(pd.Series, _series, lambda s: (_column_fields(s), s.index, s.name)),
     "frame": typed_record(pd.DataFrame, _frame, _frame_fields),

@@ -1,6 +1,7 @@
 """Small networks and tables for the tests of exchange, and joints by brute force."""
 
 import numpy as np
+import pandas as pd
 
 import bayesnet_mlc as bm
 
@@ -32,3 +33,21 @@ def assert_same_network(found, expected, tolerance=0.0):
         assert cpd.parents == twin.parents
         assert list(map(type, cpd.states)) == list(map(type, twin.states))
         np.testing.assert_allclose(cpd.table, twin.table, rtol=0, atol=tolerance)
+
+
+def made_up_rows(n_rows=120, seed=0):
+    """Give features of every kind, three labels of different types, and a class."""
+    random = np.random.default_rng(seed)
+    size = random.normal(size=n_rows).round(2)
+    colour = random.choice(["red", "green", "dark blue"], n_rows)
+    wet = (colour == "red") ^ (random.random(n_rows) < 0.2)
+    legs = np.where(wet ^ (size > 0), 2, random.choice([4, 6], n_rows))
+    X = pd.DataFrame({"size": size, "colour": colour, "wet": wet, "legs": legs})
+    X.loc[::17, "size"] = X.loc[5::23, "colour"] = None
+    big = size + random.normal(scale=0.5, size=n_rows) > 0
+    rare = big ^ wet ^ (random.random(n_rows) < 0.1)
+    kind = np.where(big & rare, "bird", np.where(rare, "fish", "newt"))
+    Y = pd.DataFrame(
+        {"big": big.astype(int), "rare": rare, "tame": np.where(big | wet, "yes", "no")}
+    )
+    return X, Y, pd.Series(kind, name="kind")

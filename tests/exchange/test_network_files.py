@@ -17,9 +17,17 @@ from tests.exchange.cases import assert_same_network, joint, random_network
 ENDINGS = ["bif", "bifxml", "net"]
 PGMPY = {"bif": "BIF", "bifxml": "XMLBIF", "net": "NET"}
 SIZES = {  # Nodes and arcs, as bnlearn's repository lists them.
-    **{"alarm": (37, 46), "andes": (223, 338), "asia": (8, 8), "cancer": (5, 4)},
-    **{"child": (20, 25), "earthquake": (5, 4), "hepar2": (70, 123), "insurance": (27, 52)},
-    **{"pigs": (441, 592), "sachs": (11, 17), "survey": (6, 6)},
+    "alarm": (37, 46),
+    "andes": (223, 338),
+    "asia": (8, 8),
+    "cancer": (5, 4),
+    "child": (20, 25),
+    "earthquake": (5, 4),
+    "hepar2": (70, 123),
+    "insurance": (27, 52),
+    "pigs": (441, 592),
+    "sachs": (11, 17),
+    "survey": (6, 6),
 }
 BIF = """network n { }
 variable a { type discrete [ 2 ] { no, yes }; }

@@ -1,6 +1,5 @@
 """From a chain estimator's settings and a training set to its fitted attributes."""
 
-import math
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
@@ -43,7 +42,7 @@ class ChainFit:
         check_count("max_landmarks", max_landmarks)
         self.estimator, self.C = estimator, None if isinstance(C, str) else float(C)
         self.max_landmarks, self.calibration, self.n_jobs = max_landmarks, calibration, n_jobs
-        self.seed = _seed(random_state)
+        self.seed = as_seed(random_state)
         self._random = np.random.default_rng(self.seed)
         targets, weights = training.targets, training.weights
         weights = np.ones(len(training.features)) if weights is None else weights
@@ -139,7 +138,8 @@ class ChainFit:
         return GraphSearch(max(parts, key=lambda part: part[1])[0], self.labels, self.seed)
 
 
-def _seed(random_state: Any) -> int:
+def as_seed(random_state: Any) -> int:
+    """Give one seed for a whole fit, drawing it unless ``random_state`` is a number."""
     if isinstance(random_state, Integral):
         return int(random_state)
     if isinstance(random_state, np.random.Generator):
@@ -149,7 +149,7 @@ def _seed(random_state: Any) -> int:
 
 def _check_nodes(estimator: Any, C: Any, calibration: str | None) -> None:
     is_auto = isinstance(C, str) and C == "auto"
-    if not is_auto and (isinstance(C, bool) or not (isinstance(C, Real) and 0 < C <= math.inf)):
+    if not is_auto and (isinstance(C, bool) or not (isinstance(C, Real) and float(C) > 0)):
         raise BayesNetError(f"C must be 'auto', a positive number or numpy.inf, not {C!r}.")
     if calibration is not None:
         check_choice("calibration", calibration, ("sigmoid", "isotonic"))

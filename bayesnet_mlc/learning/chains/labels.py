@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesnet_mlc._typing import Codes, Flags, Floats, Indices
+from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
 from bayesnet_mlc.learning.chains.newton import log_losses
 from bayesnet_mlc.network.variable import Variable
 
@@ -59,7 +59,7 @@ class Labels:
         return self.codes >= 0
 
     @cached_property
-    def counts(self) -> list[Floats]:
+    def counts(self) -> list[Array]:
         """The weight of the rows in each state of each label."""
         return [
             np.bincount(codes.astype(np.intp) + 1, self.weights, variable.size + 1)[1:]
@@ -105,7 +105,7 @@ class Labels:
 
     def waves(self, graph: LabelGraph) -> list[list[int]]:
         """Group the labels so that a parent with unknown cells is in an earlier group."""
-        has_gaps = (~self.known.all(axis=1)).tolist()
+        has_gaps = [not known.all() for known in self.known]
         depths: dict[int, int] = {}
         for label in graph.order:
             parents = graph.parents[label]

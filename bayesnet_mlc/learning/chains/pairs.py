@@ -69,6 +69,7 @@ class PairScorer:
     def _batch_gains(self, child: int, offsets: Floats, parents: Sequence[int]) -> Floats:
         labels, columns = self.labels, self.labels.columns(parents)
         free = np.zeros((1 + len(columns), len(parents), 1), dtype=bool)
+        free[0] = True
         for at, parent in enumerate(parents):
             free[1:, at, 0] = np.isin(columns, labels.columns([parent]))
         residuals = self.residuals[:, columns]

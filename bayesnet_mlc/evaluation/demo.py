@@ -1,0 +1,166 @@
+"""A tour on data that comes with scikit-learn: learn, inspect, query and decide."""
+
+import os
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from sklearn.datasets import load_digits, load_wine
+from sklearn.model_selection import train_test_split
+
+from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.evaluation.comparison import loss_table
+from bayesnet_mlc.inference.posterior import Posterior
+from bayesnet_mlc.models.augmented import AugmentedNaiveBayes
+from bayesnet_mlc.models.base import NetworkClassifier
+from bayesnet_mlc.models.chains import ProbabilisticClassifierChain
+from bayesnet_mlc.plots.beliefs import plot_posterior
+from bayesnet_mlc.plots.network import plot_network
+from bayesnet_mlc.plots.probability_tree import plot_probability_tree
+from bayesnet_mlc.plots.style import percent, save_figure
+
+Save = Callable[[str, Axes], str]
+
+# For each segment of a display, the digits that light it.
+SEGMENTS = {
+    "top": (0, 2, 3, 5, 6, 7, 8, 9),
+    "upper left": (0, 4, 5, 6, 8, 9),
+    "upper right": (0, 1, 2, 3, 4, 7, 8, 9),
+    "middle": (2, 3, 4, 5, 6, 8, 9),
+    "lower left": (0, 2, 6, 8),
+    "lower right": (0, 1, 3, 4, 5, 6, 7, 8, 9),
+    "bottom": (0, 2, 3, 5, 6, 8, 9),
+}
+_DISPLAY = (" 0000 ", "1    2", "1    2", " 3333 ", "4    5", "4    5", " 6666 ")
+_SHADES = " .:+#@"
+
+
+def run_demo(output_folder: str | os.PathLike[str] = "demo-output") -> list[Path]:
+    """Print a tour of a classifier chain and of TAN, and save their pictures.
+
+    Returns
+    -------
+    list of Path
+        The pictures, all in ``output_folder``.
+    """
+    folder, pictures = _made(Path(output_folder)), []
+
+    def save(name: str, ax: Axes) -> str:
+        pictures.append(folder / name)
+        save_figure(ax, pictures[-1])
+        return f"Picture: {pictures[-1]}"
+
+    for paragraph in chain(_digits_tour(save), _wine_tour(save)):
+        print(paragraph, end="\n\n", flush=True)
+    print("Next, try a file of your own: bayesnet-mlc evaluate FILE")
+    return pictures
+
+
+def segment_digits() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Give handwritten digits: 64 pixels, and the segments that a display would light."""
+    pixels, digit = load_digits(return_X_y=True, as_frame=True)
+    return pixels, pd.DataFrame(
+        {name: digit.isin(lit) for name, lit in SEGMENTS.items()}, dtype=int
+    )
+
+
+def _made(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BayesNetError(
+            f"Cannot make the folder {str(folder)!r}: {error.strerror}. Choose another."
+        ) from None
+    return folder
+
+
+def _digits_tour(save: Save) -> Iterator[str]:
+    X, Y = segment_digits()
+    X_train, X_test, Y_train, _ = train_test_split(X, Y, test_size=1 / 3, random_state=0)
+    yield _heading("1. Many labels at once: a classifier chain")
+    yield (
+        f"{len(X):,} handwritten digits. The labels are the seven segments of a display.\n"
+        "(The first run compiles the inner loops, which takes a while. Later runs are quick.)"
+    )
+    model = ProbabilisticClassifierChain().fit(X_train, Y_train)
+    yield f"The strongest learned arcs, as weights on the log odds:\n\n{_strongest_arcs(model)}"
+    yield save("digits-chain.png", plot_network(model))
+
+    row = X_test.loc[[model.posterior(X_test).decide("subset").risk.idxmax()]]
+    yield "A posterior query. The unseen digit that puzzles the chain most, and its best guesses:"
+    yield _guesses(row, model.posterior(row))
+    doubtful = Y.columns[np.abs(np.ravel(model.predict_proba(row)) - 0.5).argmin()]
+    truth = int(Y.loc[row.index[0], doubtful])
+    yield f"Now tell it one thing: the {doubtful} segment is {'lit' if truth else 'dark'}."
+    yield _guesses(row, model.posterior(row, evidence={doubtful: truth}))
+    yield save("digits-tree.png", plot_probability_tree(model, row))
+
+    losses = ["hamming", "subset", "rank", "f1"]
+    table = loss_table(ProbabilisticClassifierChain(), X, Y, losses)[losses]
+    yield (
+        "One fit serves every loss. Cross-validated loss (columns) of the decision made for\n"
+        f"each loss (rows); lower is better:\n\n{_indented(table)}"
+    )
+
+
+def _wine_tour(save: Save) -> Iterator[str]:
+    X, target = load_wine(return_X_y=True, as_frame=True)
+    y = target.map(dict(enumerate("ABC"))).rename("cultivar")
+    yield _heading("2. One class: tree-augmented naive Bayes (TAN)")
+    yield f"{len(X)} wines of three cultivars, with {X.shape[1]} chemical measurements."
+    model = AugmentedNaiveBayes("tan").fit(X, y)
+    yield f"The strongest learned arcs, in nats given the cultivar:\n\n{_strongest_arcs(model)}"
+    yield save("wine-tan.png", plot_network(model))
+
+    evidence = {"alcohol": 13.2, "hue": 0.9}
+    case = pd.DataFrame([evidence], columns=X.columns)
+    bars = [
+        f"    {state}  {percent(share):>6}  {'#' * round(40 * share)}".rstrip()
+        for state, share in model.posterior(case).marginals()["cultivar"].iloc[0].items()
+    ]
+    known = " and ".join(f"{name} = {value}" for name, value in evidence.items())
+    yield f"The cultivar, given only {known}. The rest is summed out:"
+    yield "\n".join(bars)
+    yield save("wine-posterior.png", plot_posterior(model, evidence))
+    accuracy = loss_table(AugmentedNaiveBayes("tan"), X, y)["accuracy"].iloc[0]
+    yield f"Cross-validated accuracy with all measurements: {accuracy:.1%}"
+
+
+def _heading(text: str) -> str:
+    return f"{text}\n{'=' * len(text)}"
+
+
+def _indented(table: pd.DataFrame) -> str:
+    lines = table.to_string(float_format="{:.4f}".format, index_names=False).splitlines()
+    return "\n".join(f"    {line}" for line in lines)
+
+
+def _strongest_arcs(model: NetworkClassifier, n: int = 5) -> str:
+    """List the strongest arcs, other than those from the input or the class."""
+    network = model.network_
+    hubs = [node.name for node in network.inputs] or network.targets
+    arcs = network.arcs().loc[lambda arcs: ~arcs["parent"].isin(hubs)]
+    arcs = arcs.loc[arcs["strength"].abs().nlargest(n).index]
+    left, right = (arcs[end].str.len().max() for end in ("parent", "child"))
+    return "\n".join(
+        f"    {arc.parent:>{left}} -> {arc.child:<{right}}  {arc.strength:6.2f}"
+        for arc in arcs.itertuples()
+    )
+
+
+def _guesses(row: pd.DataFrame, posterior: Posterior) -> str:
+    """Set the handwriting beside the likeliest displays, in ASCII for any terminal."""
+    darkness = np.rint(row.to_numpy().reshape(8, 8) / 16 * (len(_SHADES) - 1)).astype(int)
+    panels = [["".join(2 * _SHADES[level] for level in line) for line in darkness]]
+    for *lit, probability in posterior.top_k(4).itertuples(index=False):
+        panels.append([*_display(lit), percent(probability).center(6)])
+    lines = ("    " + "      ".join(parts) for parts in zip(*panels, strict=True))
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _display(lit: list[int]) -> list[str]:
+    strokes = {str(at): "=||=||="[at] if on else " " for at, on in enumerate(lit)}
+    return [line.translate(str.maketrans(strokes)) for line in _DISPLAY]

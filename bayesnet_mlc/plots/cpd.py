@@ -1,0 +1,120 @@
+"""The picture of one node's conditional distribution."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from bayesnet_mlc.errors import BayesNetError, check_count
+from bayesnet_mlc.exchange.tabulate import network_of
+from bayesnet_mlc.network.cpd import CPD, TableCPD
+from bayesnet_mlc.plots import style
+from bayesnet_mlc.plots.canvas import Canvas, box_key
+from bayesnet_mlc.plots.heat_map import heat_map
+
+_MOST_STATES = 40
+_ROW, _BARS, _NUMBER_ROOM = 15.0, 240.0, 44.0
+
+
+def plot_cpd(
+    model: Any, name: str | None = None, *, max_rows: int = 30, ax: Axes | None = None
+) -> Axes:
+    """Draw a node's table as a heat map, or its logistic weights as bars.
+
+    Parameters
+    ----------
+    model : fitted estimator, Network or CPD
+    name : str
+        The node. A CPD needs none.
+    max_rows : int
+        The first rows of a table, or the largest weights, to show. A note counts the rest.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    check_count("max_rows", max_rows)
+    cpd = _cpd_of(model, name)
+    frame = cpd.to_frame()
+    if frame.empty:
+        raise BayesNetError(f"{cpd.name!r} has one state, and so no weights to draw.")
+    draw = _draw_table if isinstance(cpd, TableCPD) else _draw_weights
+    given = [*([cpd.input.name] if cpd.input else []), *cpd.parents]
+    condition = f"{len(given)} parents" if len(given) > 4 else ", ".join(given)
+    title = f"P({cpd.name} | {condition})" if given else f"P({cpd.name})"
+    return draw(frame, max_rows, style.display_name(title, width=56), ax)
+
+
+def _cpd_of(model: Any, name: str | None) -> CPD:
+    if isinstance(model, CPD):
+        return model
+    if name is None:
+        raise BayesNetError("Name the node whose CPD to draw: plot_cpd(model, name).")
+    return network_of(model).cpd(name)
+
+
+def _draw_table(table: pd.DataFrame, max_rows: int, title: str, ax: Axes | None) -> Axes:
+    shown = table.iloc[:max_rows, :_MOST_STATES]
+    if table.index.names == [None]:
+        shown = shown.set_axis([""] * len(shown))
+    note = _left_out(table, shown, "the last {} of {} rows")
+    return heat_map(
+        shown, (0, 1), unit="probability", number=style.percent, title=title, note=note, ax=ax
+    )
+
+
+def _draw_weights(table: pd.DataFrame, max_rows: int, title: str, ax: Axes | None) -> Axes:
+    intercepts, weights = table.iloc[0], table.iloc[1:]
+    largest = np.argsort(-weights.abs().max(axis=1).to_numpy(), kind="stable")[:max_rows]
+    shown = pd.concat([weights.iloc[largest], table.iloc[:1]]).iloc[:, :_MOST_STATES]
+    note = _left_out(weights, shown.iloc[:-1], "the smallest {} of {} terms")
+    note = f"Weights are in each feature's own units. {note}".strip()
+    if len(intercepts) == 1:
+        return _draw_bars(shown.iloc[:, 0], title, note, ax)
+    reach = float(shown.abs().max(axis=None)) or 1.0
+    unit = "log odds against the first state"
+    return heat_map(
+        shown, (-reach, reach), unit=unit, number=_signed, title=title, note=note, ax=ax
+    )
+
+
+def _draw_bars(weights: pd.Series, title: str, note: str, ax: Axes | None) -> Axes:
+    """Draw a bar a term. The last, the intercept, is only written: it would dwarf the rest."""
+    names = [style.display_name(term, lines=1) for term in weights.index]
+    low, high = np.min(weights.values[:-1], initial=0), np.max(weights.values[:-1], initial=0)
+    scale, left = _BARS / ((high - low) or 1), style.text_room(names, style.SMALL_FONT_SIZE)[0]
+    zero = left + _NUMBER_ROOM * (low < 0) + 8 - low * scale
+    state = style.display_name(weights.name, width=16, lines=1)
+    keys = [
+        (box_key(style.BLUE), f"raises the odds of {state}"),
+        (box_key(style.VERMILION), "lowers them"),
+    ]
+    canvas = Canvas(ax, (zero + high * scale + _NUMBER_ROOM, len(names) * _ROW), keys, note, title)
+    for row, (name, weight) in enumerate(zip(names, weights, strict=True)):
+        y, length = (row + 0.5) * _ROW, weight * scale * (row < len(names) - 1)
+        if row % 2 == 0:
+            band = style.tint(style.MIST, 0.35)
+            canvas.box((-4, row * _ROW), (zero + high * scale + _NUMBER_ROOM + 4, _ROW), band)
+        colour = style.BLUE if weight > 0 else style.VERMILION
+        canvas.text(left, y, name, style.SMALL_FONT_SIZE, ha="right")
+        canvas.box((zero + min(length, 0), y - 4.5), (abs(length), 9), colour, rounding=1)
+        x, side = (zero + length - 3, "right") if length < 0 else (zero + length + 3, "left")
+        canvas.text(x, y, _signed(weight), 7.5, ha=side, color=style.SLATE)
+    return canvas.ax
+
+
+def _signed(weight: float) -> str:
+    digits = 3 if abs(weight) >= 1 else 2
+    return f"{weight:+.{digits}g}".replace("-", "−", weight < 0) if weight else "0"
+
+
+def _left_out(whole: pd.DataFrame, shown: pd.DataFrame, rows: str) -> str:
+    wordings = (rows, "the last {} of {} states")
+    parts = [
+        wording.format(f"{n - kept:,}", f"{n:,}")
+        for wording, n, kept in zip(wordings, whole.shape, shown.shape, strict=True)
+        if kept < n
+    ]
+    return f"Left out: {' and '.join(parts)}." if parts else ""

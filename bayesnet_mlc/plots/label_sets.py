@@ -1,0 +1,102 @@
+"""The most probable label sets of one row."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from bayesnet_mlc.errors import BayesNetError, check_count
+from bayesnet_mlc.inference.posterior import Posterior
+from bayesnet_mlc.network.variable import Variable
+from bayesnet_mlc.plots import style
+from bayesnet_mlc.plots.canvas import Canvas, box_key
+
+_MOST_LABELS = 40
+_ROW, _BARS, _DOT = 18.0, 170.0, 9.0
+_SIZE = style.SMALL_FONT_SIZE
+
+
+def plot_top_k(posterior: Posterior, k: int = 10, *, row: int = 0, ax: Axes | None = None) -> Axes:
+    """Draw a row's ``k`` most probable label sets: a dot for each label in a set, then a bar.
+
+    Parameters
+    ----------
+    posterior : Posterior
+    k : int
+    row : int
+        The row's position in the posterior.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    sets = _likeliest_sets(posterior, k, row)
+    probabilities = sets.iloc[:, -1].to_numpy()
+    variables = [posterior.network.variable(name) for name in posterior.targets]
+    columns = [_Column(variable, sets.iloc[:, at]) for at, variable in enumerate(variables)]
+    present = [column for column in columns if not column.is_empty] or columns
+    shown = sorted(present, key=lambda column: column.is_constant)[:_MOST_LABELS]
+    shown.sort(key=columns.index)
+    note = f"These {len(sets)} hold {style.percent(probabilities.sum())} of the probability."
+    if len(present) < len(columns):
+        note += f" Left out: {len(columns) - len(present)} of {len(columns)} labels, in no set."
+    if len(shown) < len(present):
+        note += f" No room for {len(present) - len(shown)} more."
+    if not posterior.exact:
+        note += " Likelier sets may exist: this posterior is approximate."
+    return _draw(shown, probabilities, note, ax)
+
+
+def _likeliest_sets(posterior: Posterior, k: int, row: int) -> pd.DataFrame:
+    if not isinstance(posterior, Posterior):
+        raise BayesNetError(
+            f"Expected a Posterior, such as model.posterior(X), not a {type(posterior).__name__}."
+        )
+    check_count("row", row, least=0)
+    if row >= len(posterior.index):
+        raise BayesNetError(f"row must be a position below {len(posterior.index)}, not {row}.")
+    sets = posterior.rows([row]).top_k(k)
+    sets = sets[sets.iloc[:, -1] > 0]
+    if sets.empty:
+        raise BayesNetError(f"The evidence of row {row} is impossible, so it has no label sets.")
+    return sets
+
+
+class _Column:
+    """One target in each set: dots for a label that is on or off, else the states' names."""
+
+    def __init__(self, variable: Variable, values: pd.Series) -> None:
+        self.name = style.display_name(variable.name, width=30, lines=1)
+        self.is_flag = variable.size == 2 and variable.code(True) >= 0
+        self.codes = variable.encode(values.to_numpy())
+        self.on = self.codes == variable.positive
+        self.texts = [style.display_name(value, width=24, lines=1) for value in values]
+        self.is_empty = self.is_flag and not self.on.any()
+        self.is_constant = len(set(self.codes)) == 1
+        self.width = 18.0 if self.is_flag else style.text_room(self.texts, _SIZE)[0] + 12
+
+
+def _draw(columns: list[_Column], probabilities: np.ndarray, note: str, ax: Axes | None) -> Axes:
+    name_width = style.text_room([column.name for column in columns], _SIZE)[0]
+    upright = (name_width + 8) * len(columns) < 300
+    widths = [max(column.width, (name_width + 8) * upright) for column in columns]
+    edges, top = np.cumsum([0, *widths]), 15.0 if upright else name_width + 4
+    bars, width = edges[-1] + 10, edges[-1] + _BARS + 54
+    dots = [(box_key(style.INK), "in the set"), (box_key(style.MIST), "not in it")]
+    keys = dots if any(column.is_flag for column in columns) else []
+    canvas = Canvas(ax, (width, top + len(probabilities) * _ROW), keys, note)
+    for rank, probability in enumerate(probabilities):
+        y, length = top + (rank + 0.5) * _ROW, _BARS * probability / probabilities[0]
+        if rank % 2 == 0:
+            canvas.box((0, y - _ROW / 2), (width, _ROW), style.tint(style.MIST, 0.3))
+        canvas.box((bars, y - 5), (length, 10), style.BLUE, rounding=1)
+        canvas.text(bars + length + 4, y, style.percent(probability), _SIZE, ha="left")
+    for column, x in zip(columns, (edges[:-1] + edges[1:]) / 2, strict=True):
+        canvas.text(x, top - 3, column.name, _SIZE, va="bottom", rotation=0 if upright else 90)
+        for rank, (text, on) in enumerate(zip(column.texts, column.on, strict=True)):
+            y, fill = top + (rank + 0.5) * _ROW, style.INK if on else style.MIST
+            if column.is_flag:
+                canvas.box((x - _DOT / 2, y - _DOT / 2), (_DOT, _DOT), fill, rounding=_DOT)
+            else:
+                canvas.text(x, y, text, _SIZE)
+    return canvas.ax

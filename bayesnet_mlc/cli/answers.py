@@ -20,11 +20,12 @@ class Answers:
     def decisions(self, posterior: Posterior, loss: object, with_risk: bool) -> pd.DataFrame:
         """Give a line a case: the prediction, and on request its risk."""
         decision = posterior.decide(loss)
+        answered = decision.prediction.notna().any(axis=1)
         self._n_rows += len(decision)
-        self._n_unproved += int((~decision.exact).sum())
+        self._n_unproved += int((answered & ~decision.exact).sum())
         if not with_risk:
             return decision.prediction
-        self._n_estimated_risks += int((~decision.risk_exact).sum())
+        self._n_estimated_risks += int((answered & ~decision.risk_exact).sum())
         parts = decision.prediction, decision.risk.to_frame(), decision.exact.to_frame()
         return side_by_side(*parts).set_axis(posterior.index)
 

@@ -3,6 +3,8 @@
 import argparse
 import ast
 import math
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from bayesnet_mlc import __version__
@@ -22,8 +24,18 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{PROGRAM}: error: {line}. See '{self.prog} --help'.\n")
 
 
-def build_parser() -> argparse.ArgumentParser:
-    """Describe every command."""
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Read the command line, or exit with the help or with one line on what is wrong."""
+    parser = _build_parser()
+    arguments, rest = parser.parse_known_args(argv)
+    if arguments.command == "query" and not any(word.startswith("-") for word in rest):
+        arguments.variables += rest  # argparse takes no more of a list once an option has come.
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return arguments
+
+
+def _build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog=PROGRAM, description="Classification with explicit Bayesian networks.")
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -59,8 +71,14 @@ def _evaluate(parser: argparse.ArgumentParser) -> None:
         help=f"{_MODELS}; repeat to compare",
     )
     add("--loss", action="append", metavar="NAME", help=f"{_LOSSES}; may be repeated")
-    add("--folds", type=_count, default=3, metavar="N", help="folds of cross-validation (3)")
-    add("--seed", type=int, default=0, metavar="N", help="for the folds (0)")
+    add(
+        "--folds",
+        type=partial(_count, least=2),
+        default=3,
+        metavar="N",
+        help="folds of cross-validation (3)",
+    )
+    add("--seed", type=partial(_count, least=0), default=0, metavar="N", help="for the folds (0)")
     _add_jobs(parser)
     _add_table_output(parser, "text")
     _add_training(parser)
@@ -146,7 +164,7 @@ def _plot(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_jobs(parser: Any) -> None:
-    parser.add_argument("--jobs", type=int, metavar="N", help="cores to use; -1 is all")
+    parser.add_argument("--jobs", type=_jobs, metavar="N", help="cores to use; -1 is all")
 
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
@@ -179,6 +197,12 @@ def _add_answers(parser: argparse.ArgumentParser, default: str) -> Any:
     _add_trust(parser)
     parser.add_argument(
         "--risk", action="store_true", help="add each decision's expected loss, and if it is proved"
+    )
+    parser.add_argument(
+        "--on-impossible",
+        choices=("raise", "mark"),
+        default="raise",
+        help="stop at a row with impossible evidence (the default), or leave its answer empty",
     )
     answer = parser.add_mutually_exclusive_group()
     answer.add_argument("--loss", metavar="NAME", help=f"decide under {_LOSSES} {default}")
@@ -238,10 +262,14 @@ def _add_reading(parser: argparse.ArgumentParser) -> Any:
     return group
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"expected a whole number of 1 or more, not {text!r}")
+def _count(text: str, least: int = 1) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"expected a whole number from {least} up, not {text!r}")
     return int(text)
+
+
+def _jobs(text: str) -> int:
+    return -1 if text == "-1" else _count(text)
 
 
 def _separator(text: str) -> str:
@@ -258,6 +286,8 @@ def _pair(text: str) -> tuple[str, str]:
 def _setting(text: str) -> tuple[str, Any]:
     """Read a Python literal. Anything else is text."""
     name, value = _pair(text)
+    if "__" in name:
+        raise argparse.ArgumentTypeError(f"{name!r} is nested, which only Python can set")
     try:
         return name, ast.literal_eval(value)
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):

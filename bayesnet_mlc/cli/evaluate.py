@@ -1,5 +1,6 @@
 """``bayesnet-mlc evaluate``."""
 
+import sys
 from argparse import Namespace
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def run(arguments: Namespace) -> None:
         "cv": arguments.folds,
         "random_state": arguments.seed,
         "n_jobs": arguments.jobs,
-        "progress": True,
+        "progress": sys.stderr.isatty(),
     }
     if len(models) == 1:
         table = evaluation.loss_table(models[names[0]], X, Y, arguments.loss, **options)

@@ -30,7 +30,15 @@ def training_data(arguments: Namespace) -> tuple[Any, Any]:
         options["tag_separator"] = None if separator.lower() == "none" else separator
     single = targets is not None and len(targets) == 1
     X, Y = read_dataset(arguments.data, targets[0] if single else targets, **options)
-    return commonest_labels(X, Y, arguments.commonest) if arguments.commonest else (X, Y)
+    if not len(X):
+        raise BayesNetError(f"{arguments.data} has column names, but no rows to learn from.")
+    if arguments.commonest is None:
+        return X, Y
+    if Y.ndim == 1:
+        raise BayesNetError(
+            f"--commonest chooses among labels, but {Y.name!r} is one class column."
+        )
+    return commonest_labels(X, Y, arguments.commonest)
 
 
 def model_or_network(arguments: Namespace) -> Any:

@@ -12,7 +12,8 @@ _MOST_WARNINGS = 20
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _OPTIONS = "bags|decimal|encoding|header_row|missing|separator|sheet|tag_separator|text_columns"
 _REWORDINGS = {
-    r"\btargets=": "--target",
+    r"\btargets=|^targets(?= names)": "--target",
+    r"Pass them for one row, as x=.*": "Export its graph instead, as .dot or .graphml.",
     r"\bsparse=True": "--sparse",
     r"\bday_first=True": "--day-first",
     r"\bday_first=False": "--no-day-first",
@@ -20,6 +21,8 @@ _REWORDINGS = {
     r"\btrusted=\[(.*)\] to (?:save and to )?load": r"--trust for each of \1",
     r"\bBudget\(n_samples=(\d+)\)": r"--samples \1",
     r"\bmethod=(?=')": "--method ",
+    r"\bon_impossible='mark'": "--on-impossible mark",
+    r"\b(?<=raise )memory_limit\b": "--memory-limit",
 }
 
 

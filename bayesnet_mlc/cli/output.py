@@ -45,11 +45,13 @@ def write_text(pieces: Iterable[str], path: str | None) -> None:
 
 
 def aligned(table: pd.DataFrame, header: bool = True) -> str:
-    """Lay a table out for reading."""
-    if table.empty:
-        return printable("  ".join(map(str, table.columns))) + "\n" if header else ""
-    text = table.to_string(index=False, header=header, float_format="{:.4g}".format, na_rep="-")
-    return printable(text) + "\n"
+    """Lay a table out for reading: text to the left, and numbers to the right."""
+    columns = []
+    for name, column in table.items():
+        texts = [printable(text) for text in (str(name), *map(_short, _cells(column)))]
+        width, pad = max(map(len, texts)), str.rjust if column.dtype.kind in "iuf" else str.ljust
+        columns.append([pad(text, width) for text in texts[0 if header else 1 :]])
+    return "".join("  ".join(line).rstrip() + "\n" for line in zip(*columns, strict=True))
 
 
 def side_by_side(*tables: pd.DataFrame) -> pd.DataFrame:
@@ -106,3 +108,9 @@ def _inert(cell: Any) -> Any:
     if isinstance(cell, str) and _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell):
         return f"'{cell}"
     return cell
+
+
+def _short(cell: Any) -> str:
+    if isinstance(cell, float):
+        return f"{cell:.1e}" if 0 < abs(cell) < 1e-4 else f"{cell:.4f}"
+    return "-" if cell is None else str(cell)

@@ -42,7 +42,8 @@ def _tables(
     options["text_columns"] = [*options.get("text_columns", ()), *copied_only]
     for chunk in iter_table(arguments.data, arguments.chunk_rows, **options):
         features = chunk.drop(columns=list(model.network_.targets), errors="ignore")
-        table = _answer(model, model.posterior(features, evidence or None), answers, arguments)
+        posterior = model.posterior(features, evidence, on_impossible=arguments.on_impossible)
+        table = _answer(model, posterior, answers, arguments)
         kept = chunk.loc[table.index, find_columns(arguments.keep, chunk, "--keep", arguments.data)]
         yield numbered(table, kept) if arguments.top_k else side_by_side(kept, table)
 

@@ -41,7 +41,7 @@ def _tables(source: Any, answers: Answers, arguments: Namespace) -> Iterator[pd.
     options["random_state"] = seed if isinstance(seed, int) else 0
     for cases in _cases(network, arguments):
         asked = arguments.variables or _unobserved(network, cases)
-        posterior = query(network, asked, cases, **options)
+        posterior = query(network, asked, cases, on_impossible=arguments.on_impossible, **options)
         if arguments.loss:
             table = answers.decisions(posterior, arguments.loss, arguments.risk)
         elif arguments.top_k:

@@ -1,15 +1,19 @@
 """``bayesnet-mlc reproduce``."""
 
+import sys
 from argparse import Namespace
+from collections import Counter
 from pathlib import Path
 
+import pandas as pd
+
 from bayesnet_mlc import evaluation
-from bayesnet_mlc.cli.output import as_csv, write_text
+from bayesnet_mlc.cli.output import as_csv, side_by_side, write_text
 from bayesnet_mlc.evaluation.catalogue import PARTS
 
 
 def run(arguments: Namespace) -> None:
-    """Print each part of the reproduction as it finishes, and on request keep it as CSV."""
+    """Print each table of the reproduction as it is finished, and on request keep it as CSV."""
     folder = None if arguments.output is None else Path(arguments.output)
     if folder is not None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -17,10 +21,22 @@ def run(arguments: Namespace) -> None:
         arguments.part or PARTS,
         quick=arguments.quick,
         n_jobs=arguments.jobs,
+        progress=sys.stderr.isatty(),
         cache=None if folder is None else folder / "cache",
     )
+    n_tables: Counter[str] = Counter()
     for section in sections:
-        if folder is not None:
-            table = section.table.reset_index(drop=not any(section.table.index.names))
-            write_text(as_csv([table]), str(folder / f"{section.name}.csv"))
+        if folder is not None and not section.table.empty:
+            n_tables[section.name] += 1
+            path = folder / f"{section.name}-{n_tables[section.name]}.csv"
+            write_text(as_csv([_flat(section.table)]), str(path))
         write_text([f"{section}\n\n"], None)
+
+
+def _flat(table: pd.DataFrame) -> pd.DataFrame:
+    """Turn the index into columns, and join the levels of the columns' names."""
+    names = [" ".join(map(str, levels)).strip() for levels in table.columns.to_frame().to_numpy()]
+    labels = table.index.to_frame(index=False).set_axis(
+        [n or "row" for n in table.index.names], axis=1
+    )
+    return side_by_side(labels, table.set_axis(names, axis=1))

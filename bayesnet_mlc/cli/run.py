@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-from bayesnet_mlc.cli.arguments import build_parser
+from bayesnet_mlc.cli.arguments import parse_arguments
 from bayesnet_mlc.cli.messages import WarningPrinter, describe, tell
 
 _FAILED, _INTERRUPTED = 1, 130
@@ -14,7 +14,7 @@ _FAILED, _INTERRUPTED = 1, 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run ``bayesnet-mlc`` with these arguments, and give its exit status."""
-    arguments = build_parser().parse_args(argv)
+    arguments = parse_arguments(argv)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = WarningPrinter()

@@ -19,6 +19,7 @@ from bayesnet_mlc.decisions.subset import SubsetLoss
 from bayesnet_mlc.exchange.record import Record, check_fields, typed_record
 from bayesnet_mlc.exchange.value_records import Scalar
 from bayesnet_mlc.inference.settings import Budget
+from bayesnet_mlc.learning.tables.tally import Tally
 from bayesnet_mlc.models.augmented import AugmentedNaiveBayes
 from bayesnet_mlc.models.base import NetworkClassifier
 from bayesnet_mlc.models.chains import BinaryRelevance, ChainEnsemble, ProbabilisticClassifierChain
@@ -42,6 +43,12 @@ _FITTED = {
     "n_features_in_": int,
     "ignored_features_": list[str],
     "single_target_": bool,
+}
+_Family = tuple[int, tuple[int, ...], tuple[int, ...]]
+_TALLY = {
+    "members": list[tuple[list[_Family], tuple[Any, ...], float]],
+    "variables": tuple[Variable, ...],
+    "counts": list[np.ndarray],
 }
 
 
@@ -148,6 +155,19 @@ def _check_model(model: NetworkClassifier) -> None:
     if not model.feature_names_ or not features <= set(model.feature_names_):
         raise ValueError("the model's features are not its network's")
     model._check_prediction_settings()
+    if isinstance(model, AugmentedNaiveBayes):
+        _check_tally(model.tally_)
+
+
+def _check_tally(plain: dict[str, Any]) -> None:
+    """Check the counts to which ``partial_fit`` adds, as no constructor does."""
+    check_fields(plain, _TALLY)
+    tally = Tally.from_plain(plain)
+    sizes = dict(enumerate(variable.size for variable in tally.variables))
+    for scope, counts in tally.counts.items():
+        fits = counts.shape == tuple(sizes[at] for at in scope)
+        if not fits or not (np.isfinite(counts) & (counts >= 0)).all():
+            raise ValueError("the model's counts do not fit its variables")
 
 
 MODEL_RECORDS: dict[str, Record] = {

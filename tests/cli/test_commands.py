@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from bayesnet_mlc.evaluation import Section, loss_table
 from bayesnet_mlc.evaluation.catalogue import MODEL_NAMES
 
 import bayesnet_mlc as bm
@@ -36,6 +37,7 @@ def folder(tmp_path_factory):
     (folder / "cut.bnm").write_bytes((folder / "hcs.bnm").read_bytes()[:-99])
     (folder / "cases.csv").write_text("note,Wet\na,yes\nb,?\nc,no\n")
     (folder / "ragged.csv").write_text("a,b\n1,2\n3,4,5\n6,7\n")
+    (folder / "header.csv").write_text("a,b\n")
     return folder
 
 
@@ -46,7 +48,7 @@ class Result:
     @property
     def table(self):
         assert self.status == 0, self.err
-        return pd.read_csv(io.StringIO(self.out), float_precision="round_trip")
+        return pd.read_csv(io.StringIO(self.out))
 
 
 @pytest.fixture
@@ -122,7 +124,7 @@ def test_predict_gives_probabilities_and_the_top_k(run, chain):
     np.testing.assert_allclose(top, expected.astype(float), atol=1e-12)
 
 
-@pytest.mark.parametrize("options", ["", "--proba --format json"])
+@pytest.mark.parametrize("options", ["", "--loss hamming --format json"])
 def test_answers_do_not_depend_on_chunks_targets_or_column_order(run, options):
     X.iloc[:, ::-1].assign(note="n").to_csv("other.csv", sep=";", decimal=",", index=False)
     whole = run(f"predict hcs.bnm class.csv {options}")
@@ -167,12 +169,19 @@ def test_query_gives_the_figures_worked_by_hand(run, source):
         ["rain", "no", pytest.approx(3 / 7)],
         ["rain", "yes", pytest.approx(4 / 7)],
     ]
-    joint = run(f"query {source} rain wet --joint").table["probability"]
+    joint = run(f"query {source} --joint rain wet").table["probability"]
     assert joint.tolist() == pytest.approx([9 / 16, 3 / 16, 0, 1 / 4])
     cases = run(f"query {source} rain --data cases.csv --loss subset --risk")
     assert cases.table["rain"].tolist() == ["yes", "no", "no"]
     assert cases.table["risk"].tolist() == pytest.approx([3 / 7, 1 / 4, 0])
     assert "not used as evidence: 'note'" in cases.err
+
+
+def test_impossible_rows_can_be_left_empty(run):
+    result = run(
+        "query rain.bif rain --data cases.csv -e rain=yes --loss subset --on-impossible mark"
+    )
+    assert (result.out, result.err.count("approximate")) == ("row,rain\n0,yes\n1,yes\n2,\n", 0)
 
 
 def test_query_takes_features_in_raw_units(run, chain):
@@ -210,12 +219,11 @@ def test_plot_writes_a_picture(run, tmp_path, line):
 
 
 def test_evaluate_prints_the_librarys_tables(run):
-    from bayesnet_mlc.evaluation import loss_table
-
     losses = ["hamming", "subset"]
     options = "--set C=1 --loss hamming --loss subset --folds 2 --format csv"
     table = run(f"evaluate labels.csv {LABELS} {options}").table.set_index("decision")
-    expected = loss_table(bm.ProbabilisticClassifierChain(C=1), X, Y, losses, cv=2)
+    data = bm.read_dataset("labels.csv", list(Y))
+    expected = loss_table(bm.ProbabilisticClassifierChain(C=1), *data, losses, cv=2)
     np.testing.assert_allclose(table[losses], expected[losses])
     both = run("evaluate class.csv --target kind --model naive --model tan --format csv").table
     assert set(both["model"]) == {"naive", "tan"}
@@ -233,6 +241,9 @@ def test_evaluate_prints_the_librarys_tables(run):
         ("fit class.csv --target knd -o new", "Did you mean 'kind'"),
         ("fit class.csv --target kind --set depth=3 -o new", "'depth'"),
         ("fit class.csv --target kind --set alpha=much -o new", "alpha"),
+        ("fit class.csv --set a__b=1 -o new", "nested"),
+        ("fit class.csv --target kind --commonest 2 -o new", "'kind' is one class column"),
+        ("fit header.csv --target b -o new", "no rows"),
         ("fit class.csv --set alpha -o new", "expected NAME=VALUE"),
         ("fit class.csv -o absent/new", "there is no folder absent"),
         ("fit class.csv -o ./class.csv", "also an input"),
@@ -244,20 +255,20 @@ def test_evaluate_prints_the_librarys_tables(run):
         ("predict hcs.bnm cases.csv -o new", "needs the feature columns"),
         ("predict chain.bnm labels.csv --loss hammer -o new", "Unknown loss 'hammer'"),
         ("predict chain.bnm labels.csv --method fast -o new", "Unknown method 'fast'"),
-        ("predict chain.bnm labels.csv --top-k 0", "1 or more"),
+        ("predict chain.bnm labels.csv --top-k 0", "from 1 up"),
         ("predict chain.bnm labels.csv --proba --risk", "--risk belongs to a decision"),
         ("predict chain.bnm labels.csv --keep id -o new", "'id', which is not a column"),
         ("predict hcs.bnm class.csv --loss f1 -o new", "'kind'"),
         ("query rain.bif snow", "Unknown variable 'snow'"),
         ("query rain.bif -e wet=damp", "Valid states: 'no', 'yes'"),
         ("query rain.bif -e wet=no -e wet=yes", "twice"),
-        ("query rain.bif rain -e rain=yes -e wet=no -o new", "'wet'"),
+        ("query rain.bif rain -e rain=yes -e wet=no -o new", "pass --on-impossible mark"),
         ("query rain.bif --data ragged.csv", "line 3"),
         ("query class.csv", "not a BIF, XMLBIF or NET file"),
         ("show chain.bnm --history", "Only a search has a history"),
-        ("show chain.bnm --export new.bif", "depend on its features"),
+        ("show chain.bnm --export new.bif", "Export its graph instead"),
         ("plot rain.bif -o new.doc", "png"),
-        ("evaluate class.csv --target kind --folds 1", "2"),
+        ("evaluate class.csv --target kind --folds 1", "from 2 up"),
         ("reproduce --part table9", "invalid choice"),
         ("demo -o class.csv", "class.csv"),
     ],
@@ -279,6 +290,22 @@ def test_a_fault_in_a_later_chunk_leaves_the_old_output(run, folder):
     (folder / "kept.csv").write_text("old")
     assert run("predict chain.bnm late.csv --chunk-rows 10 -o kept.csv").status == 1
     assert (folder / "kept.csv").read_text() == "old"
+
+
+def test_demo_and_reproduce_pass_their_options_on(run, monkeypatch, tmp_path):
+    calls = []
+    section = Section(
+        "table1", "Title", pd.DataFrame({"loss": [-0.5]}, pd.Index(["=BR"], name="model")), ()
+    )
+    monkeypatch.setattr("bayesnet_mlc.cli.demo.run_demo", calls.append)
+    monkeypatch.setattr(
+        "bayesnet_mlc.evaluation.reproduce",
+        lambda parts, **options: calls.append((parts, options["quick"])) or [section],
+    )
+    assert run("demo").status == 0
+    assert "Title" in run(f"reproduce --quick --part table1 -o {tmp_path}").out
+    assert calls == ["demo-output", (["table1"], True)]
+    assert (tmp_path / "table1-1.csv").read_text() == "model,loss\n'=BR,-0.5\n"
 
 
 def test_a_closed_pipe_ends_the_command_quietly(folder):

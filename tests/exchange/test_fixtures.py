@@ -8,6 +8,7 @@ import pytest
 
 import bayesnet_mlc as bm
 from bayesnet_mlc.exchange.archive import VERSION
+from tests.exchange.cases import made_up_rows
 from tests.exchange.fixtures.make import FOLDER, MODELS
 
 
@@ -22,6 +23,14 @@ def test_a_committed_file_predicts_as_it_did(path):
         proba = loaded.predict_proba(rows)
         assert loaded.predict(rows).tolist() == expected["prediction"]
     np.testing.assert_allclose(proba, expected["proba"], rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*/tan.bnm")))
+def test_a_committed_file_can_take_more_rows(path):
+    X, _, y = made_up_rows()
+    model = bm.load(path).partial_fit(X, y)
+    expected = (2 * y.value_counts().sort_index() + 1) / (2 * len(y) + 3)
+    np.testing.assert_allclose(model.network_.cpd("kind").table, expected)
 
 
 def test_every_model_has_a_file_of_the_current_version():

@@ -132,6 +132,13 @@ def test_partial_fit_goes_on_after_loading(path):
     assert_same_network(loaded.network_, model.partial_fit(X[80:], y[80:]).network_)
 
 
+def test_counts_that_do_not_fit_are_refused(path):
+    bm.save(fitted("tan"), path)
+    reseal(path, lambda document: dict(document["root"]["tally_"]["items"])["counts"].reverse())
+    with pytest.raises(bm.FileFormatError, match="counts do not fit its variables"):
+        bm.load(path)
+
+
 def test_states_keep_their_types(path):
     states = {
         "plain": [

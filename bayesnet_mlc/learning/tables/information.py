@@ -4,11 +4,15 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+from scipy.special import xlogy
 
-from bayesnet_mlc._compiled import compiled
+from bayesnet_mlc._compiled import compiled, inlined
 from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.learning.tables.sample import Pairs, Sample, Scope, check_memory
 from bayesnet_mlc.learning.tables.threads import SERIAL, Map
+
+# Most counts are small whole numbers, whose logarithms are quicker to look up.
+_SMALL_XLOGX = xlogy(np.arange(512), np.arange(512))
 
 
 def information(counts: Floats) -> float:
@@ -50,19 +54,27 @@ def _each_information(counts: Floats, starts: Indices) -> Floats:
 def _information(counts: Floats, first: int) -> float:
     """Give I(A; B | C) from ``counts[a, b, c]``, with the states of A and B from ``first`` on."""
     n_a, n_b, n_c = counts.shape
-    by_a, by_b = np.empty(n_a), np.empty(n_b)
-    total = weighted = 0.0
+    by_b = np.empty(n_b)
+    total = terms = 0.0
     for c in range(n_c):
-        by_a[:], by_b[:], in_context = 0.0, 0.0, 0.0
+        by_b[:], in_context = 0.0, 0.0
         for a in range(first, n_a):
+            by_a = 0.0
             for b in range(first, n_b):
-                by_a[a] += counts[a, b, c]
+                by_a += counts[a, b, c]
                 by_b[b] += counts[a, b, c]
-            in_context += by_a[a]
-        for a in range(first, n_a):
-            for b in range(first, n_b):
-                if counts[a, b, c] > 0:
-                    lift = counts[a, b, c] / by_a[a] * (in_context / by_b[b])
-                    weighted += counts[a, b, c] * math.log(lift)
+                terms += _xlogx(counts[a, b, c])
+            terms -= _xlogx(by_a)
+            in_context += by_a
+        for b in range(first, n_b):
+            terms -= _xlogx(by_b[b])
+        terms += _xlogx(in_context)
         total += in_context
-    return max(weighted / total, 0.0) if total > 0 else 0.0
+    return max(terms / total, 0.0) if total > 0 else 0.0
+
+
+@inlined
+def _xlogx(count: float) -> float:
+    if count < len(_SMALL_XLOGX) and count == int(count):
+        return _SMALL_XLOGX[int(count)]
+    return count * math.log(count)

@@ -92,11 +92,7 @@ class Sample:
     def count(self, scopes: Iterable[Scope]) -> Counts:
         """Count each scope over the rows in which all its variables are observed."""
         shapes = table_shapes(self.variables, scopes, self.memory_limit)
-        counts = {}
-        for scope, shape in shapes.items():
-            counts[scope] = table = np.zeros(shape)
-            _count(self.codes, np.array(scope), self.sizes, self.weights, table.reshape(-1))
-        return counts
+        return {scope: self._table(scope, shape) for scope, shape in shapes.items()}
 
     def pairs(self, child: int, others: Indices, given: Scope) -> Pairs:
         """Count ``child`` with each of ``others``, in each joint state of ``given``."""
@@ -108,7 +104,7 @@ class Sample:
             8 * math.prod(shape),
             self.memory_limit,
         )
-        counts, totals = np.zeros(shape), self._totals(context, np.append(others, child))
+        counts, totals = np.zeros(shape), self._totals(context, child, others)
         # Rows in the child's commonest state are never visited: they are what the rest leave over.
         common = totals[self._starts[child] : self._starts[child + 1]].sum(axis=1).argmax()
         rows, cells = _rarer_rows(self.codes[child], common - 1, context.codes, shape[2])
@@ -120,6 +116,15 @@ class Sample:
         """Count a feature with those after it, so that each pair is counted once."""
         return self.pairs(child, np.arange(child + 1, len(self.sizes)), given)
 
+    def _table(self, scope: Scope, shape: tuple[int, ...]) -> Floats:
+        context, last = self._contexts.get(scope[:-1]), scope[-1]
+        if context is not None and context.counted[last]:  # A by-product of counting pairs.
+            totals = context.totals[self._starts[last] + 1 : self._starts[last + 1]]
+            return totals.T.copy().reshape(shape)
+        table = np.zeros(shape)
+        _count(self.codes, np.array(scope), self.sizes, self.weights, table.reshape(-1))
+        return table
+
     def _context(self, given: Scope) -> _Context:
         with self._lock:
             if given not in self._contexts:
@@ -130,9 +135,11 @@ class Sample:
                 self._contexts[given] = _Context(codes, totals, np.zeros(len(self.sizes), bool))
             return self._contexts[given]
 
-    def _totals(self, context: _Context, needed: Indices) -> Floats:
+    def _totals(self, context: _Context, child: int, others: Indices) -> Floats:
         with self._lock:
-            if len(new := needed[~context.counted[needed]]):
+            if not (context.counted[child] and context.counted[others].all()):
+                needed = np.append(others, child)
+                new = needed[~context.counted[needed]]
                 rows = np.flatnonzero(context.codes >= 0)
                 cells = context.codes[rows].astype(np.intp)
                 self._tally(new, self._starts[new], rows, cells, context.totals)
@@ -142,7 +149,7 @@ class Sample:
     def _tally(
         self, others: Indices, starts: Indices, rows: Indices, cells: Indices, counts: Floats
     ) -> None:
-        weights = self.weights[rows]
+        weights = self.weights.take(rows)
         step = max(1, _CELLS_PER_CALL // max(1, len(rows)))
         for first in range(0, len(others), step):
             part = slice(first, first + step)
@@ -186,7 +193,7 @@ def check_memory(work: str, n_bytes: float, memory_limit: float) -> None:
 
 def _padded_starts(sizes: Indices) -> Indices:
     starts = np.zeros(len(sizes) + 1, dtype=np.intp)
-    np.cumsum(sizes + 1, out=starts[1:])
+    np.add.accumulate(sizes + 1, out=starts[1:])
     return starts
 
 
@@ -228,12 +235,27 @@ def _tally(
     weights: Floats,
     counts: Floats,
 ) -> None:
-    for j in range(len(others)):
-        column, first = codes[others[j]], starts[j] + 1
+    # Four columns a pass share the reading of each row, and their additions overlap.
+    n_grouped = len(others) - len(others) % 4
+    flat, width = counts.reshape(-1), counts.shape[1]
+    for j in range(0, n_grouped, 4):
+        a, b, c, d = (
+            codes[others[j]],
+            codes[others[j + 1]],
+            codes[others[j + 2]],
+            codes[others[j + 3]],
+        )
+        at_a, at_b, at_c, at_d = starts[j], starts[j + 1], starts[j + 2], starts[j + 3]
         for i in range(len(rows)):
             # Unsigned indices spare the test for a negative one.
-            slot = np.uintp(first + column[np.uintp(rows[i])])
-            counts[slot, np.uintp(cells[i])] += weights[i]
+            row, cell, weight = np.uintp(rows[i]), width + cells[i], weights[i]
+            flat[np.uintp((at_a + a[row]) * width + cell)] += weight
+            flat[np.uintp((at_b + b[row]) * width + cell)] += weight
+            flat[np.uintp((at_c + c[row]) * width + cell)] += weight
+            flat[np.uintp((at_d + d[row]) * width + cell)] += weight
+    for j in range(n_grouped, len(others)):
+        for i in range(len(rows)):
+            counts[starts[j] + 1 + codes[others[j], rows[i]], cells[i]] += weights[i]
 
 
 @compiled

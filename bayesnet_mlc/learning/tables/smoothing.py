@@ -67,6 +67,6 @@ class Smoothing:
 
 
 def _shrunk(counts: Floats, prior: Floats | float, strength: float) -> Floats:
-    totals = counts.sum(axis=-1, keepdims=True)
+    totals = np.einsum("...i->...", counts)[..., None]  # Much quicker than sum on short rows.
     pull = strength or (totals == 0).astype(np.float64)  # Without data, only the prior is left.
     return (counts + pull * prior) / (totals + pull)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from bayesnet_mlc._typing import Floats, Matrix
+from bayesnet_mlc._typing import Codes, Floats, Matrix
 from bayesnet_mlc.data.columns import sort_columns
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.table import Table
@@ -78,7 +78,7 @@ def _is_boxed_indicator(table: Table, variable: Variable) -> bool:
     return not is_category and set(variable.states) <= {0, 1}
 
 
-def _shares(codes: np.ndarray, size: int, weights: Floats) -> Floats:
+def _shares(codes: Codes, size: int, weights: Floats) -> Floats:
     counts = np.bincount(codes.astype(np.intp) + 1, weights, size + 1)[1:]
     return counts / counts.sum()
 

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from bayesnet_mlc.data.encoding import learn_input
 from bayesnet_mlc.errors import BayesNetError, check_choice, check_count
 from bayesnet_mlc.learning.chains.classifier_nodes import ClassifierNodes
 from bayesnet_mlc.learning.chains.given_graphs import graph_of, read_arcs, read_order
-from bayesnet_mlc.learning.chains.holdout import enough_folds
+from bayesnet_mlc.learning.chains.holdout import tuning_folds
 from bayesnet_mlc.learning.chains.kernel_nodes import kernel_nodes, kernel_share
 from bayesnet_mlc.learning.chains.labels import LabelGraph, Labels
 from bayesnet_mlc.learning.chains.logistic_nodes import LogisticNodes
@@ -48,6 +49,8 @@ class ChainFit:
         weights = np.ones(len(training.features)) if weights is None else weights
         self.names, self.labels = targets.names, Labels(targets.variables, targets.codes, weights)
         coded = isinstance(estimator, NetworkClassifier)
+        if coded:  # The chain reports unseen categories itself, in the user's values.
+            self.estimator = clone(estimator).set_params(on_unknown="ignore")
         self.input, self.design, self.ignored = learn_input(
             training.features, categorical, weights, self.names, coded
         )
@@ -118,7 +121,7 @@ class ChainFit:
     def _linear(self) -> LogisticNodes:
         weights = self.labels.weights
         basis = decorrelated(standardised(self.design, weights), weights)
-        folds = enough_folds(self.labels, self.seed)
+        folds = tuning_folds(self.labels, self.seed)
         return LogisticNodes(self.input, basis, self.labels, self.C, folds, self.n_jobs)
 
     @cached_property

@@ -65,8 +65,9 @@ class LabelDependence:
     @property
     def verdict(self) -> str:
         """Whether a chain beats binary relevance on this data, and under which loss."""
+        level = self.significance / 2  # Either of two tests may find each kind.
         found = {
-            kind: min(self.overall.p_value[kind], self.pairs[f"{kind}_p"].min()) < self.significance
+            kind: min(self.overall.p_value[kind], self.pairs[f"{kind}_p"].min()) < level
             for kind in _KINDS
         }
         if found["conditional"]:
@@ -138,7 +139,7 @@ def label_dependence(
             f"The analysis needs 2 or more labels and {2 * cv} or more rows, not {len(labels)} "
             f"and {len(training.features)}."
         )
-    folds = draw_folds(labels, seed, cv)
+    folds = draw_folds(len(training.features), cv, seed)
     shared = {"on_unknown": "ignore", "random_state": seed, "n_jobs": n_jobs}
     kinds = BinaryRelevance, ProbabilisticClassifierChain
     blind = Table(np.zeros((len(training.features), 1)), [training.features.names[0]])
@@ -173,13 +174,18 @@ class _HeldOut:
 
     def __init__(self, model: Any, features: Table, labels: Labels, folds: list[Fold]) -> None:
         self.labels = labels
-        self.held = [held for _, held in folds]
-        self.unshuffle = np.argsort(np.concatenate(self.held))
-        self.posteriors = []
+        self.unshuffle = np.argsort(np.concatenate([held for _, held in folds]))
+        self.posteriors, self.logs = [], []
         for train, held in folds:
             targets = Targets(labels.variables, labels.codes[:, train], single=False)
             model._fit_checked(TrainingSet(features.rows(train), targets, None))
-            self.posteriors.append(model.posterior(features.rows(held)))
+            rows, truth = features.rows(held), self._truth(held)
+            self.posteriors.append(model.posterior(rows))
+            if labels.known.all():
+                self.logs.append(self.posteriors[-1].log_prob(truth))
+            else:
+                given = model.posterior(rows, truth.set_axis(rows.index), on_impossible="mark")
+                self.logs.append(given.log_evidence())
 
     def logits(self) -> list[Floats]:
         proba = self._joined([p.marginals().to_numpy() for p in self.posteriors])
@@ -188,8 +194,7 @@ class _HeldOut:
 
     def log_likelihoods(self) -> Floats:
         """Give log P(known labels | x), with a floor so that one zero does not decide all."""
-        pairs = zip(self.posteriors, self.held, strict=True)
-        logs = self._joined([p.log_prob(self._truth(held)).to_numpy() for p, held in pairs])
+        logs = self._joined([part.to_numpy() for part in self.logs])
         return np.where(np.isfinite(logs), logs, len(self.labels) * np.log(_LEAST_PROBABILITY))
 
     def losses(self, name: str) -> Floats:

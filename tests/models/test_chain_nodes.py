@@ -169,9 +169,9 @@ def test_kernel_nodes_narrow_their_width_to_fit_the_data():
     gammas = []
     for cells in (2, 4):
         X, Y = checkerboard(1200, cells)
-        model = PCC("kernel", max_landmarks=150).fit(X[:800], Y[:800])
+        model = PCC("kernel", C=100, max_landmarks=100).fit(X[:800], Y[:800])
         assert model.score(X[800:], Y[800:]) > 0.85
-        assert model.network_.input.width == 150
+        assert model.network_.input.width == 100
         gammas.append(model.network_.input.kernel.gamma)
     assert gammas[0] < gammas[1]
 

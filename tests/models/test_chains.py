@@ -21,17 +21,19 @@ from tests.models.chain_samples import linked, raw_table, weights_of, words
 PCC = bm.ProbabilisticClassifierChain
 NODES = ["logistic", "auto", RandomForestClassifier(3), bm.AugmentedNaiveBayes("naive")]
 
-EXPECTED_FAILURES = {}
+# C="auto" holds a weighted row out whole, while its copies would fall into different folds.
+FAILED_UNDER_AUTO_C = {
+    "check_sample_weight_equivalence_on_dense_data",
+    "check_sample_weight_equivalence_on_sparse_data",
+}
 
 
-@pytest.mark.parametrize(
-    "model", [bm.BinaryRelevance(C=1.0), PCC(C=1.0), bm.ChainEnsemble(2, C=1.0)]
-)
+@pytest.mark.parametrize("model", [bm.BinaryRelevance(C=1.0), PCC(), bm.ChainEnsemble(2, C=1.0)])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_scikit_learns_checks(model):
     results = check_estimator(model, on_fail=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    assert not {name: error for name, error in failed.items() if name not in EXPECTED_FAILURES}
+    assert set(failed) == (FAILED_UNDER_AUTO_C if model.C == "auto" else set()), failed
 
 
 @pytest.mark.parametrize(
@@ -133,8 +135,9 @@ def test_a_dask_cluster_gives_the_same_bits():
     X, Y = words(100)
     ensemble, forest = bm.ChainEnsemble(3, n_jobs=2), PCC(RandomForestClassifier(3), n_jobs=2)
     expected = weights_of(ensemble.fit(X, Y)), forest.fit(X, Y).predict_proba(X)
-    cluster = {"n_workers": 2, "processes": False, "dashboard_address": None, "host": "127.0.0.1"}
-    with distributed.Client(**cluster) as client, joblib.parallel_config(backend="dask"):
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    client = distributed.Client(n_workers=2, processes=False, **loopback)
+    with client, joblib.parallel_config(backend="dask"):
         ensemble.fit(X, Y), forest.fit(X, Y)
         assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > 0
     assert_array_equal(weights_of(ensemble), expected[0])

@@ -52,29 +52,42 @@ class ClassifierNodes:
     def networks(self, graphs: Sequence[LabelGraph]) -> list[Network]:
         """Fit a network for each graph."""
         inner_jobs = self.n_jobs if len(graphs) == 1 else 1
-        return run_all(self._network, [(graph, inner_jobs) for graph in graphs], self.n_jobs)
+        fits = run_all(self._fit_graph, [(graph, inner_jobs) for graph in graphs], self.n_jobs)
+        # Workers may hold copies of the input, so the CPDs that share it are built here.
+        names = [variable.name for variable in self.labels.variables]
+        return [
+            Network([self._cpd(n, graph.parents[n], *fit[n]) for n in graph.order], names)
+            for graph, fit in zip(graphs, fits, strict=True)
+        ]
 
-    def _network(self, graph: LabelGraph, n_jobs: int | None) -> Network:
-        labels, cpds = self.labels, {}
-        indicators = labels.indicators()
+    def _fit_graph(self, graph: LabelGraph, n_jobs: int | None) -> dict[int, tuple[Any, float]]:
+        """Fit the nodes, giving each unknown cell its expected value before a child needs it."""
+        labels, indicators = self.labels, self.labels.indicators()
+        fits: dict[int, tuple[Any, float]] = {}
         for wave in labels.waves(graph):
             tasks = [(label, graph.parents[label], indicators) for label in wave]
-            for task, cpd in zip(tasks, run_all(self._cpd, tasks, n_jobs), strict=True):
-                label, parents, _ = task
-                cpds[label] = cpd
+            fits.update(zip(wave, run_all(self._fit_node, tasks, n_jobs), strict=True))
+            for label in wave:
                 if len(gaps := np.flatnonzero(~labels.known[label])):
-                    features = self._features(gaps, parents, indicators)
-                    proba = state_proba(cpd.classifier, features, cpd.variable)
+                    features = self._features(gaps, graph.parents[label], indicators)
+                    proba = state_proba(fits[label][0], features, labels.variables[label])
                     indicators[np.ix_(gaps, labels.columns([label]))] = proba[:, 1:]
-        return Network([cpds[n] for n in graph.order], [v.name for v in labels.variables])
+        return fits
 
-    def _cpd(self, label: int, parents: tuple[int, ...], indicators: Floats) -> ClassifierCPD:
-        labels, variable = self.labels, self.labels.variables[label]
-        rows = np.flatnonzero(labels.known[label])
+    def _fit_node(
+        self, label: int, parents: tuple[int, ...], indicators: Floats
+    ) -> tuple[Any, float]:
+        """Give a node's classifier, and the information that it claims to have about its label."""
+        rows = np.flatnonzero(self.labels.known[label])
         classifier = self._classifier(label, parents, indicators, rows)
-        some = rows[:: 1 + len(rows) // _ROWS_FOR_STRENGTHS]
-        proba = state_proba(classifier, self._features(some, parents, indicators), variable)
-        strengths = [(_information(proba), "predicted information")] + [
+        some = self._features(rows[:: 1 + len(rows) // _ROWS_FOR_STRENGTHS], parents, indicators)
+        return classifier, _information(state_proba(classifier, some, self.labels.variables[label]))
+
+    def _cpd(
+        self, label: int, parents: tuple[int, ...], classifier: Any, information: float
+    ) -> ClassifierCPD:
+        labels, variable = self.labels, self.labels.variables[label]
+        strengths = [(information, "predicted information")] + [
             (_mutual_information(labels, parent, label), "mutual information") for parent in parents
         ]
         names = [labels.variables[parent].name for parent in parents]

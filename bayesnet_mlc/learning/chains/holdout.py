@@ -10,14 +10,14 @@ from bayesnet_mlc.learning.chains.labels import LabelGraph, Labels
 from bayesnet_mlc.learning.chains.regression import Rows, fit_nodes
 from bayesnet_mlc.learning.chains.scaling import variances
 
-N_FOLDS = 5
-ENOUGH_HELD_OUT_CELLS = 5000
-"""Further folds are held out until they have this many label cells between them."""
+ROUGH_TOLERANCE = 3e-5
+"""The gain, in nats a row, below which a fit that is only to be scored stops."""
 
+_N_FOLDS = 5
+_ENOUGH_HELD_OUT_CELLS = 5000
 _RUNG = 4.0
 _MAX_RUNGS = 10
 _FIRST_LOGIT_VARIANCE = 0.1
-ROUGH_TOLERANCE = 3e-5
 
 Fold = tuple[Indices, Indices]
 
@@ -45,26 +45,19 @@ class Validation:
         return replace(self, losses=self.losses[: len(other.losses)], weights=other.weights)
 
 
-def draw_folds(labels: Labels, seed: int, n_folds: int = N_FOLDS) -> list[Fold]:
-    """Give (training rows, held-out rows) for each fold."""
-    n_rows = len(labels.weights)
-    if n_rows == 1:
-        return [(np.arange(1), np.arange(1))]
-    shuffled = np.random.default_rng(seed).permutation(n_rows)
-    # Dealing the rows out in the order of their label vectors spreads each vector evenly.
-    dealt = shuffled[np.lexsort(labels.codes[:, shuffled])]
-    folds = np.empty(n_rows, dtype=np.intp)
-    folds[dealt] = np.arange(n_rows) % n_folds
-    return [
-        (np.flatnonzero(folds != fold), np.flatnonzero(folds == fold))
-        for fold in range(min(n_folds, n_rows))
-    ]
+def draw_folds(n_rows: int, n_folds: int, seed: int) -> list[Fold]:
+    """Give (training rows, held-out rows) for each fold of shuffled rows."""
+    return _deal(np.random.default_rng(seed).permutation(n_rows), n_folds)
 
 
-def enough_folds(labels: Labels, seed: int) -> list[Fold]:
-    """Give as many of the folds as it takes to choose a setting."""
-    needed = math.ceil(N_FOLDS * ENOUGH_HELD_OUT_CELLS / max(1, labels.known.sum()))
-    return draw_folds(labels, seed)[:needed]
+def tuning_folds(labels: Labels, seed: int) -> list[Fold]:
+    """Give as many folds as it takes to choose a setting, each label vector spread evenly.
+
+    These are no test of dependence between labels: its chance part is in every fold alike.
+    """
+    shuffled = np.random.default_rng(seed).permutation(len(labels.weights))
+    needed = math.ceil(_N_FOLDS * _ENOUGH_HELD_OUT_CELLS / max(1, labels.known.sum()))
+    return _deal(shuffled[np.lexsort(labels.codes[:, shuffled])], _N_FOLDS)[:needed]
 
 
 def validate(
@@ -128,3 +121,13 @@ def _vertex(values: Floats) -> float:
         return 0.0
     before, after = values[at - 1] - values[at], values[at + 1] - values[at]
     return (before - after) / (before + after) / 2
+
+
+def _deal(rows: Indices, n_folds: int) -> list[Fold]:
+    if len(rows) == 1:
+        return [(rows, rows)]
+    folds = np.argsort(rows) % n_folds
+    return [
+        (np.flatnonzero(folds != fold), np.flatnonzero(folds == fold))
+        for fold in range(min(n_folds, len(rows)))
+    ]

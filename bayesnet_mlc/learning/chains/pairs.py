@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesnet_mlc._typing import Floats, Indices
+from bayesnet_mlc._typing import Flags, Floats, Indices
 from bayesnet_mlc.learning.chains.holdout import draw_folds
 from bayesnet_mlc.learning.chains.labels import Labels
 from bayesnet_mlc.learning.chains.newton import Objective, log_losses, minimise, probabilities
@@ -17,7 +17,7 @@ from bayesnet_mlc.learning.chains.products import Block, Design
 from bayesnet_mlc.learning.chains.regression import PARENT_FREEDOM
 
 _TOLERANCE = 1e-6
-_PARENTS_PER_BATCH = 16
+_PARENTS_PER_BATCH = 15
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class PairScorer:
 
     def __init__(self, labels: Labels, logits: Sequence[Floats], seed: int) -> None:
         self.labels = labels
-        self.halves = draw_folds(labels, seed, 2)
+        self.halves = draw_folds(len(labels.weights), 2, seed)
         self.residuals = np.hstack([self._residuals(*pair) for pair in enumerate(logits)])
         self.spreads = labels.weights @ np.square(self.residuals)
 
@@ -63,32 +63,35 @@ class PairScorer:
         gains = np.zeros((2, len(parents)))
         for start in range(0, len(parents), _PARENTS_PER_BATCH):
             batch = slice(start, start + _PARENTS_PER_BATCH)
-            gains[:, batch] = self._batch_gains(child, logits[:, None], parents[batch])
+            gains[:, batch] = self._batch_gains(child, logits, parents[batch])
         return Gains(*gains)
 
-    def _batch_gains(self, child: int, offsets: Floats, parents: Sequence[int]) -> Floats:
+    def _batch_gains(self, child: int, logits: Floats, parents: Sequence[int]) -> Floats:
         labels, columns = self.labels, self.labels.columns(parents)
-        free = np.zeros((1 + len(columns), len(parents), 1), dtype=bool)
-        free[0] = True
-        for at, parent in enumerate(parents):
-            free[1:, at, 0] = np.isin(columns, labels.columns([parent]))
-        residuals = self.residuals[:, columns]
-        start = np.zeros((*free.shape[:2], offsets.shape[-1]))
+        # A parent steepens the features' effect, so a binary child's own logit gets a weight too.
+        own = logits if logits.shape[1] == 1 else logits[:, :0]
+        terms, offsets = np.hstack([own, self.residuals[:, columns]]), logits[:, None]
+        # The first node has no parent, and is what the others are measured against.
+        free = np.ones((1 + terms.shape[1], 1 + len(parents), 1), dtype=bool)
+        for at, family in enumerate([[], *([parent] for parent in parents)]):
+            free[1 + own.shape[1] :, at, 0] = np.isin(columns, labels.columns(family))
+        start = np.zeros((*free.shape[:2], logits.shape[1]))
 
         def fit(rows: Indices) -> Floats:
             objective = _objective(labels.rows(rows), child, free)
-            design = Design([Block(residuals[rows])])
-            return minimise(design, objective, start, _TOLERANCE, offsets[rows])
+            return minimise(
+                Design([Block(terms[rows])]), objective, start, _TOLERANCE, offsets[rows]
+            )
 
         def gain(rows: Indices, coefficients: Floats) -> Floats:
-            outcomes, before = labels.outcomes(child)[rows, None], offsets[rows]
-            after = before + Design([Block(residuals[rows])]).times(coefficients)
-            change = log_losses(before, outcomes) - log_losses(after, outcomes)
-            return (labels.weights * labels.known[child])[rows] @ change[..., 0]
+            fitted = offsets[rows] + Design([Block(terms[rows])]).times(coefficients)
+            losses = log_losses(fitted, labels.outcomes(child)[rows, None])[..., 0]
+            totals = (labels.weights * labels.known[child])[rows] @ losses
+            return totals[0] - totals[1:]
 
         fits = [(held, fit(train)) for train, held in self.halves]
         mean = np.mean([coefficients for _, coefficients in fits], axis=0)
-        return np.sum([(gain(held, own), gain(held, mean)) for held, own in fits], axis=0)
+        return np.sum([(gain(held, other), gain(held, mean)) for held, other in fits], axis=0)
 
     def _residuals(self, label: int, logits: Floats) -> Floats:
         labels = self.labels
@@ -96,7 +99,7 @@ class PairScorer:
         return residuals if labels.variables[label].size == 2 else residuals[:, 1:]
 
 
-def _objective(labels: Labels, label: int, free: np.ndarray) -> Objective:
+def _objective(labels: Labels, label: int, free: Flags) -> Objective:
     n_nodes = free.shape[1]
     weights = labels.weights * labels.known[label]
     return Objective(

@@ -16,14 +16,13 @@ def run_all(
     work: Callable[..., Result],
     tasks: Iterable[tuple[Any, ...]],
     n_jobs: int | None,
-    prefer: str = "threads",
 ) -> list[Result]:
     """Give ``work(*task)`` for each task, in order, through the active joblib backend."""
     tasks = list(tasks)
     with one_blas_thread():
         if n_jobs == 1 or len(tasks) < 2:
             return [work(*task) for task in tasks]
-        return Parallel(n_jobs, prefer=prefer)(delayed(_run_one)(work, *task) for task in tasks)
+        return Parallel(n_jobs, prefer="threads")(delayed(_run_one)(work, *task) for task in tasks)
 
 
 def _run_one(work: Callable[..., Result], *task: Any) -> Result:

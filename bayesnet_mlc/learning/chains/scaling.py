@@ -68,9 +68,10 @@ def standardised(design: Matrix, weights: Floats) -> Basis:
     if sparse.issparse(matrix):
         shift *= np.bincount(matrix.indices, minlength=len(shift)) == matrix.shape[0]
     _cells(matrix)[...] -= _by_cell(matrix, shift)
-    counted = (filled < 0.5 - 1e-9) | (np.isclose(squares, filled, rtol=1e-12) & (low * high == 0))
+    is_indicator = np.isclose(squares, filled, rtol=1e-12) & ((low == 0) | (high == 0))
+    counted = is_indicator | (filled < 0.5 - 1e-9)
     spreads = np.where(counted, squares / np.maximum(filled, 1e-300), variances(matrix, weights))
-    varies = (high - low > 1e-13 * peaks) & (spreads > 0) & (peaks > 1e-290)
+    varies = (high / peaks - low / peaks > 1e-13) & (spreads > 0) & (peaks > 1e-290)
     factors = varies / np.sqrt(np.where(varies, spreads, 1))
     _cells(matrix)[...] *= _by_cell(matrix, factors)
     return Basis(matrix, shift * peaks, factors / peaks)

@@ -10,7 +10,7 @@ import networkx as nx
 import numpy as np
 from networkx.algorithms.approximation import treewidth_min_degree
 
-from bayesnet_mlc._typing import Floats
+from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.learning.chains.given_graphs import graph_of
 from bayesnet_mlc.learning.chains.holdout import Fold, draw_folds
 from bayesnet_mlc.learning.chains.labels import LabelGraph, Labels
@@ -40,7 +40,7 @@ class GraphSearch:
 
     def __init__(self, nodes: Nodes, labels: Labels, seed: int) -> None:
         self.nodes, self.seed, self.labels = nodes, seed, labels.with_unit_weights()
-        self.folds = draw_folds(labels, seed, _N_FOLDS)
+        self.folds = draw_folds(len(labels.weights), _N_FOLDS, seed)
         self.everyone = range(len(labels))
         self.names = [variable.name for variable in labels.variables]
         # What it costs to say which pair an arc joins, and to state its weight.
@@ -127,7 +127,7 @@ class GraphSearch:
         dag: nx.DiGraph,
         logits: dict[int, Floats],
         children: list[int],
-        ranks: np.ndarray | None,
+        ranks: Indices | None,
         max_width: int,
     ) -> list[Arc]:
         """Give each child its most promising parent, strongest arcs first, within the bounds."""

@@ -277,6 +277,18 @@ def test_bad_options_are_named(options, message):
         bm.AugmentedNaiveBayes(**options).fit(*noisy_table(0))
 
 
+def test_it_is_a_chains_node_with_label_parents_as_categories():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=600), "z": rng.normal(size=600)})
+    first = rng.integers(2, size=600)
+    Y = pd.DataFrame({"first": first, "second": first ^ (rng.random(600) < 0.1)})
+    chain = bm.ProbabilisticClassifierChain(bm.AugmentedNaiveBayes()).fit(X, Y)
+    node = chain.network_.cpd("second").classifier.network_
+    assert (node.variables[-1].states, node.variables[-1].edges) == ((0, 1), None)
+    given = chain.posterior(X[:5], {"first": 1}).marginals()["second", 1]
+    np.testing.assert_allclose(given, 0.9, atol=0.05)
+
+
 def test_it_tunes_in_a_pipeline_and_pickles():
     X, y = load_wine(return_X_y=True, as_frame=True)
     grid = {"augmentednaivebayes__structure": ["naive", "hcs"]}

@@ -55,6 +55,15 @@ def test_the_first_call_fixes_learned_arcs_and_bins():
     assert_same_network(model.partial_fit(X[60:], y[60:]).network_, whole.network_)
 
 
+@pytest.mark.parametrize("structure", ["hcs", "auto"])
+def test_a_saved_model_goes_on_counting(structure, tmp_path):
+    X, y = noisy_table(3, n_rows=300)
+    model = bm.AugmentedNaiveBayes(structure).fit(X[:200], y[:200])
+    bm.save(model, tmp_path / "model.bnm")
+    loaded = bm.load(tmp_path / "model.bnm").partial_fit(X[200:], y[200:])
+    assert_same_network(loaded.network_, model.partial_fit(X[200:], y[200:]).network_)
+
+
 def test_announced_states_may_come_later():
     X = pd.DataFrame({"a": pd.Categorical(["z", "z", "x", None], ["x", "never", "z"])})
     y = np.array([2, 2, 0, 1])

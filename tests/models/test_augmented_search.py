@@ -79,7 +79,7 @@ def test_noise_gives_a_forest_and_a_consistent_history(method):
 
 
 @pytest.mark.parametrize("method", SEARCHES)
-@pytest.mark.parametrize("options", [{"n_jobs": 3}, {"memory_limit": 60_000}])
+@pytest.mark.parametrize("options", [{"n_jobs": 3}, {"memory_limit": 150_000}])
 def test_threads_and_short_memory_change_nothing(method, options):
     X, y = noisy_table(2, n_rows=400, sizes=(3, 4) * 20)
     plain = bm.AugmentedNaiveBayes(method, max_arcs=4).fit(X, y)

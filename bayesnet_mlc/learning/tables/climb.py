@@ -57,7 +57,8 @@ class Climb:
         scored = held.scored
         self.rows = Rows(scored.codes, held.truth, scored.weights, held.removed)
         self.total_weight = float(scored.weights.sum())
-        self.spare_bytes = held.sample.memory_limit / 2
+        self.spare_bytes = max(0.0, held.sample.memory_limit - held.working_bytes) / 2
+        """For counts or matrices that are kept between steps."""
         self._pairs: dict[int, Pairs] = {}
 
     @property

@@ -13,6 +13,7 @@ from bayesnet_mlc.learning.tables.sample import Sample, Scope, check_memory
 from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
 
 _WORKING_MATRICES = 6
+_WORKING_COLUMNS = 10
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,12 @@ class HeldOut:
         """The size of one matrix of scores."""
         return 8 * self.shape[0] * self.shape[1]
 
+    @property
+    def working_bytes(self) -> int:
+        """What scoring needs at least: some matrices, some columns and a copy of the codes."""
+        row_bytes = 8 * _WORKING_COLUMNS + 2 * len(self.sample.sizes)
+        return _WORKING_MATRICES * self.matrix_bytes + len(self.rows) * row_bytes
+
     @cached_property
     def removed(self) -> Floats:
         """What each row takes out of the counts. A row of weight 2 is two rows, and one goes."""
@@ -88,8 +95,8 @@ class HeldOut:
         before it.
         """
         smoothing.require_positive()
-        needed = _WORKING_MATRICES * self.matrix_bytes
-        check_memory("Scoring every row against every class", needed, self.sample.memory_limit)
+        limit = self.sample.memory_limit
+        check_memory("Scoring every row against every class", self.working_bytes, limit)
         total, product = np.zeros(self.shape), np.ones(self.shape)
         for family in families:
             product *= self._probability(family, smoothing)

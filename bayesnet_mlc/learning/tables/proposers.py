@@ -1,5 +1,6 @@
 """The two ways to propose a search's next arc (Keogh and Pazzani, 2002)."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,8 +10,9 @@ from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.learning.tables.climb import Climb, Proposal
 from bayesnet_mlc.learning.tables.scoring import TIE
 
-# A group's matrices are one thread's work.
-_GROUP_SIZE = 32
+# A group is one thread's work. More groups feed more threads, at more calls each.
+_N_GROUPS = 8
+_LEAST_GROUP_SIZE = 8
 
 
 def hill_climbing(climb: Climb, min_gain: float) -> Iterator[Proposal]:
@@ -85,9 +87,9 @@ def _groups(climb: Climb) -> list[_Group]:
     features = climb.held.sample.features
     n_matrices = int(climb.spare_bytes // climb.held.matrix_bytes)
     if n_matrices >= len(features):
-        n_kept, size = len(features), _GROUP_SIZE
-    else:  # Leave room for the groups that are being rebuilt.
-        n_kept, size = n_matrices // 2, int(np.clip(n_matrices // 16, 1, _GROUP_SIZE))
+        n_kept, size = len(features), max(_LEAST_GROUP_SIZE, math.ceil(len(features) / _N_GROUPS))
+    else:  # Half the room goes to the groups that are being rebuilt.
+        n_kept, size = n_matrices // 2, max(1, n_matrices // (2 * _N_GROUPS))
     return [
         _Group(climb, features[first : first + size], min(first + size, len(features)) <= n_kept)
         for first in range(0, len(features), size)

@@ -1,10 +1,12 @@
 """Chains beside the paper's best figures and scikit-learn, under the paper's protocol."""
 
 import argparse
+import warnings
 
 import pandas as pd
 from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.multioutput import ClassifierChain
 from sklearn.pipeline import make_pipeline
@@ -32,7 +34,9 @@ def peers(X):
 def measure(name, n_jobs, cache):
     data = {name: paper_dataset(name)}
     options = {"cv": PaperSplits(), "n_jobs": n_jobs, "progress": False}
-    theirs = compare(peers(data[name][0]), data, LOSSES, cache=cache, **options)
+    with warnings.catch_warnings():  # The peers keep their default settings.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        theirs = compare(peers(data[name][0]), data, LOSSES, cache=cache, **options)
     return pd.concat([theirs, compare(OURS, data, LOSSES, **options)])
 
 

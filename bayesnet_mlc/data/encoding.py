@@ -21,9 +21,9 @@ def learn_input(
 ) -> tuple[Input, Matrix, list[str]]:
     """Give the encoding of a table, the table encoded, and the identifier columns left out.
 
-    Columns sort as in `sort_columns`, except that sparse columns and columns of 0 and 1 stay
-    numbers unless ``categorical`` asks otherwise. The node is called "x", with underscores
-    added while that name is ``taken``.
+    Columns sort as in `sort_columns`, except that sparse columns, counts that are mostly zero,
+    and columns of 0 and 1 stay numbers unless ``categorical`` asks otherwise. The node is called
+    "x", with underscores added while that name is ``taken``.
     """
     columns = sort_columns(table, categorical, _possible_categories(table, categorical))
     categories = [
@@ -68,7 +68,9 @@ def _possible_categories(table: Table, categorical: str | Sequence[str]) -> Sequ
         cells = cells.toarray() if table.is_sparse else cells
         fractional = (cells > np.floor(cells)).any(axis=0)
         beyond_indicator = ((cells < 0) | (cells > 1)).any(axis=0)
-        possible.update(plain[at] for at in np.flatnonzero(beyond_indicator & ~fractional))
+        mostly_zero = 2 * (cells == 0).sum(axis=0) > len(cells)
+        coded = beyond_indicator & ~fractional & ~mostly_zero
+        possible.update(plain[at] for at in np.flatnonzero(coded))
     return [name for name in table.names if name in possible]
 
 

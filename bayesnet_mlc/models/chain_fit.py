@@ -54,7 +54,8 @@ class ChainFit:
         self.input, self.design, self.ignored = learn_input(
             training.features, categorical, weights, self.names, coded
         )
-        if isinstance(estimator, str):
+        # Under C="auto" the rows keep their places, so that the folds ignore the features' units.
+        if self.C is not None:
             rows = canonical_order(self.design, targets.codes, weights)
             self.design, self.labels = self.design[rows], self.labels.rows(rows)
 

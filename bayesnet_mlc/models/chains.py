@@ -130,7 +130,7 @@ class ProbabilisticClassifierChain(_Chain):
         Calibrate a scikit-learn classifier's probabilities by cross-validation.
     categorical : "auto", "all" or list of str
         Which columns of numbers are categories. ``"auto"`` takes dense columns of at most 10
-        whole numbers, other than 0 and 1 alone.
+        whole numbers, unless they are just 0 and 1 or are mostly zero, as counts are.
     budget : Budget, optional
         What a row may cost where the exact answer is out of reach.
     memory_limit : int

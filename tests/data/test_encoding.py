@@ -41,6 +41,11 @@ def test_categorical_names_replace_the_rule_for_numbers():
     assert [variable.name for variable in node.categories][:2] == ["flag", "town"]
 
 
+def test_dense_counts_that_are_mostly_zero_stay_numbers():
+    node, _, _ = learn_input(Table(pd.DataFrame({"count": [0, 0, 0, 3], "code": [0, 1, 2, 0]})))
+    assert node.numeric == ("count",)
+
+
 def test_sparse_counts_are_numbers_and_stay_sparse():
     counts = sparse.csr_array([[0, 2], [np.nan, 0], [3, 1]])
     node, design, _ = learn_input(Table(counts))

@@ -66,10 +66,11 @@ def test_unregularised_weights_stay_finite_on_separable_rows(n_features):
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
-def test_units_change_nothing(scale):
+def test_units_and_the_order_of_columns_change_nothing(scale):
     X, Y = linked()
+    other = (X[:, ::-1] + 5) * scale
     expected = PCC().fit(X, Y).predict_proba(X)
-    assert_allclose(PCC().fit(X * scale, Y).predict_proba(X * scale), expected, atol=1e-5)
+    assert_allclose(PCC().fit(other, Y).predict_proba(other), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("estimator", ["logistic", "kernel"])
@@ -84,12 +85,11 @@ def test_dense_sparse_and_frames_give_one_model(sample, estimator):
         assert_array_equal(PCC(estimator).fit(form, Y).predict_proba(form), expected)
 
 
-@pytest.mark.parametrize("C", [1.0, "auto"])
 @pytest.mark.parametrize("sample", [words, linked])
-def test_the_order_of_training_rows_changes_nothing(sample, C):
+def test_the_order_of_training_rows_changes_nothing_at_a_fixed_c(sample):
     X, Y = sample()
     rows = np.random.default_rng(1).permutation(len(Y))
-    assert_array_equal(weights_of(PCC(C=C).fit(X[rows], Y[rows])), weights_of(PCC(C=C).fit(X, Y)))
+    assert_array_equal(weights_of(PCC(C=1).fit(X[rows], Y[rows])), weights_of(PCC(C=1).fit(X, Y)))
 
 
 def test_a_weight_counts_as_repeated_rows():
@@ -166,14 +166,12 @@ def checkerboard(n_rows, cells):
 
 
 def test_kernel_nodes_narrow_their_width_to_fit_the_data():
-    gammas = []
-    for cells in (2, 4):
-        X, Y = checkerboard(1200, cells)
-        model = PCC("kernel", C=100, max_landmarks=100).fit(X[:800], Y[:800])
-        assert model.score(X[800:], Y[800:]) > 0.85
-        assert model.network_.input.width == 100
-        gammas.append(model.network_.input.kernel.gamma)
-    assert gammas[0] < gammas[1]
+    X, Y = checkerboard(1200, 4)
+    model = PCC("kernel", C=100, max_landmarks=100).fit(X[:800], Y[:800])
+    assert model.score(X[800:], Y[800:]) > 0.85
+    assert model.network_.input.width == 100
+    smooth = PCC("kernel", C=100, max_landmarks=100).fit(*linked(n_features=2))
+    assert model.network_.input.kernel.gamma > 5 * smooth.network_.input.kernel.gamma
 
 
 def test_auto_takes_the_kernel_only_where_it_helps():

@@ -60,9 +60,9 @@ def run_demo(output_folder: str | os.PathLike[str] = "demo-output") -> list[Path
 
 
 def segment_digits() -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Give handwritten digits: 64 pixels, and the segments that a display would light."""
+    """Give handwritten digits: 64 pixels from 0 to 1, and the segments that a display would light."""
     pixels, digit = load_digits(return_X_y=True, as_frame=True)
-    return pixels, pd.DataFrame(
+    return pixels / 16, pd.DataFrame(
         {name: digit.isin(lit) for name, lit in SEGMENTS.items()}, dtype=int
     )
 
@@ -104,6 +104,7 @@ def _digits_tour(save: Save) -> Iterator[str]:
         "One fit serves every loss. Cross-validated loss (columns) of the decision made for\n"
         f"each loss (rows); lower is better:\n\n{_indented(table)}"
     )
+    yield "Each decision is the best under the model. On real rows a close call can go either way."
 
 
 def _wine_tour(save: Save) -> Iterator[str]:
@@ -134,7 +135,9 @@ def _heading(text: str) -> str:
 
 
 def _indented(table: pd.DataFrame) -> str:
-    lines = table.to_string(float_format="{:.4f}".format, index_names=False).splitlines()
+    lines = table.to_string(
+        float_format="{:.4f}".format, na_rep="-", index_names=False
+    ).splitlines()
     return "\n".join(f"    {line}" for line in lines)
 
 
@@ -153,7 +156,7 @@ def _strongest_arcs(model: NetworkClassifier, n: int = 5) -> str:
 
 def _guesses(row: pd.DataFrame, posterior: Posterior) -> str:
     """Set the handwriting beside the likeliest displays, in ASCII for any terminal."""
-    darkness = np.rint(row.to_numpy().reshape(8, 8) / 16 * (len(_SHADES) - 1)).astype(int)
+    darkness = np.rint(row.to_numpy().reshape(8, 8) * (len(_SHADES) - 1)).astype(int)
     panels = [["".join(2 * _SHADES[level] for level in line) for line in darkness]]
     for *lit, probability in posterior.top_k(4).itertuples(index=False):
         panels.append([*_display(lit), percent(probability).center(6)])

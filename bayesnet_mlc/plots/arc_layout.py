@@ -28,9 +28,11 @@ def arc_layout(
 ) -> Layout:
     """Lay the nodes out in a row or a column, whichever suits the room."""
     order = _order(graph.subgraph(node for node in graph if node != hub), list(graph))
-    row = _in_a_row(graph, hub, order, sizes, gap=12, room=room)
-    column = _in_a_row(graph, hub, order, swapped(sizes), gap=4, room=room[::-1]).transposed()
-    return best_fit([(row, 1.35), (column, 1.0)], room)
+    candidates = [(_in_a_row(graph, hub, order, sizes, 14, room), 1.4)]
+    for gap, liking in ((18, 1.25), (4, 1.0)):
+        column = _in_a_row(graph, hub, order, swapped(sizes), gap, room[::-1]).transposed()
+        candidates.append((column, liking))
+    return best_fit(candidates, room)
 
 
 def _order(graph: nx.DiGraph, listed: list[str]) -> list[str]:
@@ -64,7 +66,7 @@ def _in_a_row(
     # Flatten the half circles as far as the room's shape asks, within reason.
     depth = sum(max((spans[a] for a in arcs if sides[a] == side), default=0) for side in (-1, 1))
     allowed = 0.85 * starts[-1] * room[1] / room[0] - height
-    roundness = float(np.clip(allowed / max(depth, 1), 0.2, 0.42))
+    roundness = float(np.clip(allowed / max(depth, 1), 0.2, 0.5))
     routes = {
         arc: _bow(ports[arc, arc[0]], ports[arc, arc[1]], sides[arc], height / 2, roundness)
         for arc in arcs

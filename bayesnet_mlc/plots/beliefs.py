@@ -73,7 +73,7 @@ def plot_posterior(
         )
         for name in names
     }
-    sizes = name_sizes(shown.graph) | {name: card.size for name, card in cards.items()}
+    sizes = name_sizes(shown) | {name: card.size for name, card in cards.items()}
     placed = arrange(shown, sizes, room_in(ax))
     arcs = ArcStyles(shown)
     keys = [
@@ -84,7 +84,7 @@ def plot_posterior(
     caveat = "" if after.exact and before.exact else "The probabilities are approximate. "
     canvas = Canvas(ax, placed.size, [*keys, *arcs.keys()], (caveat + shown.note).strip())
     arcs.draw(canvas, placed)
-    draw_names(canvas, shown.graph.subgraph(set(shown.graph) - set(cards)), placed)
+    draw_names(canvas, shown, placed, skip=cards)
     for name, card in cards.items():
         card.draw(canvas, placed.corners[name], placed.sizes[name])
     return canvas.ax

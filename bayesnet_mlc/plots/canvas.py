@@ -7,6 +7,7 @@ therefore apart at every size, also after the figure is resized or zoomed.
 import math
 import textwrap
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.lines import Line2D
+from matplotlib.offsetbox import PackerBase
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch, Patch
 from matplotlib.path import Path
 
@@ -60,10 +62,10 @@ class Canvas:
         note: str = "",
         title: str = "",
     ) -> None:
-        width = max(size[0], _LEAST_WIDTH)
-        if ax is not None:
-            room = room_in(ax)
-            width = max(width, size[1] * room[0] / room[1])
+        room = room_in(ax)
+        # The legend and the note may use width that the drawing does not need.
+        least = _LEAST_WIDTH if ax is None else max(_LEAST_WIDTH / 2, size[1] * room[0] / room[1])
+        width = max(size[0], least)
         width = max(width, style.text_room([title], _TITLE_SIZE)[0])
         note = textwrap.fill(note, int(width / (0.6 * style.SMALL_FONT_SIZE)))
         n_columns = _legend_columns(legend, width)
@@ -76,7 +78,7 @@ class Canvas:
         shrink = min(1, _MOST_INCHES / max(inches))
         self.ax = style.axes_or_new(ax, inches[0] * shrink, inches[1] * shrink)
         if ax is None:
-            # The legend is sized now, so the Axes must already have the room that it will get.
+            # The legend's keys are sized now, so the Axes must already have the room that it will get.
             self.ax.set_position((0, 0, 1, 1))
             self.ax.set_in_layout(True)
         self._frame(size[0] / 2, -title_height - _MARGIN, width + 2 * _MARGIN, height)
@@ -159,10 +161,7 @@ class Canvas:
 
     def _add_legend(self, entries: Sequence[LegendEntry], n_columns: int, top: float) -> None:
         scale = self._zoom.scale()
-        for handle, _ in entries:
-            if isinstance(handle, Line2D):
-                handle.set_linewidth(handle.get_linewidth() * scale)
-        style.add_legend(
+        legend = style.add_legend(
             self.ax,
             entries,
             loc="upper center",
@@ -174,7 +173,14 @@ class Canvas:
             handlelength=1.8,
             handletextpad=0.6,
             columnspacing=1.6,
-        ).set_in_layout(False)
+        )
+        legend.set_in_layout(False)
+        for text in legend.get_texts():
+            self._zoom.follow(text.set_fontsize, style.SMALL_FONT_SIZE)
+        for line in legend.get_lines():
+            self._zoom.follow(line.set_linewidth, line.get_linewidth())
+        for packer in legend.findobj(PackerBase):
+            self._zoom.follow(partial(setattr, packer, "sep"), (packer.sep or 0) / scale)
 
 
 class _Zoom(Artist):

@@ -107,7 +107,7 @@ def _draw_bars(weights: pd.Series, title: str, note: str, ax: Axes | None) -> Ax
 
 def _signed(weight: float) -> str:
     digits = 3 if abs(weight) >= 1 else 2
-    return f"{weight:+.{digits}g}".replace("-", "−", weight < 0) if weight else "0"
+    return f"{weight:+.{digits}g}".replace("-", "−") if weight else "0"
 
 
 def _left_out(whole: pd.DataFrame, shown: pd.DataFrame, rows: str) -> str:

@@ -17,6 +17,7 @@ from bayesnet_mlc.plots.selection import Selection, magnitude
 LAYOUTS = ("auto", "arcs", "layers")
 MUTED = style.tint(style.GREY, 0.5)
 
+_BADGE = 14.0
 _THINNEST, _THICKEST = 0.6, 3.2
 
 
@@ -44,21 +45,41 @@ def arrange(shown: Selection, sizes: Sizes, room: Size, layout: str = "auto") ->
     return place(shown.graph, shown.hub, sizes, room)
 
 
-def name_sizes(graph: nx.DiGraph) -> Sizes:
-    """Give the size of the box around each node's name."""
-    rooms = {node: style.text_room([style.display_name(node)]) for node in graph}
-    return {node: (max(26, width + 12), height + 8) for node, (width, height) in rooms.items()}
+def name_sizes(shown: Selection) -> Sizes:
+    """Give the size of the box around each node's name and badges."""
+    sizes = {}
+    for node in shown.graph:
+        width, height = style.text_room([style.display_name(node)])
+        sizes[node] = (max(26, width + 12) + _BADGE * len(shown.badges.get(node, ())), height + 8)
+    return sizes
 
 
 def draw_names(
-    canvas: Canvas, graph: nx.DiGraph, layout: Layout, ringed: Collection[str] = ()
+    canvas: Canvas,
+    shown: Selection,
+    layout: Layout,
+    *,
+    ringed: Collection[str] = (),
+    skip: Collection[str] = (),
 ) -> None:
     """Draw each node as its name in a box."""
-    for node, kind in graph.nodes(data="kind"):
+    for node, kind in shown.graph.nodes(data="kind"):
+        if node in skip:
+            continue
         (x, y), (width, height), look = layout.corners[node], layout.sizes[node], NODE_LOOKS[kind]
         edge, line_width = (style.ORANGE, 2.2) if node in ringed else (look.edge, 0.8)
         canvas.box((x, y), (width, height), look.fill, edge, line_width=line_width)
-        canvas.text(x + width / 2, y + height / 2, style.display_name(node), color=look.ink)
+        badges, middle = shown.badges.get(node, []), y + height / 2
+        width -= _BADGE * len(badges)
+        canvas.text(x + width / 2, middle, style.display_name(node), color=look.ink)
+        for at, number in enumerate(badges):
+            _draw_badge(canvas, x + width + _BADGE * (at + 0.5) - 3, middle, number)
+
+
+def _draw_badge(canvas: Canvas, x: float, y: float, number: int) -> None:
+    fill, side = style.tint(style.PALETTE[(number - 1) % len(style.PALETTE)], 0.45), _BADGE - 1.5
+    canvas.box((x - side / 2, y - side / 2), (side, side), fill, rounding=side)
+    canvas.text(x, y + 0.3, str(number), 7)
 
 
 def node_keys(graph: nx.DiGraph) -> list[LegendEntry]:
@@ -74,8 +95,9 @@ class ArcStyles:
 
     def __init__(self, shown: Selection) -> None:
         self._arcs = shown.graph.edges
-        # In naive Bayes the hub's arcs are all there is to see.
-        self._muted = shown.hub if any(shown.hub not in arc for arc in self._arcs) else None
+        # In naive Bayes the class's arcs are all there is to see.
+        is_naive = not _has_input(shown) and all(shown.hub in arc for arc in self._arcs)
+        self._muted = None if is_naive else shown.hub
         self._fades = _is_dense(shown)
         self._largest: dict[str | None, float] = {}
         for arc in self._arcs:
@@ -137,11 +159,14 @@ def _colour(arc: dict[str, Any]) -> str:
     return style.BLUE if arc["strength"] > 0 else style.VERMILION
 
 
+def _has_input(shown: Selection) -> bool:
+    return shown.hub is not None and shown.graph.nodes[shown.hub]["kind"] == "input"
+
+
 def _is_dense(shown: Selection) -> bool:
     rest = nx.restricted_view(shown.graph, [shown.hub], [])
     n_nodes, n_arcs = len(rest), rest.number_of_edges()
     if any(both for *_, both in rest.edges(data="both_ways")):
         return True
     complete = n_nodes > 1 and n_arcs == n_nodes * (n_nodes - 1) // 2
-    is_chain = shown.hub is not None and shown.graph.nodes[shown.hub]["kind"] == "input"
-    return n_arcs > 2.4 * n_nodes or (is_chain and (complete or n_arcs > 2 * n_nodes))
+    return n_arcs > 2.4 * n_nodes or (_has_input(shown) and (complete or n_arcs > 2 * n_nodes))

@@ -52,7 +52,7 @@ def plot_difference(
     here, there = network_of(first), network_of(second)
     graph, note = _union(nx.compose(there.graph, here.graph), here.difference(there))
     shown = select(graph, max_nodes=max_nodes, with_hub=False, least="shared ones first")
-    placed = arrange(shown, name_sizes(shown.graph), room_in(ax))
+    placed = arrange(shown, name_sizes(shown), room_in(ax))
     one, other = (style.display_name(name, width=24, lines=1) for name in names)
     wordings = ("in both", f"in both, reversed in {other}", f"only in {one}", f"only in {other}")
     statuses = [status for *_, status in graph.edges(data="status")]
@@ -64,7 +64,7 @@ def plot_difference(
     for parent, child, status in shown.graph.edges(data="status"):
         colour, width, dashes = _LOOKS[status]
         canvas.arc(placed.routes[parent, child], colour, width, dashes=dashes)
-    draw_names(canvas, shown.graph, placed)
+    draw_names(canvas, shown, placed)
     return canvas.ax
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from bayesnet_mlc.decisions.registry import as_loss
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.exchange.tabulate import network_of
 from bayesnet_mlc.plots import style
@@ -56,5 +57,8 @@ def plot_history(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def _scores(model: Any) -> tuple[list[float], str]:
     scoring = model.scoring if isinstance(model.scoring, str) else "cost"
+    if scoring == "loss":
+        loss = as_loss(model.loss).name
+        scoring = "subset accuracy" if loss == "subset" else f"{loss} loss"
     measure = f"leave-one-out {scoring.replace('_', ' ')} (optimistic)"
     return [model.naive_score_, *model.history_["score"]], measure

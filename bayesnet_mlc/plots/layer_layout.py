@@ -17,7 +17,7 @@ from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.plots.layering import Layering
 from bayesnet_mlc.plots.layout import Arc, Layout, Pen, Sizes, best_fit, spread, swapped
 
-_GUTTER = 38.0
+_GUTTER = 36.0
 _GAP = 9.0
 _COMPONENT_GAP = 12.0
 _TRUNK_OFFSET = 14.0
@@ -72,8 +72,8 @@ def _candidates(
         counts += sorted({math.ceil(depth / n_bands) for n_bands in range(2, 9)} - {1, 2, 3})
     for n_columns in counts:
         blocks = [_folded(*pair, breadths, n_columns) for pair in zip(parts, offsets, strict=True)]
-        grid = _Grid.of(_packed(blocks, breadths, n_columns), sizes)
-        yield grid.layout(graph, hub, paths), 1.0 if n_columns >= depth else 0.62
+        grid = _Grid.of(_packed(blocks, breadths, n_columns), sizes, paths)
+        yield grid.layout(graph, hub, paths), 1.0 if n_columns >= depth else 0.7
 
 
 def _folded(
@@ -130,12 +130,16 @@ class _Grid:
     widths: list[float]
 
     @classmethod
-    def of(cls, spots: Block, sizes: Sizes) -> "_Grid":
+    def of(cls, spots: Block, sizes: Sizes, paths: dict[Arc, list[Any]]) -> "_Grid":
         widths = [0.0] * (1 + max((spot.column for spot in spots.values()), default=0))
         for item, spot in spots.items():
             widths[spot.column] = max(widths[spot.column], sizes.get(item, (0, 0))[0])
-        height = max((spot.y for spot in spots.values()), default=0)
-        gutter = float(np.clip(height / 14, _GUTTER, 2 * _GUTTER))
+        # An arc that climbs far needs a wider gutter to bend in.
+        gutter = np.full(len(widths), _GUTTER)
+        for path in paths.values():
+            for here, there in pairwise(spots[item] for item in path):
+                at, climb = min(here.column, there.column), abs(here.y - there.y)
+                gutter[at] = np.clip(climb / 3, gutter[at], 2 * _GUTTER)
         return cls(spots, sizes, np.cumsum([0, *np.add(widths, gutter)]).tolist(), widths)
 
     def layout(self, graph: nx.DiGraph, hub: str | None, paths: dict[Arc, list[Any]]) -> Layout:

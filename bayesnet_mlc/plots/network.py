@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 
 from bayesnet_mlc.exchange.tabulate import network_of
 from bayesnet_mlc.network.mixture import Mixture
+from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.plots.canvas import Canvas, room_in
 from bayesnet_mlc.plots.diagram import ArcStyles, arrange, draw_names, name_sizes, node_keys
-from bayesnet_mlc.plots.selection import focus_names, select, weighted_graph
+from bayesnet_mlc.plots.selection import Selection, focus_names, select, weighted_graph
 
 
 def plot_network(
@@ -36,12 +37,14 @@ def plot_network(
         Show only these nodes, and those within ``radius`` arcs of them.
     radius : int
     strongest : int, optional
-        Show only this many arcs, besides those from the class or the input. By default, 130.
+        Show only this many arcs, besides those from the class or the input. By default a
+        graph of over 130 is cut to 70.
     max_nodes : int, optional
         Keep the focus, the targets, and then the nodes with the strongest arcs. By default a
         graph of over 75 nodes is cut to 50.
     layout : {"auto", "arcs", "layers"}
         "auto" draws a chain or another dense graph as an arc diagram, and the rest in layers.
+        It also turns many arcs from labels to features into numbers on the features.
     legend : bool
     ax : Axes, optional
         By default, a new figure of the size that the drawing needs.
@@ -61,21 +64,22 @@ def plot_network(
     network = network_of(model)
     graph = weighted_graph(network)
     centres = focus_names(graph, focus)
-    shown = select(graph, centres, radius, strongest, max_nodes)
-    placed = arrange(shown, name_sizes(shown.graph), room_in(ax), layout)
+    shown = select(graph, centres, radius, strongest, max_nodes, with_badges=layout == "auto")
+    placed = arrange(shown, name_sizes(shown), room_in(ax), layout)
     arcs = ArcStyles(shown)
     keys = [*node_keys(shown.graph), *arcs.keys()] if legend else []
-    note = shown.note
-    if isinstance(network, Mixture):
-        note = f"{_mixture_note(network, graph)} {note}".strip()
-    canvas = Canvas(ax, placed.size, keys, note)
+    canvas = Canvas(ax, placed.size, keys, _note(network, shown))
     arcs.draw(canvas, placed)
-    draw_names(canvas, shown.graph, placed, ringed=centres)
+    draw_names(canvas, shown, placed, ringed=centres)
     return canvas.ax
 
 
-def _mixture_note(mixture: Mixture, graph: Any) -> str:
-    note = f"A mixture of {len(mixture.members)} networks, with mean strengths."
-    if any(both for *_, both in graph.edges(data="both_ways")):
-        note += " An arc without a head runs both ways."
-    return note
+def _note(network: Network | Mixture, shown: Selection) -> str:
+    notes = []
+    if isinstance(network, Mixture):
+        notes.append(f"A mixture of {len(network.members)} networks, with mean strengths.")
+    if any(both for *_, both in shown.graph.edges(data="both_ways")):
+        notes.append("An arc without a head runs both ways.")
+    if shown.badges:
+        notes.append("A number on a feature stands for an arc from the target with that number.")
+    return " ".join([*notes, shown.note]).strip()

@@ -32,7 +32,8 @@ def plot_probability_tree(model: Any, x: Any = None, *, k: int = 8, ax: Axes | N
     model : fitted estimator or Network
         For an ensemble, pass one of ``model.network_.members``.
     x : Series, dict or one row of a table
-        The features, and any labels that are known.
+        The features, and any labels that are known. The probabilities take in a known label
+        wherever it stands in the chain; the greedy path, as in `predict`, never looks ahead.
     k : int
         How many of the likeliest paths to draw, besides the greedy one.
     ax : Axes, optional

@@ -13,9 +13,11 @@ from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 
 # Past these, no page is readable.
-MOST_NODES = 75
+_MOST_NODES = 75
 _NODES_OF_A_CUT_GRAPH = 50
 _MOST_ARCS = 130
+_ARCS_OF_A_CUT_GRAPH = 70
+_MOST_LABEL_ARCS = 20
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,15 @@ class Selection:
     graph : networkx.DiGraph
     hub : str or None
         The class or input that points at nearly everything. Its arcs are bundled and muted.
+    badges : dict
+        Where arcs from labels to features would bury the rest, they are not in ``graph``. Each
+        label then carries its number, and each feature the numbers of its labels.
     note : str
     """
 
     graph: nx.DiGraph
     hub: str | None
+    badges: dict[str, list[int]]
     note: str
 
 
@@ -64,6 +70,7 @@ def select(
     keep: Sequence[str] = (),
     *,
     with_hub: bool = True,
+    with_badges: bool = False,
     least: str = "weakest first",
 ) -> Selection:
     """Cut a graph down to a neighbourhood, then to the arcs and nodes that matter most.
@@ -85,13 +92,15 @@ def select(
     if strongest is not None:
         _keep_strongest_arcs(shown, hub, strongest)
     if max_nodes is None:
-        max_nodes = len(shown) if len(shown) <= MOST_NODES else _NODES_OF_A_CUT_GRAPH
+        max_nodes = len(shown) if len(shown) <= _MOST_NODES else _NODES_OF_A_CUT_GRAPH
     _keep_only(shown, _by_importance(shown, hub, [*centres, *keep])[:max_nodes])
-    if strongest is None:
-        _keep_strongest_arcs(shown, hub, _MOST_ARCS)
-    if n_near != (len(shown), shown.number_of_edges()):
+    badges, n_badged = _arcs_to_badges(shown) if with_badges and hub is None else ({}, 0)
+    if strongest is None and len(_ranked_arcs(shown, hub)) > _MOST_ARCS:
+        _keep_strongest_arcs(shown, hub, _ARCS_OF_A_CUT_GRAPH)
+    n_shown = len(shown), shown.number_of_edges() + n_badged
+    if n_shown != n_near:
         reasons.append(least)
-    return Selection(shown, hub if hub in shown else None, _note(graph, shown, reasons))
+    return Selection(shown, hub if hub in shown else None, badges, _note(graph, n_shown, reasons))
 
 
 def focus_names(graph: nx.DiGraph, focus: Any) -> list[str]:
@@ -143,19 +152,33 @@ def _keep_strongest_arcs(graph: nx.DiGraph, hub: str | None, most: int) -> None:
     graph.remove_edges_from(_ranked_arcs(graph, hub)[most:])
 
 
+def _arcs_to_badges(graph: nx.DiGraph) -> tuple[dict[str, list[int]], int]:
+    """Take out the arcs from labels to features, if they are many. Give badges, and their count."""
+    labels = [node for node, kind in graph.nodes(data="kind") if kind == "target"]
+    numbers = {label: number for number, label in enumerate(labels, start=1)}
+    arcs = [(label, child) for label, child in graph.edges(labels) if child not in numbers]
+    if len(arcs) <= _MOST_LABEL_ARCS:
+        return {}, 0
+    graph.remove_edges_from(arcs)
+    badges = {label: [number] for label, number in numbers.items()}
+    for label, child in arcs:
+        badges.setdefault(child, []).append(numbers[label])
+    return badges, len(arcs)
+
+
 def _by_importance(graph: nx.DiGraph, hub: str | None, first: list[str]) -> list[str]:
     """Order nodes by their strongest arc, after the hub and those that must stay."""
-    by_arc = [node for arc in _ranked_arcs(graph, hub) for node in arc]
+    arcs = _ranked_arcs(graph, hub)
+    # Among several labels, a feature matters for what it says about them.
+    arcs.sort(key=lambda arc: graph.nodes[arc[0]]["kind"] != "target")
+    by_arc = [node for arc in arcs for node in arc]
     by_hub = sorted(graph[hub], key=lambda node: -magnitude(graph[hub][node])) if hub else []
     ranked = list(dict.fromkeys([*by_arc, *by_hub, *graph]))
     targets = [node for node in ranked if graph.nodes[node]["kind"] == "target"]
     return [node for node in dict.fromkeys([*first, hub, *targets, *ranked]) if node in graph]
 
 
-def _note(whole: nx.DiGraph, shown: nx.DiGraph, reasons: list[str]) -> str:
-    counts = {
-        "nodes": (len(whole), len(shown)),
-        "arcs": (whole.number_of_edges(), shown.number_of_edges()),
-    }
-    parts = [f"{n - kept:,} of {n:,} {noun}" for noun, (n, kept) in counts.items() if kept < n]
+def _note(whole: nx.DiGraph, n_shown: tuple[int, int], reasons: list[str]) -> str:
+    counts = zip(("nodes", "arcs"), (len(whole), whole.number_of_edges()), n_shown, strict=True)
+    parts = [f"{n - kept:,} of {n:,} {noun}" for noun, n, kept in counts if kept < n]
     return f"Left out: {' and '.join(parts)} ({', then '.join(reasons)})." if parts else ""

@@ -60,7 +60,7 @@ def percent(probability: float) -> str:
         return "<0.1%"
     if 0.999 < probability < 1 - 1e-12:
         return ">99.9%"
-    near_an_end = 0 < min(probability, 1 - probability - 1e-12) < 0.0995
+    near_an_end = probability < 0.0995 or probability > 0.99
     return f"{probability:.1%}".replace(".0%", "%") if near_an_end else f"{probability:.0%}"
 
 

@@ -38,7 +38,7 @@ def node_boxes(ax):
         text.get_text(): box
         for text in ax.texts
         for box in boxes
-        if box.contains(*text.get_position())
+        if box.contains(*text.get_position()) and not text.get_text().isdigit()
     }
 
 

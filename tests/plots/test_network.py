@@ -146,6 +146,17 @@ def test_a_big_chain_is_cut_and_says_so():
     assert_readable(ax)
 
 
+def test_many_arcs_from_labels_to_features_become_numbers():
+    features = {f"f{at}": [["a", "b"], ["b"], ["a", "c"]][at % 3] for at in range(15)}
+    network = table_network({"a": [], "b": ["a"], "c": []} | features, ["a", "b", "c"])
+    ax = bm.plot_network(network)
+    assert set(arrows(ax)) == {("a", "b")}
+    assert "a 1 b 2 c 3 f0 1 2 f1 2 f2 1 3" in " ".join(texts(ax))
+    assert "Left out" not in texts(ax)[0]
+    assert_readable(ax)
+    assert len(arrows(bm.plot_network(network, layout="layers"))) == 26
+
+
 def test_one_node_alone():
     assert texts(bm.plot_network(table_network({"only": []}))) == ["only"]
     assert set(node_boxes(bm.plot_network(full_chain(SHORT), max_nodes=1))) == {"x"}

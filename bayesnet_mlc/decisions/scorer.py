@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from bayesnet_mlc._typing import Array
 
@@ -20,12 +21,15 @@ class Scorer:
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         model, features = final_step(estimator, X)
-        ours = hasattr(model, "posterior")
-        if ours:
+        if hasattr(model, "posterior"):
+            names, classes = list(model.network_.targets), model.classes_
+            if isinstance(y, pd.DataFrame) and set(y.columns) == set(names):
+                y = y[names]
             prediction = model.predict(features, self.loss if self.decide else None)
         else:
-            prediction = foreign_prediction(model, features, self.loss)
-        classes = model.classes_ if ours or np.ndim(y) == 1 else None
+            n_targets = 1 if np.ndim(y) == 1 else np.shape(y)[1]
+            classes = model.classes_ if np.ndim(y) == 1 else None
+            prediction = foreign_prediction(model, features, self.loss, n_targets)
         return -self.loss.score(y, prediction, sample_weight=sample_weight, classes=classes)
 
 
@@ -40,20 +44,20 @@ def final_step(estimator: Any, X: Any) -> tuple[Any, Any]:
     return estimator, X
 
 
-def foreign_prediction(model: Any, X: Any, loss: "Loss") -> Array:
+def foreign_prediction(model: Any, X: Any, loss: "Loss", n_targets: int) -> Array:
     """Give what a model without a posterior offers: scores to rank by, or else its ``predict``."""
     if loss.gives_scores and hasattr(model, "predict_proba"):
-        return positive_probabilities(model, X)
+        return _positive_probabilities(model, X, n_targets)
     if loss.gives_scores and hasattr(model, "decision_function"):
         return model.decision_function(X)
     return model.predict(X)
 
 
-def positive_probabilities(model: Any, X: Any) -> Array:
+def _positive_probabilities(model: Any, X: Any, n_targets: int) -> Array:
     """Give rows × labels of P(positive), whichever way ``predict_proba`` lays them out."""
     proba = model.predict_proba(X)
     if not isinstance(proba, list):
-        return proba
+        return proba[:, -n_targets:]  # One class column has its negative class first.
     # A label that was 0 in every training row has that one column only.
     return np.column_stack(
         [

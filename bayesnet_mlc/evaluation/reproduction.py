@@ -112,6 +112,8 @@ class _Reproduction:
         notes = [
             "10,000 rows, 3 folds, no regularisation; CC and PCC in the order 1, 2, 3. 'exact' is "
             "the expected loss with endless data, by quadrature. The paper drew another sample.",
+            "ECC depends on its ten random orders. Where they vote five to five, a label is 0, and "
+            "the resulting vector may be one that no member chose.",
             f"Standard errors are at most {', '.join(f'{errors[x]:.4f} ({x})' for x in LOSSES)}.",
         ]
         table = _side_by_side(paper, ours=ours, paper=paper, exact=pd.concat(exact))

@@ -92,7 +92,7 @@ class Trial:
         classes = [variable.states for variable in space.variables]
         for decision, decided_for in losses.items():
             start = time.perf_counter()
-            prediction, proved = _predict(model, X, decided_for)
+            prediction, proved = _predict(model, X, decided_for, len(space))
             facts = {"proved": proved, "predict_seconds": time.perf_counter() - start}
             for name, loss in losses.items() if self.crossed else [(decision, decided_for)]:
                 if (usable := _as_input(loss, prediction, decided_for, space)) is not None:
@@ -105,10 +105,12 @@ class Trial:
             yield _record(name, name, values) | facts
 
 
-def _predict(model: Any, X: Any, loss: Loss) -> tuple[Array, float]:
+def _predict(model: Any, X: Any, loss: Loss, n_targets: int) -> tuple[Array, float]:
     if not hasattr(model, "posterior"):
-        return foreign_prediction(model, X, loss), np.nan
+        return foreign_prediction(model, X, loss, n_targets), np.nan
     decision = model.posterior(X).decide(loss)
+    if model.on_unknown == "warn":  # The same rows come again, and one warning a fold is enough.
+        model.set_params(on_unknown="ignore")
     return decision.values, float(decision.exact.mean())
 
 

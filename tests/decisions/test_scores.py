@@ -93,3 +93,16 @@ def test_scorer_of_a_foreign_pipeline():
     scores = np.column_stack([1 - table[:, 0] for table in model.predict_proba(X)]).round(9)
     expected = REFERENCES["rank"](TRUTH, scores)
     assert bm.RankLoss().scorer()(model, X, TRUTH) == pytest.approx(-expected)
+
+
+def test_scorer_ranks_one_foreign_class_column():
+    model = RandomForestClassifier(5, random_state=0).fit(GUESS, TRUTH[:, 0])
+    assert bm.RankLoss().scorer()(model, GUESS, TRUTH[:, 0]) == 0
+
+
+def test_scorer_decides_for_its_loss_and_matches_labels_by_name():
+    X, Y = bm.make_artificial("dependent", 200)
+    model, loss = bm.ProbabilisticClassifierChain(C=1.0).fit(X, Y), bm.FBetaLoss()
+    reordered = Y[["y3", "y1", "y2"]]
+    assert loss.scorer()(model, X, reordered) == -loss.score(Y, model.predict(X, "f1"))
+    assert loss.scorer(decide=False)(model, X, reordered) == -loss.score(Y, model.predict(X))

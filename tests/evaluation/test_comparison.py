@@ -201,3 +201,10 @@ def test_a_lambda_works_but_cannot_be_cached(tmp_path):
     assert means["own"] == means["subset"]
     with pytest.raises(bm.BayesNetError, match="must be picklable"):
         run("pcc", losses=losses, cache=tmp_path)
+
+
+def test_an_unseen_category_is_reported_once_a_fold():
+    colours = X.assign(colour=["rare"] + ["red", "blue", "blue"] * 99 + ["red"] * 2)
+    with pytest.warns(bm.BayesNetWarning, match="'rare' in 'colour'") as caught:
+        loss_table("pcc", colours, Y)
+    assert len(caught) == 1

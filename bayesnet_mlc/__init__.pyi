@@ -63,3 +63,6 @@ from .models.dependence import label_dependence as label_dependence
 from .data.artificial import artificial_network as artificial_network
 from .data.artificial import make_artificial as make_artificial
 from .plots.critical_difference import plot_critical_difference as plot_critical_difference
+from .inference.plan import Plan as Plan
+from .models.inspection import explain as explain
+from .models.inspection import value_of_information as value_of_information

@@ -1,6 +1,7 @@
 """Timing and reporting for the benchmarks. Every figure is a ratio to a peer in the same run."""
 
 import time
+import tracemalloc
 from collections.abc import Callable
 
 
@@ -30,3 +31,13 @@ def report_speed(work: str, ours: float, peer_name: str, peer: float, at_least: 
 def report(what: str, measured: str, target: str, met: bool) -> None:
     """Print a row of a Markdown table."""
     print(f"| {what} | {measured} | {target} | {'met' if met else 'MISSED'} |", flush=True)
+
+
+def peak_bytes(work: Callable[[], object]) -> int:
+    """Give the most memory that Python and NumPy held for the work at any one time."""
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesnet_mlc._compiled import compiled
 from bayesnet_mlc._typing import Array, Codes
 from bayesnet_mlc.errors import BayesNetError, BayesNetWarning, listing
 from bayesnet_mlc.network.table import Table
-from bayesnet_mlc.network.variable import Variable, factorize
+from bayesnet_mlc.network.variable import Variable, factorize, match_key
 
 MOST_WHOLE_NUMBER_STATES = 10
 IDENTIFIER_LEAST_VALUES = 50
@@ -73,8 +74,7 @@ def observed_states(values: Any, name: str, sort: bool = False) -> tuple[Array, 
     """
     if isinstance(values, pd.Categorical):
         positions, distinct = values.codes, values.categories.tolist()
-        counts = np.bincount(positions.astype(np.intp) + 1, minlength=len(distinct) + 1)
-        order = np.flatnonzero(counts[1:]).tolist()
+        order = _codes_in_use(positions, len(distinct)).tolist()
     else:
         positions, uniques = factorize(values, name)
         distinct, order, sort = uniques.tolist(), list(range(len(uniques))), True
@@ -85,6 +85,17 @@ def observed_states(values: Any, name: str, sort: bool = False) -> tuple[Array, 
         ranks[order] = np.arange(len(order))
         positions = ranks.take(positions)
     return positions, tuple(distinct[at] for at in order)
+
+
+@compiled
+def _codes_in_use(codes: Array, n_categories: int) -> Array:
+    in_use, n_unused = np.zeros(n_categories, dtype=np.bool_), n_categories
+    for code in codes:
+        if 0 <= code < n_categories and not in_use[code]:
+            in_use[code], n_unused = True, n_unused - 1
+            if n_unused == 0:
+                break
+    return np.flatnonzero(in_use)
 
 
 def _sort_key(value: Any) -> tuple[bool, Any]:
@@ -105,11 +116,13 @@ def _forced_names(table: Table, categorical: str | Sequence[str]) -> set[str]:
 
 
 def _typed(values: Any) -> Any:
-    """Recognise numbers that are stored as objects, as in an array of mixed columns."""
-    numeric_kinds = ("integer", "floating", "mixed-integer-float", "decimal")
+    """Recognise numbers and dates that are stored as objects, as in an array of mixed columns."""
     if isinstance(values, np.ndarray) and values.dtype == object:
         present = ~pd.isna(values)
-        if pd.api.types.infer_dtype(values[present]) in numeric_kinds:
+        kind = pd.api.types.infer_dtype(values[present])
+        if kind in ("date", "datetime"):
+            return np.array([np.nan if pd.isna(cell) else match_key(cell) for cell in values])
+        if kind in ("integer", "floating", "mixed-integer-float", "decimal"):
             return np.where(present, values, np.nan).astype(np.float64)
     return values
 

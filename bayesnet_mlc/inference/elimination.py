@@ -166,9 +166,9 @@ class MarginalElimination(Elimination):
 
     def _backward(self, factors: Factors, contract: Contraction) -> Floats:
         scopes, root = self.schedule.scopes, self.schedule.root
-        one = 1.0 if contract is sum_product else 0.0
+        zero, one = (0.0, 1.0) if contract is sum_product else (-np.inf, 0.0)
         outside = {root: np.array([one])}
-        values = np.zeros((self._starts[-1], len(factors[root])))
+        values = np.full((self._starts[-1], len(factors[root])), zero)
         for step, wanted, start in self._backward_steps:
             beyond = outside.pop(step.result)
             for own in wanted:

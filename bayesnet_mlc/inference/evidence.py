@@ -12,7 +12,7 @@ from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.mixture import Mixture, weighted_members
 from bayesnet_mlc.network.network import Network
-from bayesnet_mlc.network.table import Table
+from bayesnet_mlc.network.table import Table, one_warning
 from bayesnet_mlc.network.variable import MISSING, Variable
 
 _ONE_CASE = pd.RangeIndex(1)
@@ -55,7 +55,14 @@ class Evidence:
             _fill(codes, network, features, wanted, on_unknown)
         if given is not None:
             inputs = () if features is not None else network.inputs
-            _fill(codes, network, given, _variable_names(network, given, inputs), "raise")
+            _fill(
+                codes,
+                network,
+                given,
+                _variable_names(network, given, inputs),
+                "raise",
+                keep=features is not None,
+            )
         source = features if features is not None else given or Table({})
         designs = _designs(network.inputs, source, on_unknown, len(index))
         spread = {name: _spread(rows, len(index)) for name, rows in soft.items()}
@@ -67,7 +74,7 @@ def bytes_per_case(network: Network | Mixture, features: Table) -> int:
     n_states = sum(network.variable(name).size for name in network.targets)
     per_member = 4 * len(network.variables) + 24 * n_states + 64
     design = sum(node.width for node in network.inputs)
-    if features.is_sparse:
+    if features.is_sparse and not any(node.kernel for node in network.inputs):
         stored = getattr(features.data, "nnz", features.data.size // 10) // max(len(features), 1)
         design = max(design - len(features.names), 0) + 2 * stored
     return per_member * len(weighted_members(network)) + 16 * design
@@ -137,13 +144,17 @@ def _variable_names(
 
 
 def _fill(
-    codes: Codes, network: Network | Mixture, table: Table, names: list[str], on_unknown: str
+    codes: Codes,
+    network: Network | Mixture,
+    table: Table,
+    names: list[str],
+    on_unknown: str,
+    keep: bool = False,
 ) -> None:
     positions = [network.positions[name] for name in names]
     found = table.codes([network.variables[position] for position in positions], on_unknown)
-    if on_unknown == "raise":  # A cell left empty in the evidence must not erase a feature.
-        found = np.where(found == MISSING, codes[positions], found)
-    codes[positions] = found
+    # A cell left empty in the evidence must not erase a feature.
+    codes[positions] = np.where(found == MISSING, codes[positions], found) if keep else found
 
 
 def _designs(
@@ -151,11 +162,8 @@ def _designs(
 ) -> dict[Input, Matrix]:
     if inputs and len(table) != n_rows:
         table = table.rows(np.zeros(n_rows, dtype=np.intp))
-    # Members see the same columns, so the first can speak for all.
-    return {
-        node: node.design(table, "ignore" if at and on_unknown == "warn" else on_unknown)
-        for at, node in enumerate(inputs)
-    }
+    with one_warning():
+        return {node: node.design(table, on_unknown) for node in inputs}
 
 
 def _likelihood_rows(variable: Variable, values: Any) -> Floats:

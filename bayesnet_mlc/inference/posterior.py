@@ -235,8 +235,8 @@ class Posterior:
         return Solution(blend, self._variables, index, self._bounds, refusal)
 
     def _find_possible(self) -> Flags:
-        if not len(self):
-            return np.empty(0, dtype=bool)
+        if len(self) and self._blend.settings.method not in ("auto", "exact"):
+            return self._blend.estimate("marginals").log_evidence > -np.inf  # Paths can dead-end.
         return self._blend.log_evidence().log_evidence > -np.inf
 
     def _check_size(self, n_vectors: int) -> None:

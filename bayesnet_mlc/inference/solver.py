@@ -67,7 +67,7 @@ class Solver:
     def log_evidence(self, cases: Cases) -> Estimate:
         """Give the probability of the evidence alone. It is not a matter for a beam or a path."""
         pattern = cases.pattern()
-        if not pattern.fixed and not pattern.soft:
+        if not len(cases) or not (pattern.fixed or pattern.soft):
             return Estimate.certain(np.zeros(len(cases)), np.empty((len(cases), 0)))
         method = "exact" if self.settings.method == "exact" else "auto"
         settings = replace(self.settings, method=method)
@@ -210,7 +210,7 @@ class Solver:
             ranking = self._run(search, cases, self._router.walk_plan(pattern, "search", k))
             widths = [1, width]
         else:
-            ranking, widths = by_beam(1, cases), [2 * k, width, 8 * width]
+            ranking, widths = by_beam(1, cases), sorted({2 * k, width, 4 * width})
         retries = [partial(by_beam, each) for each in widths]
         if route.usable:
             retries = [eliminate] if walk.is_compiled else [*retries, eliminate]
@@ -222,7 +222,7 @@ class Solver:
         return ranking
 
     def _rank_candidates(self, walk: Walk, k: int, cases: Cases) -> Ranking:
-        """Rank what samples and beams turn up by each vector's own probability. Nothing is proved."""
+        """Rank what samples and beams turn up by their own probabilities. This proves nothing."""
         n_kept, width = k + _SPARE_CANDIDATES, max(k, self.settings.budget.beam_width)
         pools = [self._walk_particles(walk, cases)]
         if self.settings.method == "auto":

@@ -23,7 +23,7 @@ from bayesnet_mlc.inference.settings import Budget, Settings
 from bayesnet_mlc.models.training import TrainingSet
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
-from bayesnet_mlc.network.table import Table
+from bayesnet_mlc.network.table import Table, one_warning
 
 
 class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
@@ -37,6 +37,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         The training columns: ``x0``, ``x1`` and so on if they had no names.
     ignored_features_ : list of str
         Identifier columns that were left out.
+    date_features_ : list of str
+        Columns of dates, which are modelled as seconds since 1970.
     single_target_ : bool
         Whether the model was fitted to one class column.
     """
@@ -45,6 +47,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     classes_: Any
     feature_names_: tuple[str, ...]
     ignored_features_: list[str]
+    date_features_: list[str]
     single_target_: bool
 
     loss: LossLike
@@ -186,6 +189,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             "feature_names_": features.names,
             "n_features_in_": len(features.names),
             "ignored_features_": [],
+            "date_features_": [n for n in features.names if features.dtype(n).kind == "M"],
         }
         if features.is_named:
             state["feature_names_in_"] = np.array(features.names, dtype=object)
@@ -218,7 +222,17 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _features(self, X: Any) -> Table:
         """View X under the training names: matched by name where both sides have names."""
         self._check_fitted()
-        table, names = Table.of(X), self.feature_names_
+        table = self._matched(Table.of(X))
+        for name in self.date_features_:
+            is_number = name in table and table.dtype(name).kind in "iuf"
+            if is_number and not pd.isna(table.column(name)).all():
+                raise BayesNetError(
+                    f"{name!r} held dates in training, and holds numbers here. Format it as dates."
+                )
+        return table
+
+    def _matched(self, table: Table) -> Table:
+        names = self.feature_names_
         if table.names == names:
             return table
         if table.is_named and (hasattr(self, "feature_names_in_") or names[0] in table):
@@ -230,6 +244,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             )
         return table.renamed(names)
 
+    @one_warning()
     def _by_blocks(self, X: Any, answer: Callable[[Any], Array]) -> Any:
         """Answer as many rows at a time as ``memory_limit`` can hold encoded."""
         self._check_fitted()

@@ -1,6 +1,5 @@
 """What every conditional probability distribution (CPD) offers, and the CPD that is a table."""
 
-import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -51,8 +50,8 @@ class CPD(ABC):
 
     def attached(self, parent_variables: Sequence[Variable]) -> Self:
         """Give a copy that knows its parents' states, having checked that they fit."""
-        twin = copy.copy(self)
-        twin.parent_variables = tuple(parent_variables)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), parent_variables=tuple(parent_variables))
         twin._check_parents()
         return twin
 

@@ -2,7 +2,9 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -12,7 +14,9 @@ from scipy import sparse
 
 from bayesnet_mlc._typing import Array, Codes, Floats, Matrix
 from bayesnet_mlc.errors import BayesNetError, BayesNetWarning, check_choice, listing
-from bayesnet_mlc.network.variable import MISSING, UNKNOWN, Variable
+from bayesnet_mlc.network.variable import MISSING, UNKNOWN, Variable, match_key
+
+_warned: ContextVar[list[bool] | None] = ContextVar("warned", default=None)
 
 
 class Table:
@@ -53,7 +57,7 @@ class Table:
     def is_sparse(self) -> bool:
         """Whether the data is a sparse matrix, or a DataFrame with sparse columns."""
         if self._is_frame:
-            return any(isinstance(dtype, pd.SparseDtype) for dtype in self._dtypes)
+            return pd.SparseDtype in set(map(type, self._dtypes))
         return sparse.issparse(self.data)
 
     def rows(self, rows: slice | Array) -> "Table":
@@ -83,11 +87,10 @@ class Table:
             return self._by_column[:, [position]].toarray().ravel()
         if not self._is_frame:
             return self.data[:, position]
-        series = self.data[self.data.columns[position]]
-        if series.dtype.kind in "Mm":
+        series, dtype = self.data[self._labels[position]], self._dtypes[position]
+        if dtype.kind in "Mm":
             return _as_seconds(series)
-        dense = isinstance(series.dtype, np.dtype | pd.SparseDtype)
-        return series.to_numpy() if dense else series.array
+        return series.to_numpy() if isinstance(dtype, np.dtype | pd.SparseDtype) else series.array
 
     def numbers(self, names: Sequence[str]) -> Matrix:
         """Give columns as floats, NaN where missing: CSR if the data is sparse, else dense."""
@@ -143,6 +146,10 @@ class Table:
         return {name: position for position, name in enumerate(self.names)}
 
     @cached_property
+    def _labels(self) -> list[Any]:
+        return self.data.columns.tolist()
+
+    @cached_property
     def _dtypes(self) -> list[Any]:
         return self.data.dtypes.tolist()
 
@@ -179,9 +186,21 @@ class Table:
         return numbers.T
 
 
+@contextmanager
+def one_warning() -> Iterator[None]:
+    """Warn of unseen categories at most once, however many blocks or members meet them."""
+    outer = _warned.get()
+    token = _warned.set([] if outer is None else outer)
+    try:
+        yield
+    finally:
+        _warned.reset(token)
+
+
 def report_unknown(found: Mapping[Variable, Any], on_unknown: str) -> None:
     """Raise or warn about cells that are no state of their variable."""
-    if on_unknown == "ignore" or not found:
+    warned = _warned.get()
+    if on_unknown == "ignore" or not found or (on_unknown == "warn" and warned):
         return
     shown = {
         variable: listing({repr(cell): cell for cell in cells.tolist()}.values(), most=5)
@@ -193,6 +212,8 @@ def report_unknown(found: Mapping[Variable, Any], on_unknown: str) -> None:
             f"Unknown state {values} of {variable.name!r}. "
             f"Valid states: {variable.describe_states()}."
         )
+    if warned is not None:
+        warned.append(True)
     places = [f"{values} in {variable.name!r}" for variable, values in shown.items()]
     more = f" and more in {len(places) - 5} other columns" if len(places) > 5 else ""
     warnings.warn(
@@ -207,7 +228,7 @@ def _as_rows(data: Any) -> Any:
     if isinstance(data, Mapping):
         return np.fromiter(data.values(), dtype=object, count=len(data)).reshape(1, -1)
     if isinstance(data, pd.DataFrame):
-        kinds = {dtype.kind for dtype in set(data.dtypes.tolist())}
+        kinds = {dtype.kind for dtype in data.dtypes.tolist()}
     else:
         data = data if sparse.issparse(data) else as_array(data)
         if data.ndim != 2:
@@ -257,8 +278,11 @@ def _to_floats(values: Any, name: str) -> Floats:
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return values.astype(np.float64, copy=False)
     cells = np.asarray(values, dtype=object)
+    cells = np.where(pd.isna(cells), np.nan, cells)
+    with suppress(TypeError, ValueError):
+        return cells.astype(np.float64)
     try:
-        return np.where(pd.isna(cells), np.nan, cells).astype(np.float64)
+        return np.array([float(match_key(cell)) for cell in cells])
     except (TypeError, ValueError) as error:
         raise BayesNetError(
             f"Column {name!r} must hold numbers, or NaN where one is missing: {error}."

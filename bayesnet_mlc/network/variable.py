@@ -1,6 +1,8 @@
 """A discrete variable, and the way from a user's values to its states and back."""
 
+import datetime
 import math
+import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +21,7 @@ UNKNOWN = -2
 MISSING_STATE = "(missing)"
 
 _TRUTH_VALUES = {"true": 1, "yes": 1, "false": 0, "no": 0}
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([t ]\d\d:[\d:.+z-]+)?")
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,10 @@ class Variable:
             return self._bin(values)
         else:
             positions, distinct = factorize(values, self.name)
-        codes = [self.code(value) for value in distinct.tolist()]
+        found = tuple(distinct.tolist())
+        if found == self.states and not self.missing_state:
+            return positions.astype(np.int16)
+        codes = [self.code(value) for value in found]
         return np.array([*codes, self._missing_code], dtype=np.int16).take(positions)
 
     def code(self, value: Any) -> int:
@@ -157,10 +163,20 @@ class Variable:
 
 
 def match_key(value: Any) -> Any:
-    """Reduce a value to what files agree on: ``1``, ``"1.0"``, ``" Yes"`` and ``True`` are one."""
+    """Reduce a value to what files agree on: ``1``, ``"1.0"``, ``" Yes"`` and ``True`` are one.
+
+    A date becomes seconds since 1970, which is how a column of dates is modelled.
+    """
+    if isinstance(value, datetime.date | np.datetime64):
+        return pd.Timestamp(value).timestamp()
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return pd.Timedelta(value).total_seconds()
     if not isinstance(value, str):
         return _plain(value)
     text = value.strip().casefold()
+    if _ISO_DATE.fullmatch(text):
+        date = pd.to_datetime(text.upper(), errors="coerce")
+        return text if pd.isna(date) else date.timestamp()
     if text in _TRUTH_VALUES:
         return _TRUTH_VALUES[text]
     for number_type in (int, float):

@@ -1,0 +1,45 @@
+# Every target sets up .venv first, so a fresh machine needs only Python 3.11 or newer and make.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+BENCHMARKS ?= $(basename $(notdir $(wildcard benchmarks/*_speed.py benchmarks/*_scale.py)))
+ACCURACY ?= $(basename $(notdir $(wildcard benchmarks/*_accuracy.py)))
+
+.PHONY: demo test lint bench accuracy figures install-check
+
+demo: $(VENV)/.core
+	$(BIN)/bayesnet-mlc demo
+
+test: $(VENV)/.dev
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.dev
+	set -e; for name in $(BENCHMARKS); do echo "## $$name"; $(BIN)/python -m benchmarks.$$name; done
+
+accuracy: $(VENV)/.dev
+	set -e; for name in $(ACCURACY); do echo "## $$name"; $(BIN)/python -m benchmarks.$$name; done
+
+figures: $(VENV)/.core
+	$(BIN)/python figures/make_figures.py
+
+install-check: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	UV=$(abspath $(BIN)/uv) bash .ci/install-check
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
+	touch $@ $(VENV)/.core

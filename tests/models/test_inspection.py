@@ -1,0 +1,92 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logit
+from sklearn.datasets import load_wine
+
+import bayesnet_mlc as bm
+from tests.inference.reference import brute_force, random_network
+
+
+@pytest.fixture(scope="module")
+def wine():
+    return load_wine(return_X_y=True, as_frame=True)
+
+
+@pytest.fixture(scope="module")
+def labelled(wine):
+    X, y = wine
+    X = X.iloc[:, :4].assign(shade=np.where(X["hue"] > 1, "pale", "deep"))
+    return X, pd.DataFrame({"first": y == 0, "second": y == 1, "strong": wine[0]["proline"] > 700})
+
+
+@pytest.mark.parametrize("structure", ["naive", "tan", "aode"])
+@pytest.mark.parametrize("hidden", [[], ["flavanoids", "hue"]])
+def test_contributions_add_up_to_the_posterior_log_odds(wine, structure, hidden):
+    X, y = wine
+    model = bm.AugmentedNaiveBayes(structure).fit(X, y)
+    row = X.iloc[[70]].assign(**dict.fromkeys(hidden, np.nan))
+    found = bm.explain(model, row)
+    second, best = np.sort(model.predict_proba(row)[0])[-2:]
+    assert found["contribution"].sum() == pytest.approx(np.log(best / second), abs=1e-9)
+    assert found.attrs["state"] == model.predict(row)[0] and found.attrs["exact"]
+    assert set(found.index) == {"(baseline)", *X.columns} - set(hidden)
+
+
+def test_a_features_term_in_tan_is_its_likelihood_ratio(wine):
+    X, y = wine
+    model = bm.AugmentedNaiveBayes("tan").fit(X, y)
+    found = bm.explain(model, X.iloc[3], state=2, against=0)["contribution"]
+    for name in X:
+        cpd = model.network_.cpd(name)
+        codes = [v.code(X[v.name][3]) for v in (*cpd.parent_variables[1:], cpd.variable)]
+        assert found[name] == pytest.approx(np.log(cpd.table[2, *codes] / cpd.table[0, *codes]))
+
+
+def test_a_chains_terms_add_up_to_the_log_odds_given_the_parent_labels(labelled):
+    X, Y = labelled
+    chain = bm.ProbabilisticClassifierChain(C=1.0).fit(X, Y)
+    row = X.iloc[[5]]
+    found = bm.explain(chain, row, "strong")
+    parents = found.loc[["first", "second"], "value"].to_dict()
+    assert list(parents.values()) == chain.predict(row)[0, :2].tolist()
+    given = chain.posterior(row, parents).marginals()["strong", True].item()
+    assert found["contribution"].sum() == pytest.approx(logit(given))
+    weight = chain.network_.cpd("strong").to_frame().loc["alcohol"].item()
+    distance = row["alcohol"].item() - X["alcohol"].mean()
+    assert found.loc["alcohol", "contribution"] == pytest.approx(weight * distance)
+
+
+def test_an_ensembles_terms_add_up_to_its_marginal_log_odds(labelled):
+    X, Y = labelled
+    ensemble = bm.ChainEnsemble(n_chains=3, C=1.0).fit(X, Y)
+    found = bm.explain(ensemble, X.iloc[[5]], "strong")
+    assert found.attrs["log_odds"] == pytest.approx(logit(ensemble.predict_proba(X[5:6])[0, 2]))
+    with pytest.raises(bm.BayesNetError, match="which target.*'first', 'second', 'strong'"):
+        bm.explain(ensemble, X.iloc[[5]])
+    with pytest.raises(bm.BayesNetError, match="one row, got 2"):
+        bm.explain(ensemble, X[:2], "first")
+    with pytest.raises(bm.BayesNetError, match="two different states"):
+        bm.explain(ensemble, X[:1], "first", state="maybe")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_value_of_information_equals_brute_force(seed):
+    network = random_network(seed, n=6, sizes=[3, 2, 3, 2, 2, 3], density=0.7, zeros=0.1)
+    case = bm.query(network, "v5").mode().iloc[0].to_dict()
+    found = bm.value_of_information(network, case, targets=["v0"])
+    assert sorted(found.index) == ["v1", "v2", "v3", "v4"] and found["gain"].is_monotonic_decreasing
+    for name in found.index:
+        joint = brute_force(network, [name, "v0"], case)
+        after, before = joint.max(axis=1).sum() / joint.sum(), joint.sum(axis=0).max() / joint.sum()
+        assert found.loc[name].tolist() == pytest.approx([1 - after, after - before], abs=1e-9)
+
+
+def test_a_fitted_models_candidates_are_its_missing_cells(wine):
+    X, y = wine
+    model = bm.AugmentedNaiveBayes().fit(X, y)
+    row = X.iloc[[60]].copy()
+    row.iloc[0, 1:] = np.nan
+    found = bm.value_of_information(model, row)
+    assert set(found.index) == set(X.columns[1:]) and found["gain"].iloc[0] > 0
+    assert bm.value_of_information(model, X.iloc[0]).empty

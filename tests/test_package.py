@@ -1,0 +1,50 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import bayesnet_mlc as bm
+from bayesnet_mlc import evaluation
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CODE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def modules_after(code):
+    script = f"import sys, bayesnet_mlc as bm\n{code}\nprint(*sys.modules)"
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    return {name.partition(".")[0] for name in done.stdout.split()}
+
+
+def test_importing_loads_no_numerical_library():
+    assert not modules_after("") & {"numpy", "numba", "pandas", "pgmpy", "matplotlib", "sklearn"}
+
+
+def test_the_estimators_load_neither_pgmpy_nor_matplotlib_nor_dask():
+    loaded = modules_after("bm.ChainEnsemble, bm.AugmentedNaiveBayes, bm.query, bm.save")
+    assert "sklearn" in loaded and not loaded & {"pgmpy", "matplotlib", "dask"}
+
+
+@pytest.mark.parametrize("package", [bm, evaluation], ids=["top", "evaluation"])
+def test_every_public_name_is_documented(package):
+    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert [name for name in package.__all__ if not re.search(rf"`{name}\b", reference)] == []
+    assert [name for name in package.__all__ if not getattr(package, name).__doc__] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_code_runs_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
+    text = page.read_text(encoding="utf-8")
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", CODE.sub("", text))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for block in CODE.findall(text):
+        exec(compile(block, str(page), "exec"), namespace)
+    plt.close("all")

@@ -1,6 +1,7 @@
 """Whether labels depend on each other, and whether a chain can profit from it."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from numbers import Real
 from typing import Any
 
@@ -150,19 +151,10 @@ def label_dependence(
         )
         for kind in kinds
     ]
-    names = np.array(training.targets.names, dtype=object)
-    first, second = np.triu_indices(len(names), 1)
-    pairs, overall = {"first": names[first], "second": names[second]}, {}
-    for kind, (independent, chain) in zip(_KINDS, (given_nothing, given_x), strict=True):
-        pairs[kind], pairs[f"{kind}_p"] = pair_dependence(
-            labels, independent.logits(), seed, n_jobs
-        )
-        overall[kind] = mean_gain(chain.log_likelihoods() - independent.log_likelihoods())
+    models = dict(zip(_KINDS, (given_nothing, given_x), strict=True))
     return LabelDependence(
-        pd.DataFrame(pairs).sort_values(
-            "conditional", ascending=False, kind="stable", ignore_index=True
-        ),
-        pd.DataFrame(overall).T.rename(columns={"gain": "kl"}),
+        _compare_pairs({kind: pair[0] for kind, pair in models.items()}, labels, seed, n_jobs),
+        _compare_likelihoods(models),
         _compare_losses(*given_x, labels),
         training.targets.names,
         significance,
@@ -222,6 +214,24 @@ def _numbered(targets: Targets) -> Labels:
             row[row >= 0] = row[row >= 0] == variable.positive
     variables = tuple(Variable(v.name, tuple(range(v.size))) for v in targets.variables)
     return Labels(variables, codes, np.ones(codes.shape[1]))
+
+
+def _compare_pairs(
+    independent: dict[str, _HeldOut], labels: Labels, seed: int, n_jobs: int | None
+) -> pd.DataFrame:
+    names = (variable.name for variable in labels.variables)
+    pairs = pd.DataFrame(combinations(names, 2), columns=["first", "second"])
+    for kind, model in independent.items():
+        pairs[kind], pairs[f"{kind}_p"] = pair_dependence(labels, model.logits(), seed, n_jobs)
+    return pairs.sort_values("conditional", ascending=False, kind="stable", ignore_index=True)
+
+
+def _compare_likelihoods(models: dict[str, list[_HeldOut]]) -> pd.DataFrame:
+    rows = {
+        kind: mean_gain(chain.log_likelihoods() - independent.log_likelihoods())
+        for kind, (independent, chain) in models.items()
+    }
+    return pd.DataFrame(rows).T.rename(columns={"gain": "kl"})
 
 
 def _compare_losses(independent: _HeldOut, chain: _HeldOut, labels: Labels) -> pd.DataFrame:

@@ -56,6 +56,13 @@ def test_auto_c_is_strong_on_noise_and_weak_on_signal():
     assert strengths["y0"] < 0.05 < 1 < strengths["y1"]
 
 
+def test_auto_c_finds_a_signal_in_the_small_difference_of_two_features():
+    random = np.random.default_rng(3)
+    X, gap = random.normal(size=(2000, 5)), random.normal(size=2000)
+    X, y = np.column_stack([X, X[:, 0] + 0.02 * gap]), random.logistic(size=2000) < 3 * gap
+    assert PCC().fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.8
+
+
 @pytest.mark.parametrize("n_features", [2, 200])
 def test_unregularised_weights_stay_finite_on_separable_rows(n_features):
     X = np.random.default_rng(0).normal(size=(60, n_features))
@@ -80,9 +87,10 @@ def test_dense_sparse_and_frames_give_one_model(sample, estimator):
     dense = X.toarray() if sparse.issparse(X) else X
     frame = pd.DataFrame(dense)
     forms = sparse.csc_matrix(dense), frame, frame.astype(pd.SparseDtype(float, 0))
-    expected = PCC(estimator).fit(dense, Y).predict_proba(dense)
+    model = PCC(estimator, C="auto" if estimator == "logistic" else 10)
+    expected = model.fit(dense, Y).predict_proba(dense)
     for form in forms:
-        assert_array_equal(PCC(estimator).fit(form, Y).predict_proba(form), expected)
+        assert_array_equal(model.fit(form, Y).predict_proba(form), expected)
 
 
 @pytest.mark.parametrize("sample", [words, linked])
@@ -193,13 +201,13 @@ def test_a_blend_is_a_mixture_with_the_chosen_weights():
 
 def test_a_kernel_on_word_counts_ignores_a_texts_length():
     X, Y = words()
-    model = PCC("kernel").fit(X, Y)
+    model = PCC("kernel", C=10).fit(X, Y)
     assert_allclose(model.predict_proba(3 * X), model.predict_proba(X), atol=1e-9)
 
 
 @pytest.mark.parametrize("sample", [words, linked])
 def test_a_rows_kernel_answer_does_not_depend_on_its_batch(sample):
     X, Y = sample(100)
-    model = PCC("kernel").fit(X, Y)
+    model = PCC("kernel", C=10).fit(X, Y)
     alone = [model.predict_proba(X[[row]])[0] for row in range(7)]
     assert_array_equal(alone, model.predict_proba(X)[:7])

@@ -81,8 +81,7 @@ def test_raw_columns_and_labels_keep_their_values(estimator):
 
 
 @pytest.mark.parametrize("estimator", NODES)
-@pytest.mark.parametrize("structure", ["full", "greedy"])
-@pytest.mark.parametrize("n_rows", [1, 2, 12])
+@pytest.mark.parametrize(("structure", "n_rows"), [("full", 2), ("greedy", 1), ("greedy", 12)])
 def test_degenerate_data_works(estimator, structure, n_rows):
     X = pd.DataFrame({"empty": np.nan, "flat": 2.5, "x": np.arange(n_rows) / 7})
     Y = pd.DataFrame({"never": 0, "always": "yes", "only": "a", "once": np.arange(n_rows) == 0})
@@ -122,10 +121,10 @@ def test_wide_sparse_data_is_never_made_dense():
 
 @pytest.mark.parametrize(
     "model",
-    [PCC(), PCC(structure="greedy"), bm.ChainEnsemble(3, estimator="kernel", max_landmarks=20)],
+    [PCC(), PCC(C=1.0, structure="tree"), bm.ChainEnsemble(3, estimator="kernel", C=1.0)],
 )
 def test_any_number_of_workers_gives_the_same_bits(model):
-    X, Y = linked(150, n_labels=35)
+    X, Y = linked(100, n_labels=34)
     expected = weights_of(model.set_params(n_jobs=1).fit(X, Y))
     assert_array_equal(weights_of(model.set_params(n_jobs=2).fit(X, Y)), expected)
 

@@ -17,6 +17,7 @@ _N_FOLDS = 5
 _ENOUGH_HELD_OUT_CELLS = 5000
 _RUNG = 4.0
 _MAX_RUNGS = 10
+_CLEAR_RISE = 5.0
 _FIRST_LOGIT_VARIANCE = 0.1
 
 Fold = tuple[Indices, Indices]
@@ -95,7 +96,8 @@ def validate(
             history[rung, label] = fits[0][label], losses
         criteria = _with_prior(scores)
         best = criteria.argmin(axis=0)
-        all_climb = scores.sum(axis=1).argmin() == rung
+        # The loss can lie flat for a while before a direction of little variance comes into play.
+        all_climb = scores[rung].sum() < scores.sum(axis=1).min() + _CLEAR_RISE
         climbing = [label for label in climbing if all_climb or best[label] == rung]
         if not climbing:
             break

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
@@ -20,13 +20,14 @@ def run_all(
     """Give ``work(*task)`` for each task, in order, through the active joblib backend."""
     tasks = list(tasks)
     with one_blas_thread():
-        if n_jobs == 1 or len(tasks) < 2:
+        if len(tasks) < 2 or effective_n_jobs(n_jobs) == 1:
             return [work(*task) for task in tasks]
         return Parallel(n_jobs, prefer="threads")(delayed(_run_one)(work, *task) for task in tasks)
 
 
 def _run_one(work: Callable[..., Result], *task: Any) -> Result:
-    with one_blas_thread():
+    # OpenMP's limit belongs to the calling thread, so workers need not agree on it.
+    with one_blas_thread(), _libraries("openmp").limit(limits=1):
         return work(*task)
 
 
@@ -40,7 +41,11 @@ class _SharedLimit:
 
 
 _limit = _SharedLimit()
-_controller = cache(ThreadpoolController)
+
+
+@cache
+def _libraries(kind: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=kind)
 
 
 @contextmanager
@@ -48,7 +53,7 @@ def one_blas_thread() -> Iterator[None]:
     """Keep BLAS to one thread: more would crowd the workers, and would change its rounding."""
     with _limit.lock:
         if not _limit.holders:
-            _limit.restore.enter_context(_controller().limit(limits=1, user_api="blas"))
+            _limit.restore.enter_context(_libraries("blas").limit(limits=1))
         _limit.holders += 1
     try:
         yield

@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesnet_mlc.cli.messages import tell
 from bayesnet_mlc.cli.output import side_by_side
+from bayesnet_mlc.decisions.registry import LossLike
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.network.variable import Variable
 
@@ -17,7 +18,7 @@ class Answers:
     def __init__(self) -> None:
         self._n_rows = self._n_unproved = self._n_estimated_risks = self._n_estimated = 0
 
-    def decisions(self, posterior: Posterior, loss: object, with_risk: bool) -> pd.DataFrame:
+    def decisions(self, posterior: Posterior, loss: LossLike, with_risk: bool) -> pd.DataFrame:
         """Give a line a case: the prediction, and on request its risk."""
         decision = posterior.decide(loss)
         answered = decision.prediction.notna().any(axis=1)

@@ -25,6 +25,16 @@ class Declaration(NamedTuple):
     parents: Sequence[str]
     table: Floats
 
+    def padded(self) -> "Declaration":
+        """Give every variable of one state a second that never occurs, as pyAgrum needs two."""
+        shape = [max(size, 2) for size in self.table.shape]
+        check_shape(self.name, shape)
+        if len(self.states) > 1:
+            return self._replace(table=np.broadcast_to(self.table, shape))
+        spare = "never" if self.states[0] != "never" else "never_2"
+        table = np.broadcast_to([1.0, 0.0], shape)
+        return self._replace(states=[*self.states, spare], table=table)
+
     def to_cpd(self) -> TableCPD:
         """Make the CPD, scaling rounded rows to sum to 1."""
         with np.errstate(all="ignore"):

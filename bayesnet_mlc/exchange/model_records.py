@@ -42,6 +42,7 @@ _FITTED = {
     "feature_names_": Names,
     "n_features_in_": int,
     "ignored_features_": list[str],
+    "date_features_": list[str],
     "single_target_": bool,
 }
 _Family = tuple[int, tuple[int, ...], tuple[int, ...]]

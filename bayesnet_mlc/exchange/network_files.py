@@ -104,11 +104,13 @@ def write_network(
     format = _format_of(path) if format is None else format
     check_choice("format", format, _FORMATS)
     if format in _TABLE_FORMATS:
-        lines, changes = _table_lines(table_network(network, x), _TABLE_FORMATS[format])
+        tables = table_network(network, x)
+        lines, changes = _table_lines(tables, _TABLE_FORMATS[format])
+        _warn_of_padding(tables)
     else:
         shown = network_of(network) if x is None else table_network(network, x)
         lines, changes = _graph_lines(shown, _GRAPH_FORMATS[format])
-    _warn(changes, format)
+    _warn_of_names(changes, format)
     _write_lines(lines, path)
     return pd.DataFrame(changes, columns=_Respelling._fields)
 
@@ -132,7 +134,7 @@ def _table_lines(network: Network, format: _TableFormat) -> tuple[Iterable[str],
         texts = [str(state) for state in cpd.states]
         states = spelling.distinct_spellings(texts, format.spell_state)
         parents = [names[parent] for parent in cpd.parents]
-        declarations.append(Declaration(names[cpd.name], states, parents, table_of(cpd)))
+        declarations.append(Declaration(names[cpd.name], states, parents, table_of(cpd)).padded())
         if names[cpd.name] != cpd.name:
             changes.append(_Respelling(cpd.name, None, names[cpd.name]))
         pairs = zip(texts, states, strict=True)
@@ -149,7 +151,7 @@ def _graph_lines(
     return lines(nx.relabel_nodes(graph, names)), changes
 
 
-def _warn(changes: list[_Respelling], format: str) -> None:
+def _warn_of_names(changes: list[_Respelling], format: str) -> None:
     if not changes:
         return
     told = [
@@ -162,6 +164,16 @@ def _warn(changes: list[_Respelling], format: str) -> None:
         BayesNetWarning,
         stacklevel=3,
     )
+
+
+def _warn_of_padding(network: Network) -> None:
+    if constant := [variable.name for variable in network.variables if variable.size == 1]:
+        warnings.warn(
+            f"Other tools need two states in a variable, so {listing(constant)} got a second one, "
+            "of probability 0.",
+            BayesNetWarning,
+            stacklevel=3,
+        )
 
 
 def _write_lines(lines: Iterable[str], path: FilePath) -> None:

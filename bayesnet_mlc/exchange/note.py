@@ -48,12 +48,11 @@ def noted_network(declarations: Sequence[Declaration], text: str) -> Network:
             RecursionError,
         ):
             raise BayesNetError(f"The comment {_MARK}... is damaged. Delete its line.") from None
-    cpds = [
-        Declaration(
-            variables[name].name, variables[name], [variables[p].name for p in parents], table
-        ).to_cpd()
-        for name, _, parents, table in declarations
-    ]
+    cpds = []
+    for name, _, parents, table in declarations:
+        *given, own = family = [variables[member] for member in (*parents, name)]
+        unpadded = table[tuple(slice(1 if v.size == 1 else None) for v in family)]
+        cpds.append(Declaration(own.name, own, [v.name for v in given], unpadded).to_cpd())
     return Network(cpds, targets)
 
 

@@ -7,11 +7,11 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from bayesnet_mlc.evaluation import Section, loss_table
-from bayesnet_mlc.evaluation.catalogue import MODEL_NAMES
 
 import bayesnet_mlc as bm
 from bayesnet_mlc.cli import main
+from bayesnet_mlc.evaluation import Section, loss_table
+from bayesnet_mlc.evaluation.catalogue import MODEL_NAMES
 from tests.exchange.cases import made_up_rows
 
 X, Y, y = made_up_rows()
@@ -139,6 +139,15 @@ def test_json_goes_to_a_file_with_the_kept_columns(run, folder, chain):
     assert [list(row.values()) for row in rows] == [
         [name, *labels] for name, labels in zip(["007", None], chain.predict(X[:2]), strict=True)
     ]
+
+
+def test_dates_saved_as_serial_numbers_are_not_taken_for_1970(run):
+    dated = X.assign(seen=pd.date_range("2023-01-01", periods=len(X))).join(y)
+    dated.to_csv("dated.csv", index=False)
+    dated.assign(seen=range(44927, 44927 + len(X))).to_csv("serials.csv", index=False)
+    run("fit dated.csv -o m.bnm")
+    assert run("predict m.bnm dated.csv").status == 0
+    assert "'seen' held dates" in run("predict m.bnm serials.csv").err
 
 
 def test_a_file_without_rows_gives_a_table_without_rows(run):

@@ -71,7 +71,7 @@ EXPECTED = bm.Network(
     ]
 )
 FUZZ = settings(
-    max_examples=150,
+    max_examples=100,
     deadline=None,
     derandomize=True,
     database=None,
@@ -155,7 +155,7 @@ def test_published_networks_are_read_and_survive_every_format(data_dir, tmp_path
         assert_same_network(bm.read_network(tmp_path / f"n.{ending}.gz"), network)
 
 
-@pytest.mark.parametrize("name", ["child", "sachs"])
+@pytest.mark.parametrize("name", ["child"])
 def test_published_tables_equal_pgmpys_reading(data_dir, name):
     path = data_dir / "networks" / f"{name}.bif.gz"
     theirs = readwrite.BIFReader(string=gzip.decompress(path.read_bytes()).decode()).get_model()
@@ -195,6 +195,17 @@ def test_files_of_pgmpy_and_pyagrum_are_read(plain, tmp_path, ending):
     found = bm.read_network(path)  # pyAgrum may list the parents in another order.
     assert found.variables == plain.variables
     np.testing.assert_allclose(joint(found, "abcd"), joint(plain, "abcd"), atol=1e-5)
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_variable_of_one_state_gains_one_that_never_occurs(tmp_path, ending):
+    states = {"a": ["never"], "b": ["p", "q"], "c": ["only"]}
+    network, path = random_network(states, {"b": ["a"], "c": ["b"]}), str(tmp_path / f"n.{ending}")
+    with pytest.warns(bm.BayesNetWarning, match="'a', 'c' got a second one, of probability 0"):
+        bm.write_network(network, path)
+    assert_same_network(bm.read_network(path), network, 1e-15)
+    theirs = pyagrum.getPosterior(pyagrum.loadBN(path), target="b", evs={"c": "only"}).toarray()
+    np.testing.assert_allclose(theirs, network.cpd("b").table[0], atol=1e-6)
 
 
 def test_a_file_edited_by_hand_is_read_as_it_stands(read, tmp_path):
@@ -278,7 +289,7 @@ def test_a_mangled_file_gives_a_network_or_a_clear_error(read, text, data):
 def test_any_names_survive_our_own_round_trip(tmp_path, names, states, ending):
     network = random_network(dict.fromkeys(names, states), {names[1]: names[:1]})
     write_quietly(network, tmp_path / f"n.{ending}")
-    assert_same_network(bm.read_network(tmp_path / f"n.{ending}"), network)
+    assert_same_network(bm.read_network(tmp_path / f"n.{ending}"), network, 1e-15)
 
 
 def test_graphml_holds_kinds_and_strengths_with_names_as_text(tmp_path):

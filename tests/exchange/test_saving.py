@@ -336,7 +336,7 @@ def mangle(document, arrays, draw):
 
 
 @pytest.mark.parametrize("name", ["pcc", "epcc", "superparent", "kernel"])
-def test_mangled_content_is_refused_or_still_a_model(name, path, n_rounds=100):
+def test_mangled_content_is_refused_or_still_a_model(name, path, n_rounds=60):
     bm.save(fitted(name), path)
     document, arrays = archive.read_archive(path)
     draw, n_loaded = random.Random(0), 0

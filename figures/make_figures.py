@@ -117,7 +117,7 @@ def asia_posterior():
 
 @figure
 def greedy_and_mode():
-    """The smallest case in which they part: three label vectors have all the probability."""
+    """The example of Dembczyński, Cheng and Hüllermeier: three vectors share all the mass."""
     cpds = [
         bm.TableCPD("y1", [0, 1], [], [0.4, 0.6]),
         bm.TableCPD("y2", [0, 1], ["y1"], [[1, 0], [25 / 60, 35 / 60]]),
@@ -130,14 +130,14 @@ def greedy_and_mode():
 def gallery():
     X_train, X_test, Y_train, Y_test = split("emotions")
     chain, row = fitted_chain("emotions"), worst_row_for_greedy("emotions")
-    search = bm.AugmentedNaiveBayes("hcs").fit(*bm.load_benchmark("vote"))
+    search = bm.AugmentedNaiveBayes("hcs").fit(*bm.load_benchmark("soybean"))
     page = plt.figure(figsize=(13.5, 8.6), layout="constrained")
     cells = [cell.add_subplot() for cell in page.subfigures(2, 3).flat]
     models = {"chain": chain, "chain, C=100": bm.ProbabilisticClassifierChain(C=100)}
     models["chain, C=100"].fit(X_train, Y_train)
     plots = [
         (bm.plot_cpd, repository_network("alarm"), "BP"),
-        (bm.plot_cmi, bm.AugmentedNaiveBayes().fit(*bm.load_benchmark("heart-statlog"))),
+        (bm.plot_cmi, bm.AugmentedNaiveBayes().fit(*bm.load_benchmark("diabetes"))),
         (bm.plot_label_dependence, bm.label_dependence(X_train, Y_train)),
         (bm.plot_history, search),
         (bm.plot_top_k, chain.posterior(row)),
@@ -169,7 +169,7 @@ def decision_and_loss():
 
 @figure
 def critical_differences():
-    page, axes = panels(1, 3, (12, 2.1))
+    page, axes = panels(3, 1, (6.4, 6.6))
     for ax, loss in zip(axes, ["hamming", "rank", "subset"], strict=True):
         ranks = friedman(published_table3(), loss)
         bm.plot_critical_difference(ranks, title=f"{LOSS_NAMES[loss]} loss", ax=ax)
@@ -181,7 +181,7 @@ def hcs_and_superparent():
     X, y = bm.load_benchmark("kr-vs-kp")
     names = ("HCS", "SuperParent")
     models = [bm.AugmentedNaiveBayes(name.lower()).fit(X, y) for name in names]
-    page, (left, right) = panels(1, 2, (12, 5), width_ratios=[2, 4])
+    page, (left, right) = panels(1, 2, (11, 5.6), width_ratios=[2, 3])
     for name, model, colour, marker in zip(names, models, style.PALETTE, "os", strict=False):
         accuracies = [model.naive_accuracy_, *model.history_["accuracy"]]
         left.plot(accuracies, color=colour, marker=marker, markersize=4, label=name)
@@ -262,7 +262,7 @@ def save_small(page, path):
     page.set_dpi(130)
     page.canvas.draw()
     picture = Image.fromarray(np.asarray(page.canvas.buffer_rgba())).convert("RGB")
-    picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
+    picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=500, dither=Image.Dither.NONE).save(
         path, optimize=True
     )
     plt.close(page)

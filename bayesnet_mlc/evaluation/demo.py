@@ -60,7 +60,7 @@ def run_demo(output_folder: str | os.PathLike[str] = "demo-output") -> list[Path
 
 
 def segment_digits() -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Give handwritten digits: 64 pixels from 0 to 1, and the segments that a display would light."""
+    """Give handwritten digits: 64 pixels from 0 to 1, and the segments that each lights."""
     pixels, digit = load_digits(return_X_y=True, as_frame=True)
     return pixels / 16, pd.DataFrame(
         {name: digit.isin(lit) for name, lit in SEGMENTS.items()}, dtype=int

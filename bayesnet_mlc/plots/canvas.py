@@ -78,7 +78,7 @@ class Canvas:
         shrink = min(1, _MOST_INCHES / max(inches))
         self.ax = style.axes_or_new(ax, inches[0] * shrink, inches[1] * shrink)
         if ax is None:
-            # The legend's keys are sized now, so the Axes must already have the room that it will get.
+            # The legend's keys are sized now, so give the Axes the room that it will get.
             self.ax.set_position((0, 0, 1, 1))
             self.ax.set_in_layout(True)
         self._frame(size[0] / 2, -title_height - _MARGIN, width + 2 * _MARGIN, height)
@@ -96,7 +96,7 @@ class Canvas:
         self, x: float, y: float, text: str, size: float = style.FONT_SIZE, **options: Any
     ) -> None:
         """Write plain text, centred unless the options say otherwise."""
-        options = {"ha": "center", "va": "center", "color": style.INK, "zorder": 5} | options
+        options = {"ha": "center", "va": "center", "color": style.INK, "zorder": 5, **options}
         artist = self.ax.text(x, y, text, clip_on=True, in_layout=False, **style.PLAIN, **options)
         self._zoom.follow(artist.set_fontsize, size)
 

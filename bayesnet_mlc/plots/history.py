@@ -42,10 +42,11 @@ def plot_history(model: Any, *, ax: Axes | None = None) -> Axes:
     ends = history[["parent", "child"]].map(style.display_name, width=28, lines=1)
     names = ["start", *(f"{parent} → {child}" for parent, child in ends.to_numpy())]
     height = min(len(names), _MOST_NAMED) * _ROW / style.POINTS_PER_INCH
-    ax = style.axes_or_new(ax, 6.8, 1.0 + height)
+    width = style.text_room(names, style.SMALL_FONT_SIZE)[0] / style.POINTS_PER_INCH
+    ax = style.axes_or_new(ax, 4.4 + width, 1.2 + height)
     steps = np.arange(len(scores))
     ax.plot(scores, steps, color=style.BLUE, linewidth=1.4, marker="o", markersize=4)
-    style.style_chart(ax, x=measure, y="arcs in the order added", grid="both")
+    style.style_chart(ax, x=measure, y="arcs added", grid="both")
     n_fitting = max(1, style.axes_size(ax)[1] // (style.LINE_HEIGHT * style.SMALL_FONT_SIZE))
     named = steps[:: int(np.ceil(len(steps) / n_fitting))]
     ax.set_yticks(named, [names[step] for step in named], **style.PLAIN)

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.errors import BayesNetError, check_count
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.network.variable import Variable
 from bayesnet_mlc.plots import style
-from bayesnet_mlc.plots.canvas import Canvas, box_key
+from bayesnet_mlc.plots.canvas import Canvas, line_key
 
 _MOST_LABELS = 40
 _ROW, _BARS, _DOT = 18.0, 170.0, 9.0
@@ -76,13 +77,14 @@ class _Column:
         self.width = 18.0 if self.is_flag else style.text_room(self.texts, _SIZE)[0] + 12
 
 
-def _draw(columns: list[_Column], probabilities: np.ndarray, note: str, ax: Axes | None) -> Axes:
+def _draw(columns: list[_Column], probabilities: Floats, note: str, ax: Axes | None) -> Axes:
     name_width = style.text_room([column.name for column in columns], _SIZE)[0]
     upright = (name_width + 8) * len(columns) < 300
     widths = [max(column.width, (name_width + 8) * upright) for column in columns]
     edges, top = np.cumsum([0, *widths]), 15.0 if upright else name_width + 4
     bars, width = edges[-1] + 10, edges[-1] + _BARS + 54
-    dots = [(box_key(style.INK), "in the set"), (box_key(style.MIST), "not in it")]
+    meanings = {style.INK: "in the set", style.MIST: "not in it"}
+    dots = [(line_key(colour, 0, marker="o"), text) for colour, text in meanings.items()]
     keys = dots if any(column.is_flag for column in columns) else []
     canvas = Canvas(ax, (width, top + len(probabilities) * _ROW), keys, note)
     for rank, probability in enumerate(probabilities):

@@ -80,7 +80,8 @@ def _folded(
     part: Layering, offsets: dict[Hashable, float], breadths: dict[Hashable, float], n_columns: int
 ) -> Block:
     """Snake a graph that is too deep back and forth, in bands of ``n_columns`` layers."""
-    block, top = {}, 0.0
+    block: Block = {}
+    top = 0.0
     for band, start in enumerate(range(0, len(part.layers), n_columns)):
         heading = -1 if band % 2 else 1
         spots = {

@@ -9,6 +9,7 @@ import networkx as nx
 import numpy as np
 from scipy.optimize import isotonic_regression, linprog
 
+from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.plots.layout import Arc
 
 Layers = list[list[Hashable]]
@@ -55,7 +56,7 @@ class Layering:
     def offsets(self, breadths: Mapping[Hashable, float], gap: float) -> dict[Hashable, float]:
         """Place each layer's items near their neighbours, in order and ``gap`` apart."""
         packed = [_packed(layer, breadths, gap) for layer in self.layers]
-        offsets = {}
+        offsets: dict[Hashable, float] = {}
         for layer, least in zip(self.layers, packed, strict=True):
             offsets.update(zip(layer, least - least.mean(), strict=True))
         pulls = {item: self._pulls(item) for item in self.links}
@@ -80,7 +81,7 @@ def _is_slot(item: Hashable) -> bool:
     return isinstance(item, tuple)
 
 
-def _packed(layer: list[Hashable], breadths: Mapping[Hashable, float], gap: float) -> np.ndarray:
+def _packed(layer: list[Hashable], breadths: Mapping[Hashable, float], gap: float) -> Floats:
     steps = [
         (breadths.get(first, _SLOT_BREADTH) + breadths.get(second, _SLOT_BREADTH)) / 2 + gap
         for first, second in pairwise(layer)

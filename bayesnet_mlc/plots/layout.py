@@ -16,7 +16,7 @@ Point = tuple[float, float]
 Sizes = dict[str, tuple[float, float]]
 
 _STEPS = np.linspace(0, 1, 7)[:, None]
-_BERNSTEIN = [1, 3, 3, 1] * _STEPS ** np.arange(4) * (1 - _STEPS) ** np.arange(3, -1, -1)
+_BERNSTEIN = np.array([1, 3, 3, 1]) * _STEPS ** np.arange(4) * (1 - _STEPS) ** np.arange(3, -1, -1)
 
 
 @dataclass(frozen=True)

@@ -133,7 +133,7 @@ def find_hub(graph: nx.DiGraph) -> str | None:
 
 def _neighbourhood(graph: nx.DiGraph, centres: list[str], radius: int, hub: str | None) -> set[str]:
     # Through the hub, everything would be two steps from everything.
-    barred = [hub] if hub not in centres else []
+    barred = [hub] if hub is not None and hub not in centres else []
     paths = nx.restricted_view(graph, barred, []).to_undirected()
     near = nx.multi_source_dijkstra_path_length(paths, set(centres), cutoff=radius)
     return {*near, *barred}
@@ -172,10 +172,12 @@ def _by_importance(graph: nx.DiGraph, hub: str | None, first: list[str]) -> list
     # Among several labels, a feature matters for what it says about them.
     arcs.sort(key=lambda arc: graph.nodes[arc[0]]["kind"] != "target")
     by_arc = [node for arc in arcs for node in arc]
-    by_hub = sorted(graph[hub], key=lambda node: -magnitude(graph[hub][node])) if hub else []
+    from_hub = graph[hub] if hub in graph else {}
+    by_hub = sorted(from_hub, key=lambda node: -magnitude(from_hub[node]))
     ranked = list(dict.fromkeys([*by_arc, *by_hub, *graph]))
     targets = [node for node in ranked if graph.nodes[node]["kind"] == "target"]
-    return [node for node in dict.fromkeys([*first, hub, *targets, *ranked]) if node in graph]
+    hubs = [] if hub is None else [hub]
+    return [node for node in dict.fromkeys([*first, *hubs, *targets, *ranked]) if node in graph]
 
 
 def _note(whole: nx.DiGraph, n_shown: tuple[int, int], reasons: list[str]) -> str:

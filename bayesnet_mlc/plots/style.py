@@ -110,7 +110,7 @@ def set_title(ax: Axes, title: str) -> None:
 
 def add_legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **options: Any) -> Legend:
     """Add a legend of (handle, plain text) pairs."""
-    options = {"frameon": False, "fontsize": SMALL_FONT_SIZE, "labelcolor": INK} | options
+    options = {"frameon": False, "fontsize": SMALL_FONT_SIZE, "labelcolor": INK, **options}
     # Matplotlib drops a label that starts with an underscore, so the texts go in afterwards.
     legend = ax.legend([handle for handle, _ in entries], ["-"] * len(entries), **options)
     for text, (_, label) in zip(legend.get_texts(), entries, strict=True):

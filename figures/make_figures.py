@@ -13,7 +13,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-from matplotlib.ticker import PercentFormatter, ScalarFormatter
+from matplotlib.ticker import PercentFormatter
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
@@ -65,8 +65,8 @@ def worst_row_for_greedy(name):
 
 
 def microseconds_a_row(work, n_rows):
-    """Give the best of three runs, of which the first may also compile."""
-    return 1e6 * min(timeit.repeat(work, number=1, repeat=3)) / n_rows
+    """Give the processor time of the best of three runs, of which the first may also compile."""
+    return 1e6 * min(timeit.repeat(work, timer=time.process_time, number=1, repeat=3)) / n_rows
 
 
 @figure
@@ -213,6 +213,7 @@ def times_for_labels(X, Y, n_labels, n_rows=500):
 @figure
 def time_and_labels():
     X, Y = bm.load_benchmark("bibtex", sparse=True)
+    X = X.sparse.to_coo().tocsr().astype(float)
     counts = [4, 8, 12, 16, 32, 64, 159]
     times = [times_for_labels(X, Y, n_labels) for n_labels in counts]
     page, ax = panels(1, 1, (7.2, 4))
@@ -222,7 +223,8 @@ def time_and_labels():
         ax.loglog(counts[: len(line)], line, color=colour, marker=marker, markersize=4, label=name)
     style.style_chart(ax, x="labels (bibtex's commonest)", y="microseconds a row", grid="y")
     ax.set_xticks(counts, map(str, counts))
-    ax.minorticks_off()
+    ax.tick_params(axis="x", which="minor", bottom=False)
+    ax.yaxis.set_major_formatter("{x:,g}")
     ax.legend(
         frameon=False, fontsize=style.SMALL_FONT_SIZE, loc="upper left", bbox_to_anchor=(1, 1)
     )
@@ -246,12 +248,12 @@ def loss_and_time():
                 predict = partial(chain.predict, X, loss, method=method, budget=budget)
                 score = bm.as_loss(loss).score(Y, predict())
                 points.append((microseconds_a_row(predict, len(X)), score))
-                offset = (4, -10) if method == "beam" else (4, 4)
+                offset = (4, 4) if method == "beam" else (-8, -12)
                 ax.annotate(size, points[-1], offset, textcoords="offset points", size=7, c=colour)
             ax.semilogx(*np.transpose(points), color=colour, marker=marker, ms=5, label=method)
         style.style_chart(ax, x="microseconds a row", y=f"test {LOSS_NAMES[loss]} loss", grid="y")
         ax.margins(0.12)
-        ax.xaxis.set_major_formatter(ScalarFormatter())
+        ax.xaxis.set_major_formatter("{x:,g}")
     page.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     page.suptitle("A chain on yeast's 14 labels. Numbers are beam widths and samples.", size=10.5)
     return page

@@ -172,7 +172,7 @@ def _by_importance(graph: nx.DiGraph, hub: str | None, first: list[str]) -> list
     # Among several labels, a feature matters for what it says about them.
     arcs.sort(key=lambda arc: graph.nodes[arc[0]]["kind"] != "target")
     by_arc = [node for arc in arcs for node in arc]
-    from_hub = graph[hub] if hub in graph else {}
+    from_hub = graph.succ.get(hub, {})
     by_hub = sorted(from_hub, key=lambda node: -magnitude(from_hub[node]))
     ranked = list(dict.fromkeys([*by_arc, *by_hub, *graph]))
     targets = [node for node in ranked if graph.nodes[node]["kind"] == "target"]

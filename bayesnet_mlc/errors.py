@@ -35,6 +35,11 @@ def listing(values: Iterable[object], most: int = 20) -> str:
     return f"{shown} and {n_hidden} more" if n_hidden else shown
 
 
+def counted(count: int, noun: str) -> str:
+    """Write a count with its noun, in the plural where that needs one."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def check_choice(argument: str, value: object, choices: Collection[str]) -> None:
     """Refuse a value that is not one of the named choices."""
     if not isinstance(value, str) or value not in choices:

@@ -137,4 +137,4 @@ def _is_whole(values: Any) -> bool:
 def _is_identifier(positions: Array, states: tuple[Any, ...]) -> bool:
     if len(states) <= IDENTIFIER_LEAST_VALUES or not any(isinstance(s, str) for s in states):
         return False
-    return len(states) > IDENTIFIER_DISTINCT_SHARE * np.count_nonzero(positions >= 0)
+    return len(states) > IDENTIFIER_DISTINCT_SHARE * int((positions >= 0).sum())

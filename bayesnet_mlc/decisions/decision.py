@@ -150,7 +150,7 @@ def expected_loss(
     index = beliefs.index if index is None else index
     if isinstance(prediction, Decision):
         prediction = prediction.prediction
-    table = vector_table(_in_row_order(prediction, index), "prediction", space.names)
+    table = vector_table(in_row_order(prediction, index), "prediction", space.names)
     if len(table) not in (1, len(index)):
         raise BayesNetError(
             f"prediction has {len(table)} rows, and the posterior has {len(index)}. "
@@ -173,7 +173,7 @@ def _checked(loss: LossLike, beliefs: Beliefs) -> tuple[Loss, LabelSpace]:
     return chosen, space
 
 
-def _in_row_order(prediction: Any, index: pd.Index) -> Any:
+def in_row_order(prediction: Any, index: pd.Index) -> Any:
     """Line rows up by label where they carry the posterior's labels, and else by position."""
     if not isinstance(prediction, pd.DataFrame | pd.Series) or len(prediction) != len(index):
         return prediction

@@ -52,6 +52,6 @@ def _skops() -> Any:
     except ImportError:
         raise UnavailableError(
             "A classifier from another library is stored with skops, which is not installed. "
-            "Run: pip install 'bayesnet-mlc[skops]'. Chains of logistic nodes do not need it."
+            "Run: pip install skops. Chains of logistic nodes do not need it."
         ) from None
     return skops.io

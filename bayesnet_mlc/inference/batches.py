@@ -6,13 +6,14 @@ from typing import Any, TypeVar
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
-from bayesnet_mlc._typing import Indices
+from bayesnet_mlc._typing import Flags, Indices
 from bayesnet_mlc.inference.cases import Cases, row_groups
 from bayesnet_mlc.inference.plan import Plan
 from bayesnet_mlc.inference.settings import Settings
 
 Result = TypeVar("Result", bound=tuple[Any, ...])
 
+_ALL = slice(None)
 _LEAST_ROWS_TO_POOL = 64
 _LEAST_COST_TO_POOL = 8
 """In steps for each observed variable, which is about what finding equal rows costs."""
@@ -30,7 +31,7 @@ def in_chunks(
             examples[groups] = np.arange(len(groups))
             if len(examples) < 0.9 * len(cases):
                 answer = _chunked(run, cases.take(examples), plan, settings)
-                return type(answer)(*(None if part is None else part[groups] for part in answer))
+                return _like(answer, (None if part is None else part[groups] for part in answer))
     return _chunked(run, cases, plan, settings)
 
 
@@ -60,4 +61,15 @@ def gathered(parts: Iterable[tuple[slice | Indices, Result]], n_rows: int) -> Re
                 if at not in fields:
                     fields[at] = np.zeros((n_rows, *values.shape[1:]), dtype=values.dtype)
                 fields[at][rows] = values
-    return type(part)(*(fields.get(at) for at in range(len(part))))
+    return _like(part, (fields.get(at) for at in range(len(part))))
+
+
+def _like(example: Any, fields: Iterable[Any]) -> Any:
+    return example._make(fields)
+
+
+def overwrite(whole: Result, rows: Indices, part: Result, kept: slice | Flags = _ALL) -> None:
+    """Put better answers, or the ``kept`` ones among them, in the place of some rows."""
+    for old, new in zip(whole, part, strict=True):
+        if new is not None:
+            old[rows] = new[kept]

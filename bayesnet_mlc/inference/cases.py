@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesnet_mlc._typing import Codes, Floats, Indices, Matrix
+from bayesnet_mlc._typing import Array, Codes, Floats, Indices, Matrix
 from bayesnet_mlc.inference.evidence import Evidence
 from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.logistic import LogisticCPD
@@ -112,7 +112,7 @@ def has_foreign_nodes(network: Network) -> bool:
     )
 
 
-def row_groups(columns: Codes, radix: int) -> Indices:
+def row_groups(columns: Array, radix: int) -> Indices:
     """Number the distinct rows, given as columns × rows of values below ``radix``."""
     keys, room = np.zeros(columns.shape[1], dtype=np.int64), 2**62
     for column in columns:

@@ -106,7 +106,7 @@ class Elimination:
     def _operands(self) -> list[tuple[Step, tuple[int, ...], tuple[Scope, ...]]]:
         listed = []
         for step in self.schedule.steps:
-            operands = (step.left,) if step.right is None else (step.left, step.right)
+            operands = tuple(at for at in (step.left, step.right) if at is not None)
             listed.append((step, operands, tuple(self.schedule.scopes[at] for at in operands)))
         return listed
 

@@ -68,7 +68,9 @@ class Leaf:
     def _addresses(self) -> tuple[Indices, Indices, Indices, Indices]:
         """For each table, where its free cells are, and how its observed variables move them."""
         starts = flat_tables(self.network).starts
-        cells, bounds, nodes, strides = [], [0], [], []
+        cells, bounds = [], [0]
+        nodes: list[int] = []
+        strides: list[int] = []
         for table in self.tables:
             cpd = self.network.cpds[table]
             assert isinstance(cpd, TableCPD)
@@ -81,7 +83,12 @@ class Leaf:
             nodes += steps.keys()
             strides += steps.values()
             bounds.append(len(nodes))
-        return np.array(cells), np.array(bounds), np.array(nodes, int), np.array(strides, int)
+        return (
+            np.array(cells),
+            np.array(bounds),
+            np.array(nodes, np.intp),
+            np.array(strides, np.intp),
+        )
 
     def _tabulate(self, cases: Cases, node: int) -> Floats:
         parents = self.network.parent_positions[node]

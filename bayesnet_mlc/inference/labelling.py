@@ -7,22 +7,22 @@ import numpy as np
 import pandas as pd
 
 from bayesnet_mlc._typing import Array, Codes, Indices
-from bayesnet_mlc.network.variable import Variable
+from bayesnet_mlc.network.variable import Variable, typed_array
 
 
 def state_columns(variables: tuple[Variable, ...]) -> pd.Index:
     """Label each state of each variable as (variable, state)."""
-    types = tuple(type(variable.states[0]) for variable in variables)
+    types = tuple(type(variable.states[0]).__name__ for variable in variables)
     return _state_columns(variables, types).view()
 
 
 @lru_cache(maxsize=64)
-def _state_columns(variables: tuple[Variable, ...], _types: tuple[type, ...]) -> pd.Index:
+def _state_columns(variables: tuple[Variable, ...], _types: tuple[str, ...]) -> pd.Index:
     # To pandas True is 1, so variables of both kinds share a level, and the first spelling wins.
     states = {state: None for variable in variables for state in variable.states}
     places = {state: place for place, state in enumerate(states)}
     owners = np.repeat(np.arange(len(variables)), [variable.size for variable in variables])
-    level = pd.Index(Variable("state", tuple(states)).values, tupleize_cols=False)
+    level = pd.Index(typed_array(states), tupleize_cols=False)
     return pd.MultiIndex(
         [pd.Index([variable.name for variable in variables]), level],
         [owners, [places[state] for variable in variables for state in variable.states]],

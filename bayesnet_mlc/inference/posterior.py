@@ -12,10 +12,10 @@ import pandas as pd
 
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
 from bayesnet_mlc.decisions.constraints import Constraint, count_bounds
-from bayesnet_mlc.decisions.decision import Decision, _in_row_order, decide, expected_loss
+from bayesnet_mlc.decisions.decision import Decision, decide, expected_loss, in_row_order
 from bayesnet_mlc.decisions.registry import LossLike
 from bayesnet_mlc.decisions.vectors import vector_table
-from bayesnet_mlc.errors import BayesNetError, TooLargeError, check_count, listing
+from bayesnet_mlc.errors import BayesNetError, TooLargeError, check_count, counted, listing
 from bayesnet_mlc.inference.blend import Blend
 from bayesnet_mlc.inference.cases import likelihood_scale
 from bayesnet_mlc.inference.evidence import Evidence
@@ -136,7 +136,7 @@ class Posterior:
 
     def log_prob(self, Y: Any) -> pd.Series:
         """Give log P(Y | evidence), for one vector a row or one for all rows."""
-        table = vector_table(_in_row_order(Y, self.index), "Y", self.targets)
+        table = vector_table(in_row_order(Y, self.index), "Y", self.targets)
         if len(table) not in (1, len(self)):
             raise BayesNetError(f"Y has {len(table)} rows, and the posterior has {len(self)}.")
         codes = table.codes(self._variables).T
@@ -206,7 +206,7 @@ class Posterior:
         return part
 
     def __repr__(self) -> str:
-        rows = "1 row" if len(self) == 1 else f"{len(self):,} rows"
+        rows = counted(len(self), "row")
         return f"<Posterior of {listing(self.targets, most=4)} for {rows}, by {self.plan}>"
 
     def _repr_html_(self) -> str:

@@ -11,12 +11,15 @@ from bayesnet_mlc._typing import Codes, Floats, Indices
 from bayesnet_mlc.inference.cases import Cases
 from bayesnet_mlc.inference.results import Ranking
 from bayesnet_mlc.inference.walk import (
+    FIRST_LOGIT,
     FIRST_STATE,
     SIZE,
+    TABLE,
     Program,
     Walk,
     log_branches,
     log_likelihood,
+    logit,
 )
 
 _NODES_PER_CALL = 2**24
@@ -47,9 +50,9 @@ def _search(
     scores: Floats,
     ceilings: Floats,
 ) -> int:
-    levels = program.levels
+    levels, weights = program.levels, program.parent_weights
     n_levels, last = len(levels), scores.shape[1] - 1
-    untried = np.empty((n_levels, levels[:, SIZE].max()))
+    untried = np.empty((n_levels, max(2, levels[:, SIZE].max())))
     path = np.zeros(n_levels, dtype=np.int16)
     active, n_active = np.zeros(n_levels + 1, np.intp), np.zeros(n_levels + 1, np.intp)
     spent = 0
@@ -58,10 +61,20 @@ def _search(
         while level >= 0:
             if is_new:
                 n_nodes += 1
-                log_branches(program, logits, row, level, path, active, n_active[level], untried)
-                for state in range(levels[level, SIZE]):
-                    verdict = log_likelihood(codes, soft_columns, log_soft, row, level, state)
-                    untried[level, state] += score + verdict
+                size, depth = levels[level, SIZE], n_active[level]
+                if size == 2 and levels[level, TABLE] < 0:
+                    odds = logit(weights, logits, row, levels[level, FIRST_LOGIT], active, depth)
+                    likelier = -np.log(1.0 + np.exp(-abs(odds)))
+                    untried[level, 0] = likelier - max(odds, 0.0)
+                    untried[level, 1] = likelier + min(odds, 0.0)
+                else:
+                    log_branches(program, logits, row, level, path, active, depth, untried)
+                for state in range(size):
+                    untried[level, state] += score
+                if codes[row, level] >= 0 or soft_columns[level] >= 0:
+                    for state in range(size):
+                        verdict = log_likelihood(codes, soft_columns, log_soft, row, level, state)
+                        untried[level, state] += verdict
             best = 0
             for state in range(1, levels[level, SIZE]):
                 if untried[level, state] > untried[level, best]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from numbers import Real
+from numbers import Integral, Real
 
 from bayesnet_mlc.errors import BayesNetError, check_choice, check_count
 from bayesnet_mlc.limits import MEMORY_LIMIT
@@ -67,6 +67,10 @@ class Settings:
         check_choice("method", self.method, METHODS)
         check_choice("on_impossible", self.on_impossible, ("raise", "mark"))
         check_count("random_state", self.seed, least=0)
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise BayesNetError(
+                f"n_jobs must be a number of workers, or -1 for all cores, not {self.n_jobs!r}."
+            )
         if not isinstance(self.budget, Budget):
             raise BayesNetError(f"budget must be like Budget(n_samples=4096), not {self.budget!r}.")
         if not (isinstance(self.memory_limit, Real) and 0 < self.memory_limit < math.inf):

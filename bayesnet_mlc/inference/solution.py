@@ -13,10 +13,12 @@ from bayesnet_mlc._typing import Codes, Flags, Floats
 from bayesnet_mlc.decisions.beliefs import Answer, Support
 from bayesnet_mlc.decisions.constraints import CountBounds
 from bayesnet_mlc.errors import BayesNetWarning
-from bayesnet_mlc.inference.batches import gathered
-from bayesnet_mlc.inference.blend import Blend, majority
+from bayesnet_mlc.inference.batches import gathered, overwrite
+from bayesnet_mlc.inference.blend import Blend
+from bayesnet_mlc.inference.drawing import draws_of
 from bayesnet_mlc.inference.particles import Particles
 from bayesnet_mlc.inference.plan import Plan, too_large
+from bayesnet_mlc.inference.ranking import majority, top_k_of
 from bayesnet_mlc.inference.results import Draws, Estimate, Ranking, pad_ranks
 from bayesnet_mlc.network.variable import Variable
 
@@ -131,7 +133,7 @@ class Solution:
         if not len(self.index):
             codes = np.empty((0, n_draws, len(self.sizes)), dtype=np.int16)
             return Draws(np.empty(0), codes, np.empty(0, dtype=bool))
-        draws = self.blend.draws(n_draws)
+        draws = draws_of(self.blend, n_draws)
         self._check(draws.log_evidence, draws.exact)
         return draws
 
@@ -165,7 +167,7 @@ class Solution:
     @cached_property
     def _mode(self) -> Answer:
         if self.settings.method == "greedy":
-            codes = majority(self.estimate.values, list(self.variables))
+            codes = majority(self.estimate.values, self.variables)
             if self.constraints is not None and len(codes):
                 # Paths that each keep the constraints can still outvote them.
                 broken = ~self.constraints.allows(codes == [v.positive for v in self.variables])
@@ -194,13 +196,12 @@ class Solution:
         small = max(_SMALL_JOINT_OF_MIXTURE if is_mixture else _SMALL_JOINT, 4 * k)
         if can_list and self.n_vectors <= small and self.plan.exact:
             return self._rank_joint(self.blend, k), True
-        ranking = self.blend.top_k(k)
+        ranking = top_k_of(self.blend, k)
         self._check(ranking.log_joint[:, 0], ranking.proved)
         rows = np.flatnonzero(~ranking.proved)
         if is_mixture and len(rows) and can_list and (rest := self.blend.take(rows)).plan().exact:
             listed = self._rank_joint(rest, k, normalised=False)
-            for field, values in zip(ranking, listed, strict=True):
-                field[rows[listed.proved]] = values[listed.proved]
+            overwrite(ranking, rows[listed.proved], listed, listed.proved)
         if self.settings.method == "exact" and not ranking.proved.all():
             limit = self.settings.memory_limit
             raise too_large("Proving this mode", self.n_vectors, self._joint_bytes, limit)
@@ -259,9 +260,8 @@ class Solution:
             if not len(rows):
                 return
             if effort is not None:
-                better = self.blend.take(rows, effort).estimate("marginals")
-                for field, values in zip(estimate, better, strict=True):
-                    field[rows] = values  # type: ignore[index]
+                better = self.blend.take(rows).using(effort=effort).estimate("marginals")
+                overwrite(estimate, rows, better)
         warnings.warn(
             f"{len(rows):,} rows miss the tolerance of {tolerance} even with {_EFFORTS[-1]} times "
             "the samples, as their evidence is rare. See marginal_error(), or raise n_samples.",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesnet_mlc._compiled import inlined
+from bayesnet_mlc._compiled import compiled, inlined
 from bayesnet_mlc._typing import Codes, Floats, Indices
 from bayesnet_mlc.inference.cases import Cases, has_foreign_nodes
 from bayesnet_mlc.inference.factors import Scope
@@ -137,7 +137,7 @@ def table_row(levels: Indices, links: Indices, level: int, path: Codes) -> int:
     return start
 
 
-@inlined
+@compiled
 def log_branches(
     program: Program,
     logits: Floats,

@@ -159,7 +159,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the share of rows in which the most probable vector is right in every target."""
-        mode = Table(self.posterior(X).mode())
+        best = self.predict(X, "subset")
+        mode = Table(best[:, None] if self.single_target_ else best, self.network_.targets)
         variables = [self.network_.variable(name) for name in mode.names]
         truth = vector_table(y, "y", mode.names)
         if len(truth) != len(mode):

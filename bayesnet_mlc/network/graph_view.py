@@ -77,7 +77,7 @@ class GraphView(ABC):
             status = "reversed" if there.has_edge(child, parent) else "only here"
             rows.append((parent, child, "shared" if there.has_edge(parent, child) else status))
         linked = here.to_undirected(as_view=True)
-        rows += [(*arc, "only there") for arc in there.edges if not linked.has_edge(*arc)]
+        rows += [(a, b, "only there") for a, b in there.edges if not linked.has_edge(a, b)]
         return pd.DataFrame(rows, columns=["parent", "child", "status"])
 
     def _repr_html_(self) -> str:

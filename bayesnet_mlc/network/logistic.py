@@ -143,7 +143,7 @@ def input_logits(design: Matrix, weights: Floats, intercepts: Floats) -> Floats:
     if sparse.issparse(design):
         logits = design @ weights
     else:
-        logits = _multiply_rows(np.require(design, np.float64, "CW"), weights)
+        logits = _multiply_rows(np.require(design, np.float64, ["C", "W"]), weights)
     logits += intercepts
     if not np.isfinite(logits).all():
         raise BayesNetError("Feature values are so large that the log odds overflow. Clip them.")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesnet_mlc.errors import BayesNetError, listing
+from bayesnet_mlc.errors import BayesNetError, counted, listing
 from bayesnet_mlc.network.cpd import CPD
 from bayesnet_mlc.network.graph_view import GraphView, Names
 from bayesnet_mlc.network.network import Network
@@ -86,7 +86,8 @@ class Mixture(GraphView):
         raise _ask_a_member("no d-separation, as the choice of member links all", "d_separated")
 
     def __repr__(self) -> str:
-        return f"<Mixture of {len(self.members)} networks over {len(self.variables)} variables>"
+        networks = counted(len(self.members), "network")
+        return f"<Mixture of {networks} over {counted(len(self.variables), 'variable')}>"
 
 
 def weighted_members(network: Network | Mixture) -> list[tuple[Network, float]]:

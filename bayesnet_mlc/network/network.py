@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnet_mlc._typing import Floats, Indices, Matrix
-from bayesnet_mlc.errors import BayesNetError, listing
+from bayesnet_mlc.errors import BayesNetError, counted, listing
 from bayesnet_mlc.network.cpd import CPD
 from bayesnet_mlc.network.graph_view import GraphView
 from bayesnet_mlc.network.logistic import LogisticCPD, input_logits
@@ -120,9 +120,9 @@ class Network(GraphView):
 
     def __repr__(self) -> str:
         n_arcs = sum(len(cpd.parents) + bool(cpd.input) for cpd in self.cpds)
-        parts = [f"{len(self.variables)} variables", f"{n_arcs} arcs"]
+        parts = [counted(len(self.variables), "variable"), counted(n_arcs, "arc")]
         if self.input:
-            parts.append(f"given {len(self.input.features)} features")
+            parts.append(f"given {counted(len(self.input.features), 'feature')}")
         if self.targets:
             parts.append(f"targets {listing(self.targets, most=4)}")
         return f"<Network: {', '.join(parts)}>"

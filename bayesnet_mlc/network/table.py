@@ -118,7 +118,7 @@ class Table:
             unknown = codes == UNKNOWN
             found = {
                 variables[at]: self.column(variables[at].name)[unknown[at]]
-                for at in np.flatnonzero(unknown.any(axis=1))
+                for at in np.flatnonzero(unknown.any(axis=1)).tolist()
             }
             report_unknown(found, on_unknown)
             codes[unknown] = MISSING
@@ -167,7 +167,8 @@ class Table:
         return self._parse_numbers(names)
 
     def _sparse_numbers(self, names: Sequence[str], frame: pd.DataFrame) -> Matrix:
-        rows, values = [np.empty(0, dtype=np.int32)], [np.empty(0)]
+        rows: list[Array] = [np.empty(0, dtype=np.int32)]
+        values = [np.empty(0)]
         for name, (_, series) in zip(names, frame.items(), strict=True):
             if isinstance(series.dtype, pd.SparseDtype) and series.dtype.fill_value == 0:
                 rows.append(series.array.sp_index.indices)

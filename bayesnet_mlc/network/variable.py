@@ -3,7 +3,7 @@
 import datetime
 import math
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -79,10 +79,7 @@ class Variable:
     @cached_property
     def values(self) -> Array:
         """The states as an array that keeps their type."""
-        types = set(map(type, self.states))
-        if len(types) == 1 and types <= {bool, int, float}:
-            return np.array(self.states)
-        return np.fromiter(self.states, dtype=object, count=self.size)
+        return typed_array(self.states)
 
     def encode(self, values: Any) -> Codes:
         """Give each value's code: ``MISSING`` for an empty cell, ``UNKNOWN`` for no state.
@@ -186,6 +183,14 @@ def match_key(value: Any) -> Any:
             continue
         return text if "_" in text or number != number else number
     return text
+
+
+def typed_array(values: Collection[Any]) -> Array:
+    """Give an array of numbers if the values are all of one such type, and else of objects."""
+    types = set(map(type, values))
+    if len(types) == 1 and types <= {bool, int, float}:
+        return np.array(list(values))
+    return np.fromiter(values, dtype=object, count=len(values))
 
 
 def factorize(values: Any, name: str) -> tuple[Array, Any]:

@@ -62,7 +62,7 @@ def test_an_ensembles_terms_add_up_to_its_marginal_log_odds(labelled):
     ensemble = bm.ChainEnsemble(n_chains=3, C=1.0).fit(X, Y)
     found = bm.explain(ensemble, X.iloc[[5]], "strong")
     assert found.attrs["log_odds"] == pytest.approx(logit(ensemble.predict_proba(X[5:6])[0, 2]))
-    with pytest.raises(bm.BayesNetError, match="which target.*'first', 'second', 'strong'"):
+    with pytest.raises(bm.BayesNetError, match=r"which target.*'first', 'second', 'strong'"):
         bm.explain(ensemble, X.iloc[[5]])
     with pytest.raises(bm.BayesNetError, match="one row, got 2"):
         bm.explain(ensemble, X[:2], "first")

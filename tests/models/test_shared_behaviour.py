@@ -81,7 +81,7 @@ def test_an_unseen_category_is_unobserved_with_one_warning_or_an_error(case):
             found = model.set_params(memory_limit=memory_limit).predict_proba(novel)
         assert len(caught) == 1 and "'mauve' in 'colour'" in str(caught[0].message)
         np.testing.assert_allclose(found, model.predict_proba(X.assign(colour=None, grade=None)))
-    with pytest.raises(bm.BayesNetError, match="Unknown state 'mauve' of 'colour'.*'blue'"):
+    with pytest.raises(bm.BayesNetError, match=r"Unknown state 'mauve' of 'colour'.*'blue'"):
         model.set_params(on_unknown="raise").predict(novel)
 
 

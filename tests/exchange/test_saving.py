@@ -222,7 +222,7 @@ def test_an_untrusted_type_must_be_named_at_both_ends(path):
 
 def test_without_skops_the_error_says_what_to_install(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "skops.io", None)
-    with pytest.raises(bm.BayesNetError, match=r"pip install 'bayesnet-mlc\[skops\]'"):
+    with pytest.raises(bm.BayesNetError, match="pip install skops"):
         bm.save(bm.BinaryRelevance(GaussianNB()).fit(X, Y), path)
 
 

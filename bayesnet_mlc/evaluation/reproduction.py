@@ -169,6 +169,8 @@ class _Reproduction:
             f"Ours is within 5% of the paper in {((ours / paper - 1).abs() <= 0.05).sum().sum()} "
             f"of {ours.size} cells. Our PCC beats the best of the paper's five methods in "
             f"{n_better} of {len(ours)} rows.",
+            "CC ranks labels by its zeros and ones here, and ECC by its votes. The paper does not "
+            "say how they rank, so their rank losses may not be comparable.",
             _UNAVAILABLE,
         ]
         yield Section(part, title, _side_by_side(ours, ours=ours, paper=paper), notes, results)

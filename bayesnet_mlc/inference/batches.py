@@ -42,7 +42,7 @@ def _chunked(
     if len(cases) <= step:
         return run(cases)
     chunks = [slice(start, start + step) for start in range(0, len(cases), step)]
-    affordable = int(settings.memory_limit / 2 // (step * max(plan.memory, 1)))
+    affordable = int(settings.memory_limit / 2 // plan.chunk_memory(step))
     n_jobs = min(effective_n_jobs(settings.n_jobs), affordable)
     if n_jobs <= 1:
         answers: Iterable[Result] = (run(cases.take(rows)) for rows in chunks)

@@ -36,10 +36,16 @@ class Plan:
 
     def rows_per_chunk(self, memory_limit: float) -> int:
         """Give the number of rows that run together."""
+        if self.method == "enumeration":  # Its rows take turns in the same memory.
+            return max(1, min(2**28 // self.cost, int(memory_limit // 2**12), 2**13))
         memory = max(self.memory, 1)
         least = 32 if self.method == "elimination" and self.largest_factor < 2**14 else 1
         wanted = max(least, min(_CHUNK_BYTES // memory, 2**26 // max(self.cost, 1)))
         return max(1, min(wanted, int(memory_limit / 2 // memory)))
+
+    def chunk_memory(self, n_rows: int) -> int:
+        """Give the working bytes for rows that run together."""
+        return max(self.memory, 1) * (1 if self.method == "enumeration" else n_rows)
 
     def __str__(self) -> str:
         return (

@@ -25,6 +25,7 @@ from bayesnet_mlc.network.variable import Variable
 _SMALL_JOINT = 64
 _SMALL_JOINT_OF_MIXTURE = 1024
 _CHUNK_BYTES = 2**25
+_LEAST_ROWS = 16
 _EFFORTS = (4, 16, 64)
 
 Refusal = Callable[[int, bool], Exception]
@@ -248,7 +249,8 @@ class Solution:
         return particles
 
     def _chunks(self, bytes_per_row: int, n_rows: int | None = None) -> list[slice]:
-        step = max(1, int(min(_CHUNK_BYTES, self.settings.memory_limit / 4) // bytes_per_row))
+        room = min(max(_CHUNK_BYTES, _LEAST_ROWS * bytes_per_row), self.settings.memory_limit / 4)
+        step = max(1, int(room // bytes_per_row))
         n_rows = len(self.index) if n_rows is None else n_rows
         return [slice(start, start + step) for start in range(0, n_rows, step)]
 

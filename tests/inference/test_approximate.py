@@ -1,3 +1,4 @@
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -176,3 +177,18 @@ def test_yeast_sampled_at_the_default_budget_is_close_to_exact(data_dir):
     chain = bm.ProbabilisticClassifierChain(C=0.1).fit(X[:1500], Y[:1500])
     sampled, exact = (chain.predict_proba(X[1500:1700], method=m) for m in ("sample", "exact"))
     assert 0 < np.abs(sampled - exact).mean() < 0.005
+
+
+def test_rows_spread_over_a_dask_cluster_get_the_same_answers():
+    distributed = pytest.importorskip("distributed")
+    chain, X = random_chain(0, [2] * 30, scale=0.5), random_features(0, 150)
+
+    def marginals(n_jobs):
+        return bm.query(chain, chain.targets, X, n_jobs=n_jobs).marginals()
+
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    client = distributed.Client(n_workers=2, processes=False, **loopback)
+    with client, joblib.parallel_config(backend="dask"):
+        spread = marginals(2)
+        assert sum(worker.state.executed_count for worker in client.cluster.workers.values()) > 1
+    assert spread.equals(marginals(1))

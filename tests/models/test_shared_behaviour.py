@@ -142,3 +142,12 @@ def test_an_identifier_is_left_out_and_an_empty_column_is_harmless(case):
         refitted = clone(model).fit(wider, y)
     assert refitted.ignored_features_ == ["id"]
     assert (refitted.predict(wider.drop(columns="id")) == model.predict(X)).mean() > 0.95
+
+
+def test_a_dask_frame_is_predicted_partition_by_partition(case):
+    dd = pytest.importorskip("dask.dataframe")
+    model, X, _ = case
+    frame = dd.from_pandas(X, npartitions=3)
+    assert model.predict(frame).npartitions == 3
+    np.testing.assert_array_equal(model.predict(frame).compute(), model.predict(X))
+    np.testing.assert_allclose(model.predict_proba(frame).compute(), model.predict_proba(X))

@@ -20,6 +20,7 @@ from bayesnet_mlc.plots.layout import Point
 from bayesnet_mlc.plots.selection import focus_names, select, weighted_graph
 
 _MOST_CARDS = 40
+_FEW_TARGETS = 20
 _MOST_STATES = 5
 _ROW, _BAR, _PAD = 13.0, 44.0, 6.0
 _STATE_SIZE = 7.5
@@ -57,7 +58,8 @@ def plot_posterior(
     network, case = network_of(model), one_case(model, evidence)
     graph = weighted_graph(network)
     observed = [name for name in case if name in network.positions]
-    keep = [*network.targets[:max_nodes], *observed]
+    # A few targets outrank the evidence. Many would crowd it out.
+    keep = [*network.targets, *observed] if len(network.targets) <= _FEW_TARGETS else observed
     shown = select(graph, focus_names(graph, focus), radius, None, max_nodes, keep)
     names = [node for node in shown.graph if node in network.positions]
     features = {name: value for name, value in case.items() if name not in observed}

@@ -42,7 +42,7 @@ def plot_cpd(
         raise BayesNetError(f"{cpd.name!r} has one state, and so no weights to draw.")
     draw = _draw_table if isinstance(cpd, TableCPD) else _draw_weights
     given = [*([cpd.input.name] if cpd.input else []), *cpd.parents]
-    condition = f"{len(given)} parents" if len(given) > 4 else ", ".join(given)
+    condition = ", ".join(given) if len(given) <= 4 else f"{given[0]} and {len(given) - 1} more"
     title = f"P({cpd.name} | {condition})" if given else f"P({cpd.name})"
     return draw(frame, max_rows, style.display_name(title, width=56), ax)
 

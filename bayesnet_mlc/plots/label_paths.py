@@ -41,13 +41,11 @@ class LabelPaths:
         likeliest = posterior.top_k(k).iloc[:, :-1]
         found = np.hstack([Table(v).codes(labels) for v in (mode.prediction, greedy, likeliest)]).T
         codes, places = np.unique(found, axis=0, return_inverse=True)
-        scored = query(network, names, _cases(case, len(codes)))
-        probabilities = np.exp(scored.log_prob(_values(labels, codes)).to_numpy())
+        logs = query(network, names, _cases(case, len(codes))).log_prob(_values(labels, codes))
+        probabilities, exact = np.exp(logs.to_numpy()), logs.attrs["exact"]
         mode_at, greedy_at = places.ravel()[:2].tolist()
         proved = bool(np.all(mode.exact))
-        return cls(
-            network, case, labels, codes, probabilities, mode_at, greedy_at, proved, scored.exact
-        )
+        return cls(network, case, labels, codes, probabilities, mode_at, greedy_at, proved, exact)
 
     def steps(self, level: int) -> Floats:
         """Give, for each path, the probability of its state at this level given its prefix."""

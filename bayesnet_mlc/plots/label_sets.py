@@ -43,8 +43,8 @@ def plot_top_k(posterior: Posterior, k: int = 10, *, row: int = 0, ax: Axes | No
         note += f" Left out: {len(columns) - len(present)} of {len(columns)} labels, in no set."
     if len(shown) < len(present):
         note += f" No room for {len(present) - len(shown)} more."
-    if not posterior.exact:
-        note += " Likelier sets may exist: this posterior is approximate."
+    if not sets.attrs["exact"]:
+        note += " Likelier sets may exist: the search is approximate."
     return _draw(shown, probabilities, note, ax)
 
 
@@ -57,7 +57,6 @@ def _likeliest_sets(posterior: Posterior, k: int, row: int) -> pd.DataFrame:
     if row >= len(posterior.index):
         raise BayesNetError(f"row must be a position below {len(posterior.index)}, not {row}.")
     sets = posterior.rows([row]).top_k(k)
-    sets = sets[sets.iloc[:, -1] > 0]
     if sets.empty:
         raise BayesNetError(f"The evidence of row {row} is impossible, so it has no label sets.")
     return sets
@@ -88,7 +87,7 @@ def _draw(columns: list[_Column], probabilities: Floats, note: str, ax: Axes | N
     keys = dots if any(column.is_flag for column in columns) else []
     canvas = Canvas(ax, (width, top + len(probabilities) * _ROW), keys, note)
     for rank, probability in enumerate(probabilities):
-        y, length = top + (rank + 0.5) * _ROW, _BARS * probability / probabilities[0]
+        y, length = top + (rank + 0.5) * _ROW, _BARS * probability / (probabilities[0] or 1)
         if rank % 2 == 0:
             canvas.box((0, y - _ROW / 2), (width, _ROW), style.tint(style.MIST, 0.3))
         canvas.box((bars, y - 5), (length, 10), style.BLUE, rounding=1)

@@ -140,7 +140,7 @@ class _Tree:
         if n_hidden := len(paths.labels) - len(self.levels):
             notes.append(f"Left out: {n_hidden} of {len(paths.labels)} labels, where none forks.")
         if not paths.exact:
-            notes.append("The probabilities may be approximate.")
+            notes.append("The probabilities are approximate.")
         return " ".join(notes)
 
 

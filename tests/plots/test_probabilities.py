@@ -60,6 +60,12 @@ def test_evidence_counts_though_its_node_is_not_drawn():
     assert "wet" not in texts(ax)
 
 
+def test_a_known_label_is_drawn_however_long_the_chain():
+    chain = full_chain([f"label {at}" for at in range(24)])
+    ax = bm.plot_posterior(chain, {"age": 1, "label 23": 1}, max_nodes=4)
+    assert {"x", "label 23"} <= set(texts(ax))
+
+
 def test_rare_states_are_added_up():
     die = bm.Network([bm.TableCPD("die", list("abcdefghij"), [], np.arange(1, 11) / 55)])
     assert texts(bm.plot_posterior(die))[1::2] == [*"jihgf", "5 others"]
@@ -110,8 +116,9 @@ def test_a_known_label_conditions_the_tree(misleading):
 
 
 def test_a_long_chain_keeps_the_labels_at_which_paths_fork():
-    ax = bm.plot_probability_tree(full_chain([f"label {at}" for at in range(16)]), {"age": 1})
-    assert "of 16 labels" in texts(ax)[0].replace("\n", " ")
+    ax = bm.plot_probability_tree(full_chain([f"label {at}" for at in range(24)]), {"age": 1})
+    assert "approximate" not in texts(ax)[0]
+    assert "of 24 labels" in texts(ax)[0].replace("\n", " ")
     assert_readable(ax)
 
 

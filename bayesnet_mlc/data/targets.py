@@ -62,12 +62,19 @@ def encode_targets(y: Any, one_class: bool = False) -> Targets:
     variables = []
     codes = np.empty((len(table.names), len(table)), dtype=np.int16)
     for row, name in zip(codes, table.names, strict=True):
-        positions, states = observed_states(table.column(name), name, sort=True)
+        positions, states = observed_states(_own_values(table, name), name, sort=True)
         states = _checked_states(name, states, had_gaps=bool((positions < 0).any()))
         both = states if single else _with_opposite(states)
         variables.append(Variable(name, both))
         row[:] = np.where(positions < 0, -1, positions + both.index(states[0]))
     return Targets(tuple(variables), codes, single)
+
+
+def _own_values(table: Table, name: str) -> Any:
+    """Give a column whose dates, as classes, stay dates rather than seconds."""
+    if isinstance(table.data, pd.DataFrame) and table.dtype(name).kind in "Mm":
+        return table.data.iloc[:, table.names.index(name)].to_numpy(dtype=object)
+    return table.column(name)
 
 
 def _as_one_class(table: Table) -> Table:

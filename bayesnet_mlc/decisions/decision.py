@@ -15,6 +15,7 @@ from bayesnet_mlc.decisions.registry import LossLike, as_loss
 from bayesnet_mlc.decisions.space import LabelSpace
 from bayesnet_mlc.decisions.vectors import vector_table
 from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.network.table import in_row_order
 from bayesnet_mlc.network.variable import MISSING
 
 _NULLABLE_TYPES = {"b": "boolean", "i": "Int64", "f": "float64"}
@@ -150,7 +151,7 @@ def expected_loss(
     index = beliefs.index if index is None else index
     if isinstance(prediction, Decision):
         prediction = prediction.prediction
-    table = vector_table(in_row_order(prediction, index), "prediction", space.names)
+    table = vector_table(in_row_order(prediction, index, "prediction"), "prediction", space.names)
     if len(table) not in (1, len(index)):
         raise BayesNetError(
             f"prediction has {len(table)} rows, and the posterior has {len(index)}. "
@@ -171,16 +172,6 @@ def _checked(loss: LossLike, beliefs: Beliefs) -> tuple[Loss, LabelSpace]:
     chosen, space = as_loss(loss), LabelSpace(beliefs.variables)
     chosen._check(space)
     return chosen, space
-
-
-def in_row_order(prediction: Any, index: pd.Index) -> Any:
-    """Line rows up by label where they carry the posterior's labels, and else by position."""
-    if not isinstance(prediction, pd.DataFrame | pd.Series) or len(prediction) != len(index):
-        return prediction
-    own = prediction.index
-    positional = isinstance(own, pd.RangeIndex) and own.equals(pd.RangeIndex(len(own)))
-    shuffled = not positional and own.is_unique and index.is_unique and own.isin(index).all()
-    return prediction.reindex(index) if shuffled else prediction
 
 
 def _widened(values: Array, possible: Flags | None, fill: float) -> Array:

@@ -12,10 +12,11 @@ from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.mixture import Mixture, weighted_members
 from bayesnet_mlc.network.network import Network
-from bayesnet_mlc.network.table import Table, one_warning
+from bayesnet_mlc.network.table import Table, in_row_order, one_warning
 from bayesnet_mlc.network.variable import MISSING, Variable
 
 _ONE_CASE = pd.RangeIndex(1)
+_NOTHING = Table({})
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,12 @@ class Evidence:
 
         Only ``features`` is subject to ``on_unknown``, and only it may have extra columns.
         """
-        given = _as_table(evidence)
+        given = _as_table(evidence, network)
+        if features is not None and given is not None and isinstance(given.data, pd.DataFrame):
+            given = Table(in_row_order(given.data, features.index, "evidence"))
+        source = next((t for t in (features, given) if t is not None), _NOTHING)
         soft = {
-            name: _likelihood_rows(network.variable(name), values)
+            name: _likelihood_rows(network.variable(name), values, source)
             for name, values in _as_mapping(likelihoods).items()
         }
         index = _row_index(features, given, soft)
@@ -63,7 +67,6 @@ class Evidence:
                 "raise",
                 keep=features is not None,
             )
-        source = features if features is not None else given or Table({})
         designs = _designs(network.inputs, source, on_unknown, len(index))
         spread = {name: _spread(rows, len(index)) for name, rows in soft.items()}
         return cls(index, codes, spread, designs)
@@ -80,9 +83,10 @@ def bytes_per_case(network: Network | Mixture, features: Table) -> int:
     return per_member * len(weighted_members(network)) + 16 * design
 
 
-def _as_table(evidence: Any) -> Table | None:
+def _as_table(evidence: Any, network: Network | Mixture) -> Table | None:
     if isinstance(evidence, pd.Series):
-        evidence = evidence.to_dict()
+        is_column = evidence.name in network.positions
+        evidence = evidence.to_frame() if is_column else evidence.to_dict()
     if evidence is None or isinstance(evidence, Mapping | pd.DataFrame):
         return None if evidence is None else Table(evidence)
     raise BayesNetError(
@@ -116,17 +120,7 @@ def _row_index(features: Table | None, given: Table | None, soft: dict[str, Floa
                 f"There are {len(index)} cases, but {length} rows in {what}. "
                 "Give one row for all, or one for each."
             )
-    if given is not None and _is_reordered(given, index):
-        raise BayesNetError(
-            "evidence has the rows of X in another order. Pass evidence.loc[X.index]."
-        )
     return index
-
-
-def _is_reordered(given: Table, index: pd.Index) -> bool:
-    if len(given) < 2 or isinstance(index, pd.RangeIndex) or given.index.equals(index):
-        return False
-    return not isinstance(given.index, pd.RangeIndex) and bool(given.index.isin(index).all())
 
 
 def _variable_names(
@@ -166,7 +160,7 @@ def _designs(
         return {node: node.design(table, on_unknown) for node in inputs}
 
 
-def _likelihood_rows(variable: Variable, values: Any) -> Floats:
+def _likelihood_rows(variable: Variable, values: Any, cases: Table) -> Floats:
     if isinstance(values, Mapping | pd.Series):
         values = pd.DataFrame([dict(values)])
     if isinstance(values, pd.DataFrame):
@@ -176,7 +170,7 @@ def _likelihood_rows(variable: Variable, values: Any) -> Floats:
                 f"The likelihoods of {variable.name!r} name the states {listing(values.columns)}, "
                 f"and must name each of {listing(variable.states)}."
             )
-        values = values.iloc[:, np.argsort(codes)]
+        values = in_row_order(values, cases.index, "likelihoods").iloc[:, np.argsort(codes)]
     try:
         rows = np.atleast_2d(np.array(values, dtype=np.float64))
     except (TypeError, ValueError):

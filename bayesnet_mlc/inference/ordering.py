@@ -24,7 +24,7 @@ class TooWide(Exception):
 
 def relevant_nodes(network: Network, nodes: Iterable[int]) -> tuple[int, ...]:
     """Give the nodes and their ancestors, parents first. The rest are barren: they sum to 1."""
-    found = set(nodes)
+    found = set(nodes) or {network.topological_order[0]}  # Even no question needs a factor.
     for node in reversed(network.topological_order):
         if len(found) == len(network.cpds):
             break

@@ -12,7 +12,7 @@ import pandas as pd
 
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
 from bayesnet_mlc.decisions.constraints import Constraint, count_bounds
-from bayesnet_mlc.decisions.decision import Decision, decide, expected_loss, in_row_order
+from bayesnet_mlc.decisions.decision import Decision, decide, expected_loss
 from bayesnet_mlc.decisions.registry import LossLike
 from bayesnet_mlc.decisions.vectors import vector_table
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, check_count, counted, listing
@@ -27,6 +27,7 @@ from bayesnet_mlc.inference.solution import Solution
 from bayesnet_mlc.network.cpd import product_index
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.table import in_row_order
 
 Labelled = TypeVar("Labelled", pd.DataFrame, pd.Series)
 
@@ -136,7 +137,7 @@ class Posterior:
 
     def log_prob(self, Y: Any) -> pd.Series:
         """Give log P(Y | evidence), for one vector a row or one for all rows."""
-        table = vector_table(in_row_order(Y, self.index), "Y", self.targets)
+        table = vector_table(in_row_order(Y, self.index, "Y"), "Y", self.targets)
         if len(table) not in (1, len(self)):
             raise BayesNetError(f"Y has {len(table)} rows, and the posterior has {len(self)}.")
         codes = table.codes(self._variables).T

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.inference.evidence import Evidence
@@ -24,7 +26,7 @@ def query(
     budget: Budget | None = None,
     memory_limit: float = MEMORY_LIMIT,
     on_impossible: str = "raise",
-    random_state: int = 0,
+    random_state: int | None = 0,
     n_jobs: int | None = None,
 ) -> Posterior:
     """Give P(targets | evidence) for one case or many.
@@ -53,6 +55,7 @@ def query(
         `Posterior.impossible` says which they are.
     random_state : int
         Every row uses the same random numbers, so no answer depends on the other rows.
+        None counts as 0.
     n_jobs : int, optional
         Workers that share the chunks, through joblib.
 
@@ -70,9 +73,11 @@ def query(
         budget=Budget() if budget is None else budget,
         memory_limit=memory_limit,
         on_impossible=on_impossible,
-        seed=random_state,
+        seed=0 if random_state is None else random_state,
         n_jobs=n_jobs,
     )
-    names = [targets] if isinstance(targets, str) else list(targets)
+    names: list[Any] = (
+        list(targets) if np.iterable(targets) and not isinstance(targets, str) else [targets]
+    )
     cases = Evidence.gather(network, evidence, likelihoods)
     return Posterior(network, names, cases, settings, constraints)

@@ -30,7 +30,7 @@ def branch_and_bound(walk: Walk, cases: Cases, k: int, max_nodes: int) -> Rankin
     paths = np.zeros((len(cases), k, len(walk.nodes)), dtype=np.int16)
     scores = np.full((len(cases), k), -np.inf)
     ceilings = np.empty(len(cases))
-    evidence, budget = walk.evidence_arrays(cases), max(max_nodes, len(walk.nodes) + 1)
+    evidence, budget = walk.evidence_arrays(cases), max(max_nodes, len(walk.nodes))
     row = 0
     while row < len(cases):  # Come back to Python now and then, so that Ctrl-C is heard.
         row = _search(walk.program, *evidence, budget, row, paths, scores, ceilings)

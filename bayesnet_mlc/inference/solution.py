@@ -13,6 +13,7 @@ from bayesnet_mlc._typing import Codes, Flags, Floats
 from bayesnet_mlc.decisions.beliefs import Answer, Support
 from bayesnet_mlc.decisions.constraints import CountBounds
 from bayesnet_mlc.errors import BayesNetWarning
+from bayesnet_mlc.inference.arithmetic import log_sum
 from bayesnet_mlc.inference.batches import gathered, overwrite
 from bayesnet_mlc.inference.blend import Blend
 from bayesnet_mlc.inference.drawing import draws_of
@@ -107,7 +108,9 @@ class Solution:
         if normalised:
             return ranking.codes, ranking.log_joint, ranking.proved
         evidence = self.checked_evidence
-        logs = np.minimum(ranking.log_joint - evidence.log_evidence[:, None], 0.0)
+        # A sampled estimate may fall short of what the listed vectors alone are known to hold.
+        log_total = np.maximum(evidence.log_evidence, log_sum(ranking.log_joint, 1))
+        logs = ranking.log_joint - log_total[:, None]
         return ranking.codes, logs, ranking.proved & evidence.exact
 
     def credible_set(self, share: float, max_size: int) -> tuple[Codes, Floats, Flags, Flags]:

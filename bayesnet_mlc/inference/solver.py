@@ -126,10 +126,7 @@ class Solver:
         if self.settings.method == "beam":
             return run_beam(walk, cases, self.settings.budget.beam_width).particles()
         if self.settings.method == "greedy":
-            path = run_beam(walk, cases, 1).particles()
-            return replace(
-                path, log_weights=np.zeros(len(path.rows)), log_dropped=np.zeros(len(cases))
-            )
+            return _greedy_paths(walk, cases)
         return sample_particles(walk, cases, self.n_samples, self.settings.seed)
 
     def _walk_estimate(self, walk: Walk, task: str, cases: Cases) -> Estimate:
@@ -142,3 +139,13 @@ class Solver:
         # One path says nothing of the mass that it left out.
         errors = np.ones_like(estimate.values) if method == "greedy" else estimate.errors
         return estimate._replace(errors=errors)
+
+
+def _greedy_paths(walk: Walk, cases: Cases) -> Particles:
+    """Put all the mass of each row on its greedy path, if that reaches an end."""
+    if walk.is_compiled and not any(walk.closes):  # No table's evidence can guide a choice.
+        path = branch_and_bound(walk, cases, 1, len(walk.nodes))
+    else:
+        path = run_beam(walk, cases, 1).ranking(1)
+    rows = np.flatnonzero(path.log_joint[:, 0] > -np.inf)
+    return Particles(path.codes[rows, 0], rows, np.zeros(len(rows)), None, np.zeros(len(cases)))

@@ -1,5 +1,6 @@
 """The CPD whose log odds are a(x) + b(parents)."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -93,7 +94,7 @@ class LogisticCPD(CPD):
     def arc_strengths(self) -> list[tuple[str, float, str]]:
         arcs = []
         if self.input:
-            arcs.append((self.input.name, float(np.linalg.norm(self.weights)), "weight norm"))
+            arcs.append((self.input.name, math.hypot(*self.weights.flat), "weight norm"))
         start = 0
         for parent in self.parent_variables:
             block = self.parent_weights[start : start + parent.size - 1]
@@ -102,7 +103,7 @@ class LogisticCPD(CPD):
                 sign = 1 if parent.positive == self.variable.positive else -1
                 arcs.append((parent.name, sign * block.item(), "weight"))
             else:
-                arcs.append((parent.name, float(np.linalg.norm(block)), "weight norm"))
+                arcs.append((parent.name, math.hypot(*block.flat), "weight norm"))
         return arcs
 
     @property

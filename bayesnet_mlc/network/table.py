@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property, lru_cache
@@ -16,6 +16,7 @@ from bayesnet_mlc._typing import Array, Codes, Floats, Matrix
 from bayesnet_mlc.errors import BayesNetError, BayesNetWarning, check_choice, listing
 from bayesnet_mlc.network.variable import MISSING, UNKNOWN, Variable, match_key
 
+_EPOCH = pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")
 _warned: ContextVar[list[bool] | None] = ContextVar("warned", default=None)
 
 
@@ -23,12 +24,11 @@ class Table:
     """Named columns over data that is never copied whole and never altered.
 
     Unnamed columns take ``names`` if given, and are otherwise called ``x0``, ``x1`` and so on.
-    A mapping is a table of one row.
+    A mapping of single values is a table of one row.
     """
 
     def __init__(self, data: Any, names: Sequence[str] | None = None, prefix: str = "x") -> None:
-        labels = list(data) if isinstance(data, Mapping) else getattr(data, "columns", None)
-        self.data = _as_rows(data)
+        self.data, labels = _rows_and_labels(data)
         self.is_named = labels is not None and any(isinstance(label, str) for label in labels)
         if labels is None:
             self.names = tuple(names or _default_names(prefix, self.data.shape[1]))
@@ -187,6 +187,21 @@ class Table:
         return numbers.T
 
 
+def in_row_order(data: Any, index: pd.Index, argument: str) -> Any:
+    """Line rows up by label if they are those of ``index`` in another order; else by position."""
+    if not isinstance(data, pd.DataFrame | pd.Series) or len(data) != len(index):
+        return data
+    own = data.index
+    if own.equals(index) or not (own.is_unique and index.is_unique and own.isin(index).all()):
+        return data
+    if own.equals(pd.RangeIndex(len(own))):
+        raise BayesNetError(
+            f"{argument} has the rows 0, 1, 2..., and the cases have those labels in another "
+            "order. Add .loc[X.index] to match them by label, or .set_axis(X.index) by position."
+        )
+    return data.reindex(index)
+
+
 @contextmanager
 def one_warning() -> Iterator[None]:
     """Warn of unseen categories at most once, however many blocks or members meet them."""
@@ -225,9 +240,20 @@ def report_unknown(found: Mapping[Variable, Any], on_unknown: str) -> None:
     )
 
 
+def _rows_and_labels(data: Any) -> tuple[Any, Any]:
+    if not isinstance(data, Mapping) or sparse.issparse(data):
+        return _as_rows(data), getattr(data, "columns", None)
+    if all(isinstance(value, Hashable) for value in data.values()):
+        return np.fromiter(data.values(), dtype=object, count=len(data)).reshape(1, -1), list(data)
+    try:
+        return _rows_and_labels(pd.DataFrame(data))
+    except (TypeError, ValueError):
+        raise BayesNetError(
+            "A dict must hold one value for each name, or columns of the same length."
+        ) from None
+
+
 def _as_rows(data: Any) -> Any:
-    if isinstance(data, Mapping):
-        return np.fromiter(data.values(), dtype=object, count=len(data)).reshape(1, -1)
     if isinstance(data, pd.DataFrame):
         kinds = {dtype.kind for dtype in data.dtypes.tolist()}
     else:
@@ -270,8 +296,11 @@ def _text_names(labels: Any, prefix: str) -> tuple[str, ...]:
 
 
 def _as_seconds(series: pd.Series) -> Floats:
+    arrow = isinstance(series.dtype, pd.ArrowDtype)
     if series.dtype.kind == "M":
-        series = series - pd.Timestamp(0, tz=series.dt.tz)
+        series = pd.to_datetime(series.astype(object) if arrow else series, utc=True) - _EPOCH
+    elif arrow:
+        series = pd.to_timedelta(series.astype(object))
     return series.dt.total_seconds().to_numpy(dtype=np.float64)
 
 

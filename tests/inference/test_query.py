@@ -155,7 +155,8 @@ def test_among_many_observations_the_error_finds_those_in_conflict(lawn):
         ({"targets": ["wet", "wet"]}, "distinct"),
         ({"evidence": {"snow": 1}}, "Unknown variable 'snow'.*'rain', 'wet', 'mm'"),
         ({"evidence": {"wet": "damp"}}, "Unknown state 'damp' of 'wet'.*'no', 'yes'"),
-        ({"evidence": {"wet": ["no"]}}, "Unknown state.*'no', 'yes'"),
+        ({"evidence": {"wet": ["no"], "mm": [1, 2]}}, "columns of the same length"),
+        ({"targets": None}, "Unknown variable None"),
         ({"evidence": {"mm": "lots"}}, "a number, or"),
         ({"evidence": [1, 2]}, "dict.*DataFrame"),
         ({"likelihoods": {"wet": [1, -1]}}, "0 or more"),
@@ -174,3 +175,37 @@ def test_bad_queries_name_what_is_valid(lawn, arguments, message):
 def test_a_chain_asks_for_its_features():
     with pytest.raises(bm.BayesNetError, match=r"needs the feature columns 'f1'.*NaN"):
         bm.query(random_chain(0, [2, 2]), "y0", {"f0": 1.0})
+
+
+def test_rows_in_another_order_are_matched_by_label_unless_that_is_ambiguous(lawn):
+    cases = pd.DataFrame({"mm": [0.1, 9.0, 0.2]})
+    soft = pd.DataFrame({"no": [1, 2, 9], "yes": [5, 1, 1]})
+    truth = pd.DataFrame({"rain": [True, True, False]})
+    expected = bm.query(lawn, "rain", cases, likelihoods={"wet": soft}).log_prob(truth)
+    found = bm.query(lawn, "rain", cases, likelihoods={"wet": soft[::-1]}).log_prob(truth[::-1])
+    assert found.equals(expected)
+    with pytest.raises(bm.BayesNetError, match=r"another order.*\.loc\[X.index\]"):
+        bm.query(lawn, "rain", cases[::-1]).log_prob(truth)
+
+
+def test_evidence_may_be_columns_in_a_dict_or_one_named_column(lawn):
+    expected = bm.query(lawn, "rain", pd.DataFrame({"wet": ["no", "yes"]})).marginals()
+    for form in ({"wet": ["no", "yes"]}, pd.Series(["no", "yes"], name="wet")):
+        assert bm.query(lawn, "rain", form).marginals().equals(expected)
+    chain = random_chain(0, [2, 2])
+    assert bm.query(chain, "y1", random_features(0, 0)).marginals().shape == (0, 2)
+
+
+def test_a_row_without_evidence_in_a_batch_that_is_split_by_pattern():
+    chain = random_chain(0, [2] * 30, scale=0.3)
+    evidence = random_features(0, 2).assign(y29=[np.nan, 1])
+    logs = bm.query(chain, ["y0"], evidence, on_impossible="mark").log_evidence()
+    assert logs[0] == pytest.approx(0, abs=1e-12) and logs[1] < 0
+
+
+def test_listed_vectors_hold_at_most_all_the_probability_when_the_evidence_is_sampled():
+    chain = random_chain(0, [2] * 30, scale=3)
+    evidence = random_features(0, 20).assign(y29=1, y28=0, y27=1)
+    top = bm.query(chain, chain.targets, evidence, budget=bm.Budget(n_samples=2)).top_k(5)
+    assert top["probability"].groupby(level="row").sum().max() == pytest.approx(1)
+    assert not top.attrs["exact"]

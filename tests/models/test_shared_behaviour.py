@@ -7,6 +7,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -151,3 +152,33 @@ def test_a_dask_frame_is_predicted_partition_by_partition(case):
     assert model.predict(frame).npartitions == 3
     np.testing.assert_array_equal(model.predict(frame).compute(), model.predict(X))
     np.testing.assert_allclose(model.predict_proba(frame).compute(), model.predict_proba(X))
+
+
+def test_known_labels_in_another_order_are_matched_by_label():
+    X, Y = table()
+    chain = clone(MODELS["pcc"]).fit(X, Y)
+    expected = chain.posterior(X, Y[["big"]]).marginals()
+    assert chain.posterior(X, Y["big"][::-1]).marginals().equals(expected)
+
+
+def test_arrow_columns_give_the_same_model(case):
+    pytest.importorskip("pyarrow")
+    model, X, y = case
+    arrow = X.convert_dtypes(dtype_backend="pyarrow")
+    found = clone(model).fit(arrow, y).predict_proba(arrow)
+    np.testing.assert_allclose(found, model.predict_proba(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("form", ["dok", "lil", "coo", "csc"])
+def test_every_sparse_format_is_read(case, form):
+    model, _, y = case
+    X = sparse.random_array((len(y), 4), density=0.4, format="csr", random_state=0)
+    found = clone(model).fit(X.asformat(form), y).predict_proba(X.asformat(form))
+    np.testing.assert_allclose(found, clone(model).fit(X, y).predict_proba(X))
+
+
+def test_classes_that_are_dates_stay_dates():
+    X, Y = table()
+    y = Y["late"].map({False: pd.Timestamp("2020"), True: pd.Timestamp("2021")})
+    model = bm.AugmentedNaiveBayes().fit(X, y)
+    assert model.predict(X[:1]).tolist() == [pd.Timestamp("2020")] and model.score(X, y) > 0.9

@@ -61,8 +61,8 @@ def step_seconds(method, n_rows, n_features):
     return np.median(np.diff(ends))
 
 
-def growth(method, what, larger, power):
-    small, large = (min(step_seconds(method, *s) for _ in range(2)) for s in ((5000, 40), larger))
+def growth(method, what, sizes, power):
+    small, large = (min(step_seconds(method, *s) for _ in range(2)) for s in sizes)
     found = math.log(large / small, 4)
     work = f"{method} step at 4× the {what}: {small * 1e3:.1f} ms to {large * 1e3:.1f} ms"
     report(work, f"power {found:.2f}", f"{power} ± 0.3", abs(found - power) <= 0.3)
@@ -83,8 +83,8 @@ def main():
     warnings.simplefilter("ignore", FutureWarning)
     logging.getLogger("pgmpy").setLevel(logging.ERROR)
     for method, power in (("hcs", 2), ("superparent", 1)):
-        growth(method, "features", (5000, 160), power)
-        growth(method, "rows", (20_000, 40), 1)
+        growth(method, "features", [(5000, 40), (5000, 160)], power)
+        growth(method, "rows", [(20_000, 20), (80_000, 20)], 1)
         memory(method)
     for name in TARGETS:
         against_pgmpy(name)

@@ -102,7 +102,7 @@ class Climb:
         standing = stand(self.log_scores, self.rows.truth)
         hardest = np.argsort(standing.log_own)
         standing = Standing._make(part.take(hardest, axis=0) for part in standing)
-        rows = Rows(*(np.take(part, hardest, axis=-1) for part in self.rows))
+        rows = Rows._make([np.take(part, hardest, axis=-1) for part in self.rows])
         scoring = self.scoring.kind, self.scoring.costs, self.scoring.choices
         slack = TIE * self.scoring.scale * self.total_weight
         to_beat = (self.loss(self.log_scores) - min_gain) * self.total_weight - slack

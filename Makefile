@@ -5,6 +5,9 @@ BIN := $(VENV)/bin
 BENCHMARKS ?= $(basename $(notdir $(wildcard benchmarks/*_speed.py benchmarks/*_scale.py)))
 ACCURACY ?= $(basename $(notdir $(wildcard benchmarks/*_accuracy.py)))
 
+# Packages are installed without bytecode, and each module is compiled when it is first imported.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench accuracy figures install-check
 
 demo: $(VENV)/.core

@@ -107,6 +107,13 @@ def test_an_identifier_is_left_out_and_a_new_category_counts_as_missing():
     assert_array_equal(unseen, model.predict_proba(X.assign(town=None)))
 
 
+@pytest.mark.parametrize("estimator", NODES)
+def test_with_only_an_identifier_a_chain_gives_the_base_rates(estimator):
+    X, Y = pd.DataFrame({"id": [f"row {n}" for n in range(80)]}), linked(80, n_labels=1)[1]
+    with pytest.warns(bm.BayesNetWarning, match="Left out 'id'"):
+        assert_allclose(PCC(estimator).fit(X, Y).predict_proba(X[:1]), Y.mean(), atol=0.01)
+
+
 def test_wide_sparse_data_is_never_made_dense():
     random = np.random.default_rng(0)
     X = sparse.random_array((3000, 20_000), density=5e-4, format="csr", random_state=random)

@@ -114,9 +114,10 @@ class ClassifierNodes:
         self, label: int, parents: tuple[int, ...], indicators: Floats, rows: Indices
     ) -> Any:
         labels = self.labels
-        codes = labels.codes[label, rows]
-        if len(np.unique(codes)) > 1:
-            return self._fit(self._features(rows, parents, indicators), codes, labels.weights[rows])
+        features, codes = self._features(rows, parents, indicators), labels.codes[label, rows]
+        if features.shape[1] and len(np.unique(codes)) > 1:
+            return self._fit(features, codes, labels.weights[rows])
+        # Many classifiers refuse a constant label or an empty table, so give the base rates.
         states = np.arange(labels.variables[label].size)
         return DummyClassifier().fit(states[:, None], states, labels.shares(label))
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import stats
 
 from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.learning.chains.labels import LabelGraph, Labels
@@ -18,6 +19,7 @@ _ENOUGH_HELD_OUT_CELLS = 5000
 _RUNG = 4.0
 _MAX_RUNGS = 10
 _CLEAR_RISE = 5.0
+_PRIOR_DEGREES_OF_FREEDOM = 4
 _FIRST_LOGIT_VARIANCE = 0.1
 
 Fold = tuple[Indices, Indices]
@@ -66,8 +68,9 @@ def validate(
 ) -> Validation:
     """Score the nodes on held-out rows, at the given C or at the best on a rising ladder.
 
-    A rare label says little about its own C, so each log C has a standard normal prior around
-    the value that is best for all labels together. A node climbs for as long as that pays.
+    A rare label says little about its own C, so each log C has a prior around the value that is
+    best for all labels together: Student's t, whose tails let a label that insists go its own
+    way. A node climbs for as long as that pays.
     """
     spread = variances(rows.features, rows.labels.weights).sum() * rows.labels.weights.mean()
     ladder = _FIRST_LOGIT_VARIANCE / (spread or 1) * _RUNG ** np.arange(_MAX_RUNGS)
@@ -113,7 +116,7 @@ def validate(
 def _with_prior(scores: Floats) -> Floats:
     pooled = scores.sum(axis=1)
     distances = (np.arange(len(scores)) - pooled.argmin() - _vertex(pooled)) * math.log(_RUNG)
-    return scores + distances[:, None] ** 2 / 2
+    return scores - stats.t.logpdf(distances, _PRIOR_DEGREES_OF_FREEDOM)[:, None]
 
 
 def _vertex(values: Floats) -> float:

@@ -97,7 +97,8 @@ class Blend:
 
     def log_evidence(self) -> Estimate:
         """Give the probability of the evidence."""
-        return self._mixed([solver.log_evidence(cases) for solver, cases, _ in self.members])
+        parts = [solver.log_evidence(cases) for solver, cases, _ in self.members]
+        return self._mixed([part._replace(errors=None, sample_size=None) for part in parts])
 
     def log_joint(self, codes: Codes) -> tuple[Floats, Flags]:
         """Give log P(vector, evidence) for one vector a row, and whether that is exact."""

@@ -43,9 +43,9 @@ class Evidence:
 
         Only ``features`` is subject to ``on_unknown``, and only it may have extra columns.
         """
-        given = _as_table(evidence, network)
+        given = _as_table(evidence, network, "x" if features is None else "y")
         if features is not None and given is not None and isinstance(given.data, pd.DataFrame):
-            given = Table(in_row_order(given.data, features.index, "evidence"))
+            given = Table(in_row_order(given.data, features.index, "evidence"), prefix="y")
         source = next((t for t in (features, given) if t is not None), _NOTHING)
         soft = {
             name: _likelihood_rows(network.variable(name), values, source)
@@ -83,12 +83,13 @@ def bytes_per_case(network: Network | Mixture, features: Table) -> int:
     return per_member * len(weighted_members(network)) + 16 * design
 
 
-def _as_table(evidence: Any, network: Network | Mixture) -> Table | None:
+def _as_table(evidence: Any, network: Network | Mixture, prefix: str) -> Table | None:
     if isinstance(evidence, pd.Series):
         is_column = evidence.name in network.positions
         evidence = evidence.to_frame() if is_column else evidence.to_dict()
     if evidence is None or isinstance(evidence, Mapping | pd.DataFrame):
-        return None if evidence is None else Table(evidence)
+        # Numbered columns are features where a query needs those, and else labels.
+        return None if evidence is None else Table(evidence, prefix=prefix)
     raise BayesNetError(
         "evidence must be a dict (one case) or a DataFrame (a case a row), "
         f"not a {type(evidence).__name__}."

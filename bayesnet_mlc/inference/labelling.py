@@ -18,11 +18,12 @@ def state_columns(variables: tuple[Variable, ...]) -> pd.Index:
 
 @lru_cache(maxsize=64)
 def _state_columns(variables: tuple[Variable, ...], _types: tuple[str, ...]) -> pd.Index:
-    # To pandas True is 1, so variables of both kinds share a level, and the first spelling wins.
     states = {state: None for variable in variables for state in variable.states}
     places = {state: place for place, state in enumerate(states)}
     owners = np.repeat(np.arange(len(variables)), [variable.size for variable in variables])
-    level = pd.Index(typed_array(states), tupleize_cols=False)
+    # True and 1 are one entry of the level. Only as an object can it be looked up by either.
+    dtype = typed_array([state for variable in variables for state in variable.states]).dtype
+    level = pd.Index(np.fromiter(states, dtype), dtype=dtype, tupleize_cols=False)
     return pd.MultiIndex(
         [pd.Index([variable.name for variable in variables]), level],
         [owners, [places[state] for variable in variables for state in variable.states]],

@@ -140,11 +140,11 @@ class Posterior:
         table = vector_table(in_row_order(Y, self.index, "Y"), "Y", self.targets)
         if len(table) not in (1, len(self)):
             raise BayesNetError(f"Y has {len(table)} rows, and the posterior has {len(self)}.")
-        codes = table.codes(self._variables).T
+        codes = np.broadcast_to(table.codes(self._variables).T, (len(self), len(self.targets)))
+        codes = codes[self._answered_rows]
         if (codes < 0).any():
             raise BayesNetError("Y has missing cells. Fill them, or query the known targets alone.")
-        codes = np.broadcast_to(codes, (len(self), len(self.targets)))
-        logs, exact, _ = self._solution.log_prob(codes[self._answered_rows])
+        logs, exact, _ = self._solution.log_prob(codes)
         return self._series(logs, "log_prob", exact)
 
     def mode(self) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """Choosing an engine by planned cost, never by the kind of model."""
 
-import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from bayesnet_mlc.inference.decoding import Decoder
 from bayesnet_mlc.inference.elimination import JointElimination, MarginalElimination
 from bayesnet_mlc.inference.enumeration import Enumeration, can_enumerate
 from bayesnet_mlc.inference.factors import Scope
-from bayesnet_mlc.inference.ordering import HOPELESS_CELLS, TooWide, relevant_nodes
+from bayesnet_mlc.inference.ordering import TooWide, relevant_nodes
 from bayesnet_mlc.inference.plan import Plan, too_large
 from bayesnet_mlc.inference.settings import Settings
 from bayesnet_mlc.inference.walk import Walk
@@ -132,11 +131,10 @@ class Router:
         except TooWide as error:
             return Exact(None, Plan("elimination", True, error.cells, error.cells, 8 * error.cells))
         if task in ("marginals", "joint") and can_enumerate(network, nodes):
+            listing = Enumeration(network, targets, nodes, pattern.fixed, task == "joint")
             rival = _PER_ELIMINATED_CELL * engine.plan.cost + _PER_TABULATED_NODE * len(nodes)
-            if len(nodes) < math.log2(min(rival, HOPELESS_CELLS)):
-                listing = Enumeration(network, targets, nodes, task == "joint")
-                if listing.plan.memory <= max(engine.plan.memory, 2**16):
-                    engine = listing
+            if listing.plan.cost < rival and listing.plan.memory <= max(engine.plan.memory, 2**12):
+                engine = listing
         return Exact(engine, engine.plan)
 
     def _merged(self, routes: list[Route]) -> list[Route]:

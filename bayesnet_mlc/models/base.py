@@ -234,7 +234,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _matched(self, table: Table) -> Table:
         names = self.feature_names_
-        if table.names == names:
+        if table.names == names or set(table.names) == set(names):
             return table
         if table.is_named and (hasattr(self, "feature_names_in_") or names[0] in table):
             return table.respelt(names)

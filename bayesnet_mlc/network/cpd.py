@@ -28,8 +28,11 @@ class CPD(ABC):
     input: Input | None = None
 
     def __init__(self, name: str, states: Sequence[Any] | Variable, parents: Sequence[str]) -> None:
-        if isinstance(states, str) or isinstance(parents, str):
-            raise BayesNetError(f"The states and parents of {name!r} must be lists, not a string.")
+        lists = [parents] if isinstance(states, Variable) else [states, parents]
+        if any(isinstance(each, str) or not np.iterable(each) for each in lists):
+            raise BayesNetError(
+                f"The states and parents of {name!r} must be lists, such as ['no', 'yes'] and []."
+            )
         self.variable = states if isinstance(states, Variable) else Variable(name, tuple(states))
         self.parents = tuple(parents)
         self.parent_variables: tuple[Variable, ...] = ()
@@ -166,10 +169,10 @@ class TableCPD(CPD):
         gaps = np.abs(sums - 1)
         if (widest := gaps.max()) > ROW_SUM_TOLERANCE:
             row = np.unravel_index(gaps.argmax(), gaps.shape)
+            which = f"the row at {[int(at) for at in row[:-1]]}" if self.parents else "it"
             raise BayesNetError(
-                f"Each row of the table of {self.name!r} must sum to 1, but the row at "
-                f"{[int(at) for at in row[:-1]]} sums to {sums[row]:.8g}. "
-                "The child's axis comes last."
+                f"Each row of the table of {self.name!r} must sum to 1, but {which} sums to "
+                f"{sums[row]:.8g}. The child's axis comes last."
             )
         # Leaving rounding error alone keeps a saved table identical to the bit.
         return table / sums if widest > 1e-11 else table

@@ -86,7 +86,8 @@ class Table:
         if sparse.issparse(self.data):
             return self._by_column[:, [position]].toarray().ravel()
         if not self._is_frame:
-            return self.data[:, position]
+            column = self.data[:, position]
+            return _as_seconds(pd.Series(column)) if column.dtype.kind in "Mm" else column
         series, dtype = self.data[self._labels[position]], self._dtypes[position]
         if dtype.kind in "Mm":
             return _as_seconds(series)
@@ -272,6 +273,8 @@ def _as_rows(data: Any) -> Any:
 
 def as_array(data: Any) -> Array:
     """Convert to an array without turning the numbers in mixed rows into text."""
+    if isinstance(data, np.ma.MaskedArray):
+        return data.astype(float if data.dtype.kind in "biuf" else object).filled(np.nan)
     try:
         array = np.asarray(data)
     except ValueError:

@@ -250,3 +250,15 @@ def test_a_constraint_that_chance_would_never_meet_still_binds_a_wide_chain(meth
     np.testing.assert_allclose(posterior.marginals().to_numpy()[:, 11::2].sum(axis=1), 1)
     for loss in ("subset", "hamming", "f1"):
         assert (posterior.decide(loss).values[:, 5:].sum(axis=1) == 1).all()
+
+
+@pytest.mark.parametrize("scale", [1, 200])
+def test_known_labels_add_nothing_to_the_size_of_an_enumeration(scale):
+    network = random_chain(0, [2] * 30, scale=scale)
+    unknown = ["y2", "y3", "y9", "y17", "y18", "y25"]
+    X = random_features(0, 2)
+    labels = bm.query(network, network.targets, X).sample(1).reset_index(drop=True)
+    evidence = X.join(labels.drop(columns=unknown))
+    posterior = bm.query(network, ["y0", *unknown], evidence)
+    assert posterior.plan.method == "enumeration" and posterior.plan.largest_factor == 64
+    assert_matches_brute_force(network, ["y0", *unknown[1:]], evidence)

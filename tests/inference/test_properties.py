@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -73,6 +74,7 @@ def test_exact_zeros_and_tiny_probabilities_equal_brute_force(question):
             )
 
 
+@pytest.mark.filterwarnings("ignore:Other tools need two states")
 @quick
 @given(networks(), st.sampled_from(["bnm", "bif", "xml", "net"]))
 def test_files_round_trip(tmp_path_factory, network, ending):

@@ -209,3 +209,28 @@ def test_listed_vectors_hold_at_most_all_the_probability_when_the_evidence_is_sa
     top = bm.query(chain, chain.targets, evidence, budget=bm.Budget(n_samples=2)).top_k(5)
     assert top["probability"].groupby(level="row").sum().max() == pytest.approx(1)
     assert not top.attrs["exact"]
+
+
+def test_boolean_and_integer_states_can_be_looked_up_side_by_side():
+    cpds = [
+        bm.TableCPD("z", [0, 1], [], [0.3, 0.7]),
+        bm.TableCPD("c", [False, True], [], [0.4, 0.6]),
+    ]
+    for targets in (["z", "c"], ["c", "z"]):
+        marginals = bm.query(bm.Network(cpds), targets).marginals()
+        assert [marginals["z", 1].item(), marginals["c", True].item()] == pytest.approx([0.7, 0.6])
+
+
+def test_marked_rows_may_have_gaps_in_the_vectors_that_are_scored(lawn):
+    cases = pd.DataFrame({"rain": [False, True], "wet": ["no", "no"]})
+    posterior = bm.query(lawn, "mm", cases, on_impossible="mark")
+    np.testing.assert_allclose(posterior.log_prob(posterior.mode()), [np.log(0.9), np.nan])
+
+
+def test_a_beam_on_a_mixture_whose_evidence_is_exact_in_one_member_only():
+    members = [random_chain(0, [2] * 30, 0.3, density=density) for density in (0, 1)]
+    evidence = random_features(0, 1).assign(y29=1)
+    logs = [bm.query(member, "y0", evidence).log_evidence().item() for member in members]
+    found = bm.query(bm.Mixture(members), "y0", evidence, method="beam").log_evidence()
+    assert found.item() == pytest.approx(np.log(np.exp(logs).mean()), abs=0.02)
+    assert not found.attrs["exact"]

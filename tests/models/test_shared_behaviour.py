@@ -182,3 +182,12 @@ def test_classes_that_are_dates_stay_dates():
     y = Y["late"].map({False: pd.Timestamp("2020"), True: pd.Timestamp("2021")})
     model = bm.AugmentedNaiveBayes().fit(X, y)
     assert model.predict(X[:1]).tolist() == [pd.Timestamp("2020")] and model.score(X, y) > 0.9
+
+
+def test_numbered_columns_are_matched_by_number_and_masked_cells_are_missing():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 3)))
+    chain = clone(MODELS["pcc"]).fit(X, X[[0, 1]] > 0)
+    np.testing.assert_array_equal(chain.predict_proba(X[[2, 0, 1]]), chain.predict_proba(X))
+    assert chain.posterior(X, {1: True}).marginals()["y1", True].eq(1).all()
+    masked = np.ma.masked_greater(X.to_numpy(), 1)
+    np.testing.assert_array_equal(chain.predict_proba(masked), chain.predict_proba(X.mask(X > 1)))

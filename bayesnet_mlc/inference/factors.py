@@ -93,15 +93,11 @@ class Leaf:
     def _tabulate(self, cases: Cases, node: int) -> Floats:
         parents = self.network.parent_positions[node]
         axes = [other for other in self.scope if other != node]
-        shape = [self.network.sizes[other] for other in axes]
-        given = [at for at, parent in enumerate(parents) if parent not in axes]
-        codes = np.empty((*shape, len(cases) if given else 1, len(parents)), dtype=np.int16)
-        if given:
-            codes[..., given] = np.maximum(cases.codes[[parents[at] for at in given]].T, 0)
-        for parent, states in zip(axes, np.indices(shape, sparse=True), strict=True):
-            codes[..., parents.index(parent)] = states[..., None]
+        free = [parents.index(other) for other in axes]
+        varies = len(free) < len(parents)
+        codes = np.maximum(cases.codes[list(parents), : len(cases) if varies else 1].T, 0)
+        logs = self.network.cpds[node].tabulate(cases.bound(node), codes, free)
         rows = np.arange(len(cases))
-        logs = self.network.cpds[node].log_proba(cases.bound(node), rows, codes)
         if node not in self.scope:
             return logs[..., rows, np.maximum(cases.codes[node], 0)]
         return np.ascontiguousarray(np.moveaxis(logs, -1, self.scope.index(node)))

@@ -67,6 +67,18 @@ class CPD(ABC):
         against ``rows``.
         """
 
+    def tabulate(self, bound: Matrix, parent_codes: Codes, free: Sequence[int]) -> Floats:
+        """Give `log_proba` for all rows and every setting of the parents at the ``free`` places.
+
+        The other parents are as in ``parent_codes``: rows × parents, or one row for all. The
+        axes of the result are the free parents, the rows, then the states.
+        """
+        shape = [self.parent_variables[at].size for at in free]
+        codes = np.broadcast_to(parent_codes, (*shape, *parent_codes.shape)).copy()
+        for at, states in zip(free, np.indices(shape, sparse=True), strict=True):
+            codes[..., at] = states[..., None]
+        return self.log_proba(bound, np.arange(bound.shape[0]), codes)
+
     @abstractmethod
     def to_frame(self) -> pd.DataFrame:
         """Give the parameters as a labelled table."""

@@ -63,13 +63,18 @@ class LogisticCPD(CPD):
         self.intercept = self._checked(intercept, "intercept", 1)[0]
 
     def log_proba(self, bound: Matrix, rows: Indices, parent_codes: Codes) -> Floats:
-        later = bound[rows] + self.parent_logits(parent_codes)
-        logits = np.concatenate([np.zeros((*later.shape[:-1], 1)), later], axis=-1)
-        # A reduction over a short last axis is slow, so fold the states one by one.
-        log_total = logits[..., 0]
-        for state in range(1, self.variable.size):
-            log_total = np.logaddexp(log_total, logits[..., state])
-        return logits - log_total[..., None]
+        return _log_softmax(bound[rows] + self.parent_logits(parent_codes))
+
+    def tabulate(self, bound: Matrix, parent_codes: Codes, free: Sequence[int]) -> Floats:
+        # The parents' terms add up, so the table grows by one addition a cell.
+        given = parent_codes.copy()
+        given[:, free] = 0
+        later = bound + self.parent_logits(given)
+        for at in reversed(free):
+            alone = np.zeros((self.parent_variables[at].size, len(self.parents)), dtype=np.int16)
+            alone[:, at] = np.arange(len(alone))
+            later = later + np.expand_dims(self.parent_logits(alone), tuple(range(1, later.ndim)))
+        return _log_softmax(later)
 
     def parent_logits(self, parent_codes: Codes) -> Floats:
         """Give b(parents), which is the same for every row."""
@@ -131,6 +136,29 @@ class LogisticCPD(CPD):
                 f"The parent_weights of {self.name!r} have {len(self.parent_weights)} rows, and "
                 f"need {n_later}: one for each state of each parent but its first."
             )
+
+
+def _log_softmax(later: Floats) -> Floats:
+    """Give log probabilities from the log odds of the later states against the first."""
+    logs = np.empty((*later.shape[:-1], later.shape[-1] + 1))
+    flat = np.ascontiguousarray(later).reshape(math.prod(later.shape[:-1]), later.shape[-1])
+    _normalise_logits(flat, logs.reshape(len(flat), logs.shape[-1]))
+    return logs
+
+
+@compiled
+def _normalise_logits(later: Floats, logs: Floats) -> None:
+    for case in range(len(later)):
+        largest, others = 0.0, 0.0  # The sum over all states but the likeliest, relative to it.
+        for state in range(later.shape[1]):
+            logit = later[case, state]
+            ratio = np.exp(-abs(logit - largest))
+            others = (others + 1.0) * ratio if logit > largest else others + ratio
+            largest = max(largest, logit)
+        log_total = np.log1p(others)
+        logs[case, 0] = -largest - log_total
+        for state in range(later.shape[1]):
+            logs[case, state + 1] = later[case, state] - largest - log_total
 
 
 def input_logits(design: Matrix, weights: Floats, intercepts: Floats) -> Floats:

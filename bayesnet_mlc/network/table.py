@@ -274,7 +274,7 @@ def _as_rows(data: Any) -> Any:
 def as_array(data: Any) -> Array:
     """Convert to an array without turning the numbers in mixed rows into text."""
     if isinstance(data, np.ma.MaskedArray):
-        return data.astype(float if data.dtype.kind in "biuf" else object).filled(np.nan)
+        return np.ma.filled(data.astype(float if data.dtype.kind in "biuf" else object), np.nan)
     try:
         array = np.asarray(data)
     except ValueError:

@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 BENCHMARKS ?= $(basename $(notdir $(wildcard benchmarks/*_speed.py benchmarks/*_scale.py)))
 ACCURACY ?= $(basename $(notdir $(wildcard benchmarks/*_accuracy.py)))
 
@@ -14,7 +15,7 @@ demo: $(VENV)/.core
 	$(BIN)/bayesnet-mlc demo
 
 test: $(VENV)/.dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+	$(ONE_THREAD) $(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -23,7 +24,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.dev
-	set -e; for name in $(BENCHMARKS); do echo "## $$name"; $(BIN)/python -m benchmarks.$$name; done
+	set -e; for name in $(BENCHMARKS); do echo "## $$name"; $(ONE_THREAD) $(BIN)/python -m benchmarks.$$name; done
 
 accuracy: $(VENV)/.dev
 	set -e; for name in $(ACCURACY); do echo "## $$name"; $(BIN)/python -m benchmarks.$$name; done

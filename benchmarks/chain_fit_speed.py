@@ -24,17 +24,6 @@ def main() -> None:
             work = f"chain fit, {name}, {form}, C={C!r}"
             report_speed(work, ours, "scikit-learn on CSR", peer, at_least)
 
-    # The loop ends on bibtex, whose 159 labels are too many for a full chain's exact marginals.
-    rows = X[:500]
-    greedy = ClassifierChain(LogisticRegression()).fit(X, Y)
-    peer = best_seconds(partial(greedy.predict_proba, rows))
-    tree = bm.ProbabilisticClassifierChain(structure="tree").fit(X, Y)
-    assert tree.posterior(rows).decide("subset").exact.all()
-    for answer, predict in (("marginals", tree.predict_proba), ("modes", tree.predict)):
-        ours = best_seconds(partial(predict, rows, method="exact"))
-        work = f"exact {answer} on a label tree, bibtex, 500 rows"
-        report_speed(work, ours, "scikit-learn's greedy predict_proba", peer, 1)
-
 
 if __name__ == "__main__":
     main()

@@ -22,7 +22,7 @@ from bayesnet_mlc.inference.walk import (
     logit,
 )
 
-_NODES_PER_CALL = 2**24
+_NODES_PER_CALL = 2**22
 
 
 def branch_and_bound(walk: Walk, cases: Cases, k: int, max_nodes: int) -> Ranking:

@@ -108,6 +108,16 @@ def test_parallel_run_gives_the_same_answer():
     assert parallel.reset_index()[STABLE].equals(run(["br", "pcc"]).reset_index()[STABLE])
 
 
+def test_folds_on_a_dask_cluster_give_the_same_answer():
+    distributed = pytest.importorskip("distributed")
+    loopback = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None}
+    client = distributed.Client(n_workers=2, processes=False, **loopback)
+    with client, joblib.parallel_config(backend="dask"):
+        spread = run(["br", "pcc"], n_jobs=2)
+        assert client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks) > 0
+    assert spread.reset_index()[STABLE].equals(run(["br", "pcc"]).reset_index()[STABLE])
+
+
 def test_resuming_fits_only_what_is_missing(tmp_path, fits):
     first = run("pcc", cache=tmp_path)
     assert run("pcc", cache=tmp_path).equals(first)

@@ -19,7 +19,8 @@ Scope: TypeAlias = tuple[int, ...]
 """Positions of variables, one for each axis of a table."""
 Counts: TypeAlias = dict[Scope, Floats]
 
-_CELLS_PER_CALL = 2**28
+_ROWS_PER_CALL = 2**14
+"""Few enough that their positions and weights stay in cache while every column is counted."""
 
 
 @dataclass(frozen=True)
@@ -149,11 +150,10 @@ class Sample:
     def _tally(
         self, others: Indices, starts: Indices, rows: Indices, cells: Indices, counts: Floats
     ) -> None:
-        weights = self.weights.take(rows)
-        step = max(1, _CELLS_PER_CALL // max(1, len(rows)))
-        for first in range(0, len(others), step):
-            part = slice(first, first + step)
-            _tally(self.codes, others[part], starts[part], rows, cells, weights, counts)
+        for first in range(0, len(rows), _ROWS_PER_CALL):
+            part = slice(first, first + _ROWS_PER_CALL)
+            weights = self.weights.take(rows[part])
+            _tally(self.codes, others, starts, rows[part], cells[part], weights, counts)
 
 
 def joint_codes(codes: Codes, sizes: Indices, scope: Scope) -> tuple[Codes, int]:

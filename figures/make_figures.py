@@ -203,10 +203,8 @@ def times_for_labels(X, Y, n_labels, n_rows=500):
         "scikit-learn's greedy path": partial(peer.predict, test),
         "mode, by search": partial(chain.predict, test),
         "greedy path": partial(chain.predict, test, method="greedy"),
-        'marginals, method="auto"': partial(chain.predict_proba, test),
+        "marginals: exact to 24, then sampled": partial(chain.predict_proba, test),
     }
-    if n_labels <= 16:
-        works['marginals, method="exact"'] = partial(chain.predict_proba, test, method="exact")
     return {name: microseconds_a_row(work, n_rows) for name, work in works.items()}
 
 
@@ -214,13 +212,13 @@ def times_for_labels(X, Y, n_labels, n_rows=500):
 def time_and_labels():
     X, Y = bm.load_benchmark("bibtex", sparse=True)
     X = X.sparse.to_coo().tocsr().astype(float)
-    counts = [4, 8, 12, 16, 32, 64, 159]
+    counts = [4, 8, 12, 16, 24, 32, 64, 159]
     times = [times_for_labels(X, Y, n_labels) for n_labels in counts]
     page, ax = panels(1, 1, (7.2, 4))
     colours = (style.GREY, *style.PALETTE)
     for name, colour, marker in zip(times[0], colours, style.MARKERS, strict=False):
-        line = [measured[name] for measured in times if name in measured]
-        ax.loglog(counts[: len(line)], line, color=colour, marker=marker, markersize=4, label=name)
+        line = [measured[name] for measured in times]
+        ax.loglog(counts, line, color=colour, marker=marker, markersize=4, label=name)
     style.style_chart(ax, x="labels (bibtex's commonest)", y="microseconds a row", grid="y")
     ax.set_xticks(counts, map(str, counts))
     ax.tick_params(axis="x", which="minor", bottom=False)

@@ -15,7 +15,6 @@ from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.table import Table, in_row_order, one_warning
 from bayesnet_mlc.network.variable import MISSING, Variable
 
-_ONE_CASE = pd.RangeIndex(1)
 _NOTHING = Table({})
 
 
@@ -56,17 +55,13 @@ class Evidence:
         if features is not None:
             wanted = [name for name in network.positions if name not in network.targets]
             features.require(wanted)
-            _fill(codes, network, features, wanted, on_unknown)
+            positions, found = _encoded(network, features, wanted, on_unknown)
+            codes[positions] = found
         if given is not None:
-            inputs = () if features is not None else network.inputs
-            _fill(
-                codes,
-                network,
-                given,
-                _variable_names(network, given, inputs),
-                "raise",
-                keep=features is not None,
-            )
+            names = _variable_names(network, given, network.inputs if features is None else ())
+            positions, found = _encoded(network, given, names, "raise")
+            # A cell left empty in the evidence must not erase a feature.
+            codes[positions] = np.where(found == MISSING, codes[positions], found)
         designs = _designs(network.inputs, source, on_unknown, len(index))
         spread = {name: _spread(rows, len(index)) for name, rows in soft.items()}
         return cls(index, codes, spread, designs)
@@ -106,15 +101,13 @@ def _row_index(features: Table | None, given: Table | None, soft: dict[str, Floa
     lengths = {f"the likelihoods of {name!r}": len(rows) for name, rows in soft.items()}
     if given is not None:
         lengths["evidence"] = len(given)
+    n_rows = max(lengths.values(), default=1)
     if features is not None:
         index = features.index
-    elif given is not None and isinstance(given.data, pd.DataFrame) and len(given) != 1:
+    elif given is not None and (len(given) != 1 or n_rows == 1):
         index = given.index
-    elif (most := max(lengths.values(), default=1)) != 1:
-        index = pd.RangeIndex(most)
-    else:
-        is_frame = given is not None and isinstance(given.data, pd.DataFrame)
-        index = given.index if given is not None and is_frame else _ONE_CASE.view()
+    else:  # At most one row of evidence, which the likelihoods may spread over several.
+        index = pd.RangeIndex(n_rows)
     for what, length in lengths.items():
         if length not in (1, len(index)):
             raise BayesNetError(
@@ -138,18 +131,11 @@ def _variable_names(
     return names
 
 
-def _fill(
-    codes: Codes,
-    network: Network | Mixture,
-    table: Table,
-    names: list[str],
-    on_unknown: str,
-    keep: bool = False,
-) -> None:
+def _encoded(
+    network: Network | Mixture, table: Table, names: list[str], on_unknown: str
+) -> tuple[list[int], Codes]:
     positions = [network.positions[name] for name in names]
-    found = table.codes([network.variables[position] for position in positions], on_unknown)
-    # A cell left empty in the evidence must not erase a feature.
-    codes[positions] = np.where(found == MISSING, codes[positions], found) if keep else found
+    return positions, table.codes([network.variables[at] for at in positions], on_unknown)
 
 
 def _designs(

@@ -91,7 +91,7 @@ class Router:
     def walk_plan(self, pattern: Pattern, method: str, width: int) -> Plan:
         """Give the cost of following ``width`` paths a row."""
         nodes = self.nodes(pattern)
-        widest = max((self.network.sizes[node] for node in nodes), default=1)
+        widest = max(self.network.sizes[node] for node in nodes)
         memory = width * (6 * len(nodes) + 64 * widest) + 64 * sum(self.network.sizes)
         order = tuple(self.network.variables[node].name for node in nodes)
         return Plan(method, False, width * len(nodes), width * len(nodes), memory, order)

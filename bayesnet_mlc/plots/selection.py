@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from bayesnet_mlc.errors import BayesNetError, check_count, listing
+from bayesnet_mlc.errors import BayesNetError, check_count, counted, listing
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 
@@ -86,7 +86,7 @@ def select(
     shown, reasons = graph.copy(), []
     if centres:
         _keep_only(shown, _neighbourhood(graph, centres, radius, hub))
-        steps = "1 arc" if radius == 1 else f"{radius} arcs"
+        steps = counted(radius, "arc")
         reasons.append(f"more than {steps} from {listing(centres, most=3)}")
     n_near = len(shown), shown.number_of_edges()
     if strongest is not None:

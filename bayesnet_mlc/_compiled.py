@@ -9,13 +9,13 @@ to the bit: a loop sees only operations on which Python and Numba agree, and if 
 other, overflows or runs too long, its writes are undone and it is compiled after all.
 """
 
-import _signal as signal  # The signal module wraps these calls in 20 µs of conversions to enums.
 import builtins
 import dis
 import hashlib
 import inspect
 import math
 import pickle
+import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -70,10 +70,12 @@ def load_numba() -> None:
     """Import Numba whole. Cut short by Ctrl-C, it would stay broken until Python is restarted."""
 
     def load() -> None:
-        from numba.core import compiler_lock, registry
+        from numba import extending, typeof
 
-        with compiler_lock.global_compiler_lock:
-            registry.cpu_target.target_context.refresh()  # This imports the rest.
+        from bayesnet_mlc._numba_internals import finish_importing
+
+        extending.typeof_impl.register(CompiledFunction, lambda loop, _: typeof(loop.dispatcher))
+        finish_importing()
 
     _holding_ctrl_c(load, ())
 
@@ -191,11 +193,11 @@ class CompiledFunction:
         load_numba()
         import numba
 
-        from bayesnet_mlc._code_cache import open_cache
+        from bayesnet_mlc._numba_internals import keep_on_disk
 
         stop_interpreting()
         dispatcher = numba.njit(nogil=True, error_model="numpy", **self.targetoptions)(self.py_func)
-        dispatcher._cache = open_cache(self.py_func, _fingerprint(self.__module__))
+        keep_on_disk(dispatcher, _fingerprint(self.__module__))
         return dispatcher
 
     def __call__(self, *arguments: Any) -> Any:
@@ -211,10 +213,6 @@ class CompiledFunction:
 
     def __reduce__(self) -> str:
         return self.py_func.__qualname__
-
-    @property
-    def _numba_type_(self) -> Any:
-        return self.dispatcher._numba_type_
 
 
 @cache

@@ -79,6 +79,24 @@ def test_a_cache_is_read_where_no_folder_can_be_written(run_afresh, tmp_path, mo
     assert len(files) == 2 and sorted(tmp_path.rglob("*.nb?")) == files
 
 
+@pytest.mark.parametrize("ending", ["nbi", "nbc"])
+@pytest.mark.parametrize("kept", [0, 40])
+def test_a_damaged_cache_is_compiled_again_and_mended(
+    ending, kept, run_afresh, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path / "cache"))
+    assert run_afresh(2, 1) == (3, False)
+    (path,) = tmp_path.rglob(f"loop_main*.{ending}")
+    path.write_bytes(path.read_bytes()[:kept])
+    assert run_afresh(2, 1) == (3, False)
+    assert run_afresh(2, 1) == (3, True)
+
+
+def test_loops_still_run_if_numba_changes_inside(run_afresh, monkeypatch):
+    monkeypatch.delattr("numba.core.caching.CacheImpl._locator_classes")
+    assert [run_afresh(2, 1), run_afresh(2, 1)] == [(3, False)] * 2
+
+
 @compiled
 def add_products(codes, totals):
     for at in range(len(codes)):

@@ -38,6 +38,7 @@ def to_pgmpy(network: Any, x: Any = None, *, bins: int | None = None) -> Any:
 
     model = DiscreteBayesianNetwork()
     model.add_nodes_from(list(tables.positions))
+    model.latents = set(tables.hidden)
     model.add_edges_from([(parent, cpd.name) for cpd in tables.cpds for parent in cpd.parents])
     for cpd in tables.cpds:
         table = table_of(cpd)
@@ -57,8 +58,8 @@ def to_pgmpy(network: Any, x: Any = None, *, bins: int | None = None) -> Any:
 def from_pgmpy(model: Any) -> Network:
     """Convert a pgmpy ``DiscreteBayesianNetwork`` that has a table for every node.
 
-    States keep their values and types, and names become strings. Rounded rows are scaled to sum
-    to 1.
+    States keep their values and types, and names become strings. Latent variables become hidden
+    ones. Rounded rows are scaled to sum to 1.
     """
     from pgmpy.models import DiscreteBayesianNetwork
 
@@ -72,7 +73,8 @@ def from_pgmpy(model: Any) -> Network:
             f"The pgmpy model has no CPD for {listing(bare)}. Fit it, or call add_cpds."
         )
     states = {node: list(cpd.state_names[node]) for node, cpd in cpds.items()}
-    return Network(_declaration(model, cpds[node], states).to_cpd() for node in model.nodes)
+    nodes = [_declaration(model, cpds[node], states).to_cpd() for node in model.nodes]
+    return Network(nodes, hidden=[str(node) for node in model.nodes if node in model.latents])
 
 
 def _declaration(model: Any, cpd: Any, states: dict[Any, list[Any]]) -> Declaration:

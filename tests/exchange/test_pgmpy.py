@@ -130,3 +130,9 @@ def test_from_pgmpy_matches_a_parents_states_by_name():
         bm.from_pgmpy(model)
     with pytest.raises(bm.BayesNetError, match="takes a pgmpy DiscreteBayesianNetwork"):
         bm.from_pgmpy("asia.bif")
+
+
+def test_hidden_variables_are_pgmpys_latents():
+    nodes = random_network({"cause": [0, 1], "sign": [0, 1]}, {"sign": ["cause"]}).cpds
+    model = bm.to_pgmpy(bm.Network(nodes, hidden=["cause"]))
+    assert model.latents == {"cause"} and bm.from_pgmpy(model).hidden == ("cause",)

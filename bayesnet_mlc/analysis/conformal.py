@@ -147,7 +147,7 @@ class Conformal:
             exact &= bool(listed.exact.all())
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
         order = np.argsort(columns[0], kind="stable")
-        frame = posterior._ranked(*(column[order] for column in columns))
+        frame = posterior.ranked_table(*(column[order] for column in columns))
         frame.attrs = {"exact": exact and not n_cut, "cut_off": n_cut}
         if n_cut:
             warn(
@@ -201,13 +201,13 @@ class Conformal:
 
     def _scores(self, rows: Frame, codes: Codes) -> Floats:
         """Score one vector a row. One with a state that the model lacks is in no set."""
-        logs = self._posterior(rows)._answers.log_prob(codes.clip(0)).values
+        logs = self._posterior(rows).answers.log_prob(codes.clip(0)).values
         scores = _parted(logs, _row_keys(self.model, rows), codes)
         return np.where((codes == UNKNOWN).any(axis=1), -np.inf, scores)
 
     def _lists(self, posterior: Posterior, keys: Array, most: int) -> Iterator[Listed]:
         """List each row's best vectors until they end its set, or until there are ``most``."""
-        answers, least = posterior._answers, self._least.min()
+        answers, least = posterior.answers, self._least.min()
         n_vectors, rows = answers.n_vectors, np.arange(len(posterior))
         lists_all = n_vectors <= max(_SMALL_JOINT, most * (least <= _LOG_ZERO + 1))
         k = n_vectors if lists_all or len(self._variables) == 1 else min(_FIRST_LIST, most + 1)
@@ -258,8 +258,8 @@ class Conformal:
         given, least = self._posterior(rows, {variable.name: state}), self._least[0]
         holds = np.full(len(rows), least <= _LOG_ZERO + 1)
         if len(possible := np.flatnonzero(~given.impossible)):
-            best = given._answers.mode()
-            logs = self._posterior(rows.rows(possible))._answers.log_prob(best.values).values
+            best = given.answers.mode()
+            logs = self._posterior(rows.rows(possible)).answers.log_prob(best.values).values
             holds[possible] |= (logs + _NOISE >= least) | ~best.exact
         return holds
 

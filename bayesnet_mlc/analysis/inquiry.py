@@ -15,13 +15,11 @@ from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.inference.query import query
 from bayesnet_mlc.models.base import NetworkClassifier, network_of
-from bayesnet_mlc.network.mixture import Mixture
-from bayesnet_mlc.network.network import Network
-from bayesnet_mlc.network.pool import Pool
+from bayesnet_mlc.network.pool import AnyNetwork, Pool
 from bayesnet_mlc.network.ranges import Between
 from bayesnet_mlc.network.variable import UNKNOWN, Variable
 
-Model = NetworkClassifier | Network | Mixture
+Model = NetworkClassifier | AnyNetwork
 Case = dict[str, Any]
 
 
@@ -29,7 +27,7 @@ Case = dict[str, Any]
 class Inquiry:
     """A network, one case as its evidence, and the fitted model that it came from, if any."""
 
-    network: Network | Mixture
+    network: AnyNetwork
     case: Case
     model: NetworkClassifier | None
 
@@ -101,7 +99,7 @@ class Inquiry:
         evidence = Evidence.gather(self.network, cases, None)
         return Posterior(self.network, targets, evidence, settings, rules, thresholds=thresholds)
 
-    def of_member(self, member: Network | Mixture) -> "Inquiry":
+    def of_member(self, member: AnyNetwork) -> "Inquiry":
         """Put this case to a member of the pool, less the findings that it has no place for."""
         inputs = {name: None for node in member.inputs for name in node.features}
         own = {n: value for n, value in self.case.items() if n in member.positions or n in inputs}

@@ -16,7 +16,7 @@ from bayesnet_mlc.errors import BayesNetError, listing, option, warn
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
-from bayesnet_mlc.network.pool import Pool
+from bayesnet_mlc.network.pool import AnyNetwork, Pool
 from bayesnet_mlc.network.variable import MISSING, Variable
 
 
@@ -46,7 +46,7 @@ class Evidence:
     @classmethod
     def gather(
         cls,
-        network: Network | Mixture,
+        network: AnyNetwork,
         evidence: Any,
         likelihoods: Mapping[str, Any] | None,
         features: Frame | None = None,
@@ -138,7 +138,7 @@ class Evidence:
         return cls(index, found.codes, spread, designs, cases.labels, *rest)
 
 
-def bytes_per_case(network: Network | Mixture, features: Frame) -> int:
+def bytes_per_case(network: AnyNetwork, features: Frame) -> int:
     """Estimate what one row takes once it is encoded, bound to each member and answered."""
     if isinstance(network, Pool):
         return sum(bytes_per_case(member, features) for member in network.members)
@@ -226,7 +226,7 @@ class _Cases:
 
 
 def _as_frame(
-    evidence: Any, network: Network | Mixture, features: Frame | None, argument: str = "evidence"
+    evidence: Any, network: AnyNetwork, features: Frame | None, argument: str = "evidence"
 ) -> Frame | None:
     if evidence is None:
         return None
@@ -249,9 +249,7 @@ def _as_frame(
     return schema.convert(frame) if isinstance(schema, Schema) else frame
 
 
-def _modelled(
-    member: Network | Mixture, given: Frame | None, features: Frame | None
-) -> Frame | None:
+def _modelled(member: AnyNetwork, given: Frame | None, features: Frame | None) -> Frame | None:
     """Keep the evidence that a pool's member has a place for."""
     if given is None:
         return None
@@ -264,7 +262,7 @@ def _modelled(
 
 
 def _variable_names(
-    network: Network | Mixture, given: Frame, inputs: tuple[Input, ...]
+    network: AnyNetwork, given: Frame, inputs: tuple[Input, ...]
 ) -> tuple[str, ...]:
     features = {name: None for node in inputs for name in node.features}
     names = tuple(name for name in given.names if name not in features)
@@ -277,7 +275,7 @@ def _variable_names(
     return names
 
 
-def _check_absent(network: Network | Mixture, features: Frame, *others: Frame | None) -> None:
+def _check_absent(network: AnyNetwork, features: Frame, *others: Frame | None) -> None:
     """Let features that have no column be unobserved, as in any query, but not by mistake.
 
     A dict need name only what is known. A table may have lost a column, so it gets a warning.
@@ -303,7 +301,7 @@ def _check_absent(network: Network | Mixture, features: Frame, *others: Frame | 
             )
 
 
-def _check_settable(network: Network | Mixture, done: Frame) -> None:
+def _check_settable(network: AnyNetwork, done: Frame) -> None:
     if inputs := [n for n in done.names if any(n in node.features for node in network.inputs)]:
         raise BayesNetError(
             f"{listing(inputs)} is among a chain's features, which have no causes in the network. "
@@ -313,9 +311,7 @@ def _check_settable(network: Network | Mixture, done: Frame) -> None:
         network.position(name)
 
 
-def _with_gaps(
-    member: Network | Mixture, frame: Frame | None, optional: Sequence[str]
-) -> Frame | None:
+def _with_gaps(member: AnyNetwork, frame: Frame | None, optional: Sequence[str]) -> Frame | None:
     """Give a chain in a pool an empty column for each ``optional`` feature that has none."""
     if not (optional and member.inputs):
         return frame
@@ -328,7 +324,7 @@ def _with_gaps(
 
 
 def _designs(
-    network: Network | Mixture, frame: Frame | None, cases: _Cases, on_unknown: str
+    network: AnyNetwork, frame: Frame | None, cases: _Cases, on_unknown: str
 ) -> dict[Input, Matrix]:
     if not network.inputs:
         return {}

@@ -11,8 +11,7 @@ from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.inference.query import query
 from bayesnet_mlc.network.cpd import product_index
-from bayesnet_mlc.network.mixture import Mixture
-from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.pool import AnyNetwork
 from bayesnet_mlc.network.variable import ContinuousVariable, Variable
 
 # A Gaussian has nothing beyond this many sd, to double precision. Halving the span this often
@@ -35,14 +34,14 @@ class Density:
     @classmethod
     def of(cls, posterior: Posterior, name: str) -> "Density":
         """Give the density of a continuous target, in the rows that are possible."""
-        shares, means, variances = posterior._number_answers.components([name])[0][name]
+        shares, means, variances = posterior.number_answers.components([name])[0][name]
         variable = cast(ContinuousVariable, posterior.network.variable(name))
         sds = np.sqrt(variances).clip(min=np.finfo(float).tiny)  # An observed number has none.
         return cls(variable, shares[..., None], means[..., None], sds[..., None])
 
     @classmethod
     def by_setting(
-        cls, network: Network | Mixture, name: str, given: Sequence[Variable] = ()
+        cls, network: AnyNetwork, name: str, given: Sequence[Variable] = ()
     ) -> "Density":
         """Give a row for each setting of discrete variables. An impossible one has the prior."""
         prior = cls.of(query(network, name), name)

@@ -19,7 +19,7 @@ from bayesnet_mlc.inference.tree.walk import Walk, best_path
 from bayesnet_mlc.network.forms import AdditiveForm, LikelihoodForm, TableForm
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
-from bayesnet_mlc.network.pool import Pool
+from bayesnet_mlc.network.pool import AnyNetwork, Pool
 
 Shortcut = Callable[[Evidence], Array | None]
 
@@ -37,7 +37,7 @@ _OWN, _LINKS, _LINKS_END, _IS_LIKELIHOOD = range(4)
 """The columns that describe a node. ``_OWN`` is its variable if that is a feature, and else -1."""
 
 
-def joint_shortcut(network: Network | Mixture, targets: Sequence[str]) -> Shortcut | None:
+def joint_shortcut(network: AnyNetwork, targets: Sequence[str]) -> Shortcut | None:
     """Give a way to the targets' joint, with the last varying fastest, if it is short."""
     if isinstance(network, Pool):
         parts = [joint_shortcut(member, targets) for member in network.members]
@@ -62,7 +62,7 @@ def joint_shortcut(network: Network | Mixture, targets: Sequence[str]) -> Shortc
     return None
 
 
-def mode_shortcut(network: Network | Mixture, max_nodes: int, is_searched: bool) -> Shortcut | None:
+def mode_shortcut(network: AnyNetwork, max_nodes: int, is_searched: bool) -> Shortcut | None:
     """Give a way to the most probable vector of one network of additive nodes.
 
     If the planner searches too, a tie falls in the same way. Otherwise the runner-up is found as

@@ -36,9 +36,7 @@ from bayesnet_mlc.inference.planner import Settings
 from bayesnet_mlc.inference.pooled_numbers import PooledNumbers
 from bayesnet_mlc.inference.refusals import too_large
 from bayesnet_mlc.network.cpd import product_index
-from bayesnet_mlc.network.mixture import Mixture
-from bayesnet_mlc.network.network import Network
-from bayesnet_mlc.network.pool import Pool
+from bayesnet_mlc.network.pool import AnyNetwork, Pool
 from bayesnet_mlc.network.variable import Variable, typed_array
 
 Labelled = TypeVar("Labelled", pd.DataFrame, pd.Series)
@@ -76,7 +74,7 @@ class Posterior:
 
     def __init__(
         self,
-        network: Network | Mixture,
+        network: AnyNetwork,
         targets: Sequence[str],
         evidence: Evidence,
         settings: Settings,
@@ -131,9 +129,9 @@ class Posterior:
             return False
         if not self._variables:
             return bool(self.moments().attrs["exact"])
-        if self._settings.method == "beam" or self._answers.plan.method == "pruning":
-            return bool(self._answers.marginal_estimate.exact.all())
-        return self._answers.plan.exact
+        if self._settings.method == "beam" or self.answers.plan.method == "pruning":
+            return bool(self.answers.marginal_estimate.exact.all())
+        return self.answers.plan.exact
 
     @property
     def impossible(self) -> pd.Series:
@@ -149,7 +147,7 @@ class Posterior:
         that none fitted it. Its marginals may be off by much more than `marginal_error` says.
         """
         flags = np.zeros(len(self), dtype=bool)
-        found = self._answers.marginal_estimate if self._variables else None
+        found = self.answers.marginal_estimate if self._variables else None
         if found and (answered := found.unreliable) is not None:
             flags[self._answered_rows] = answered
         if self._possible is not None and len(marked := np.flatnonzero(~self._possible)):
@@ -158,7 +156,7 @@ class Posterior:
 
     def marginals(self) -> pd.DataFrame:
         """Give P(target = state | evidence), as rows × (variable, state)."""
-        estimate = self._answers.marginal_estimate
+        estimate = self.answers.marginal_estimate
         return self._frame(estimate.values, _state_columns(self._variables), estimate.exact)
 
     def marginal_error(self) -> pd.DataFrame:
@@ -167,7 +165,7 @@ class Posterior:
         This is 0 if it is exact, a standard error if it was sampled, and a bound for a beam or
         a pruned tree. It is NaN where a range cuts a bin, since the network cannot tell.
         """
-        estimate = self._answers.marginal_estimate
+        estimate = self.answers.marginal_estimate
         errors = np.zeros(estimate.values.shape) if estimate.errors is None else estimate.errors
         errors = np.where(np.reshape(self._exact_evidence, (-1, 1)), errors, np.nan)
         return self._frame(errors, _state_columns(self._variables), estimate.exact)
@@ -183,13 +181,13 @@ class Posterior:
                 f"moments() is for continuous targets, and {listing(self.targets)} has states. "
                 "Ask for marginals(), or fit with numeric='gaussian' to keep numbers unbinned."
             )
-        values, exact = self._number_answers.moments(names)
+        values, exact = self.number_answers.moments(names)
         columns = product_index([names, ["mean", "sd"]], ["variable", "moment"])
         return self._frame(values.reshape(-1, len(columns)), columns, exact)
 
     def effective_sample_size(self) -> pd.Series:
         """Give how many equal samples each row's marginals are worth; infinite if exact."""
-        estimate = self._answers.marginal_estimate
+        estimate = self.answers.marginal_estimate
         if estimate.sample_size is None and not estimate.exact.all():
             raise BayesNetError("A beam or greedy path draws no samples. See marginal_error().")
         sizes = np.inf if estimate.sample_size is None else estimate.sample_size
@@ -199,11 +197,11 @@ class Posterior:
     def joint(self) -> pd.DataFrame:
         """Give the probability of every vector, with a level of columns for each target."""
         n_vectors, limit = self._all.n_vectors, self._settings.memory_limit
-        row_bytes, n_rows = 8 * n_vectors, len(self._answers)
+        row_bytes, n_rows = 8 * n_vectors, len(self.answers)
         if row_bytes > limit or row_bytes * n_rows > max(limit, _MOST_RESULT_BYTES):
             what = f"The joint of {len(self.targets)} targets, for each of {n_rows:,} rows,"
             raise too_large(what, n_vectors, row_bytes, limit)
-        joint = self._answers.joint()
+        joint = self.answers.joint()
         levels = [variable.values for variable in self._variables]
         return self._frame(joint.values, product_index(levels, self._names), joint.exact)
 
@@ -231,7 +229,7 @@ class Posterior:
         codes = codes[self._answered_rows]
         if (codes < 0).any():
             raise BayesNetError("Y has missing cells. Fill them, or query the known targets alone.")
-        logs, exact, _ = self._answers.log_prob(codes)
+        logs, exact, _ = self.answers.log_prob(codes)
         return self._series(logs, "log_prob", exact)
 
     def mode(self) -> pd.DataFrame:
@@ -247,10 +245,10 @@ class Posterior:
         Ranks start at 0. Vectors of probability zero are left out.
         """
         check_count("k", k)
-        self._check_size(min(k, self._answers.n_vectors))
-        codes, logs, exact = self._answers.top_k(k)
+        self._check_size(min(k, self.answers.n_vectors))
+        codes, logs, exact = self.answers.top_k(k)
         rows, ranks = listed = np.nonzero(logs > -np.inf)
-        return self._flagged(self._ranked(rows, ranks, codes[listed], logs[listed]), exact)
+        return self._flagged(self.ranked_table(rows, ranks, codes[listed], logs[listed]), exact)
 
     def credible_set(self, share: float = 0.95, *, max_size: int = 1000) -> pd.DataFrame:
         """Give the fewest vectors that hold ``share`` of the probability, as `top_k` does.
@@ -262,8 +260,8 @@ class Posterior:
         if not isinstance(share, Real) or not 0 < share <= 1:
             raise BayesNetError(f"share must be above 0 and at most 1, not {share!r}.")
         parts, n_listed, needed = [], 0, float(share) - _ROUNDING
-        exact, is_cut = np.ones(len(self._answers), dtype=bool), np.zeros(len(self._answers), bool)
-        for rows, codes, logs, exact[rows] in self._answers.credible_sets(needed, max_size):
+        exact, is_cut = np.ones(len(self.answers), dtype=bool), np.zeros(len(self.answers), bool)
+        for rows, codes, logs, exact[rows] in self.answers.credible_sets(needed, max_size):
             is_cut[rows] = np.exp(logs).cumsum(axis=1)[:, -1] < needed
             at, ranks = listed = np.nonzero(logs > -np.inf)
             parts.append((rows[at], ranks, codes[listed], logs[listed]))
@@ -271,7 +269,9 @@ class Posterior:
             self._check_size(n_listed // max(len(self), 1))
         columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
         order = np.argsort(columns[0], kind="stable")
-        frame = self._flagged(self._ranked(*(column[order] for column in columns)), exact & ~is_cut)
+        frame = self._flagged(
+            self.ranked_table(*(column[order] for column in columns)), exact & ~is_cut
+        )
         frame.attrs["cut_off"] = int(is_cut.sum())
         if is_cut.any():
             least = np.bincount(columns[0], np.exp(columns[3]), len(is_cut)).min()
@@ -288,9 +288,9 @@ class Posterior:
         self._check_size(n)
         numbers: dict[str, Floats] = {}
         if self._continuous:
-            codes, numbers, exact = self._number_answers.draws(self._continuous, n)
+            codes, numbers, exact = self.number_answers.draws(self._continuous, n)
         else:
-            _, codes, exact, *_ = self._answers.draws(n)
+            _, codes, exact, *_ = self.answers.draws(n)
         rows, draws = np.divmod(np.arange(len(codes) * n), n)
         index = _nested_index(self.index[self._answered_rows], rows, draws, "draw")
         frame = _vector_frame(self._variables, codes[rows, draws], index, numbers)
@@ -299,7 +299,7 @@ class Posterior:
     def decide(self, loss: LossLike = "subset") -> Decision:
         """Give the prediction of least expected loss, with its risk and whether it is proved."""
         return decide(
-            self._answers,
+            self.answers,
             loss,
             self.index,
             possible=self._possible,
@@ -309,7 +309,7 @@ class Posterior:
 
     def expected_loss(self, prediction: Any, loss: LossLike = "subset") -> pd.Series:
         """Give the risk of any prediction. Less ``decide(loss).risk``, that is its regret."""
-        risks = expected_loss(self._answers, loss, prediction, self.index, possible=self._possible)
+        risks = expected_loss(self.answers, loss, prediction, self.index, possible=self._possible)
         return self._flagged(risks, np.array(risks.attrs["exact"]))
 
     def rows(self, positions: int | slice | Sequence[int]) -> "Posterior":
@@ -321,7 +321,7 @@ class Posterior:
                 f"{positions!r} are not positions among {len(self)} rows."
             ) from None
         part = copy.copy(self)
-        vars(part).pop("_answers", None)
+        vars(part).pop("answers", None)
         vars(part).pop("_possible", None)
         part.index, part._log_scale = self.index[rows], self._log_scale[rows]
         part._labels = None if self._labels is None else part.index
@@ -353,7 +353,8 @@ class Posterior:
         return [name for name in self.targets if self.network.variable(name).is_continuous]
 
     @property
-    def _number_answers(self) -> NumberAnswers | PooledNumbers:
+    def number_answers(self) -> NumberAnswers | PooledNumbers:
+        """What `answers` is for the continuous targets."""
         if self._members:
             own = [NumberAnswers(each._asked, each._all, each._numbers) for each in self._members]
             return PooledNumbers(self._all, own).take(self._answered_rows)
@@ -382,12 +383,15 @@ class Posterior:
         return slice(None) if self._possible is None else np.flatnonzero(self._possible)
 
     @cached_property
-    def _answers(self) -> Answers:
+    def answers(self) -> Answers:
+        """The same answers as plain arrays, for the rows that are not marked as impossible."""
         if not self._variables:
             raise BayesNetError(
                 f"{listing(self.targets)} is continuous, so it has no states. Ask for moments()."
             )
         return self._all if self._possible is None else self._all.take(self._answered_rows)
+
+    _answers = property(lambda self: self.answers)
 
     def _check_size(self, n_vectors: int) -> None:
         n_bytes = 8 * len(self) * n_vectors * (len(self.targets) + 3)
@@ -397,8 +401,11 @@ class Posterior:
                 f"{byte_size(n_bytes)}. Ask for fewer, select rows(), or raise memory_limit."
             )
 
-    def _ranked(self, rows: Indices, ranks: Indices, codes: Codes, logs: Floats) -> pd.DataFrame:
-        index = _nested_index(self._answers.index, rows, ranks, "rank")
+    def ranked_table(
+        self, rows: Indices, ranks: Indices, codes: Codes, logs: Floats
+    ) -> pd.DataFrame:
+        """Label listed vectors of `answers` as `top_k` does."""
+        index = _nested_index(self.answers.index, rows, ranks, "rank")
         frame = _vector_frame(self._variables, codes, index, {})
         frame.insert(frame.shape[1], "probability", np.exp(logs), allow_duplicates=True)
         return frame

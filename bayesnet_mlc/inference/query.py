@@ -11,12 +11,11 @@ from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.inference.planner import Budget, Settings
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.limits import MEMORY_LIMIT
-from bayesnet_mlc.network.mixture import Mixture
-from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.pool import AnyNetwork
 
 
 def query(
-    network: Network | Mixture,
+    network: AnyNetwork,
     targets: str | Sequence[str],
     evidence: Any = None,
     *,
@@ -34,7 +33,7 @@ def query(
 
     Parameters
     ----------
-    network : Network or Mixture
+    network : Network, Mixture or Pool
     targets : str or sequence of str
     evidence : dict or DataFrame, optional
         One case, or a case a row with NaN unobserved, in the user's own values and units. A
@@ -68,9 +67,9 @@ def query(
     -------
     Posterior
     """
-    if not isinstance(network, Network | Mixture):
+    if not isinstance(network, AnyNetwork):
         raise BayesNetError(
-            f"query takes a Network or a Mixture, not a {type(network).__name__}. "
+            f"query takes a Network, Mixture or Pool, not a {type(network).__name__}. "
             "Pass a fitted model's network_, or convert with from_pgmpy."
         )
     settings = Settings(

@@ -226,7 +226,7 @@ class TableCPD(CPD, saved_as="TableCPD"):
             raise BayesNetError(f"{name!r} needs one strength for each of its parents.")
 
     @classmethod
-    def _unchecked(
+    def unchecked(
         cls, variable: Variable, parents: Sequence[str], table: Floats, strengths: Strengths
     ) -> Self:
         """Take over a table that a learner has just normalised, without copying or checking it."""
@@ -234,6 +234,8 @@ class TableCPD(CPD, saved_as="TableCPD"):
         node.variable, node.parents, node.parent_variables = variable, tuple(parents), ()
         node.table, node.strengths = table, strengths
         return node
+
+    _unchecked = unchecked
 
     @classmethod
     def from_frame(cls, frame: pd.DataFrame) -> Self:

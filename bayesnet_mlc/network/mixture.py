@@ -13,7 +13,51 @@ from bayesnet_mlc.network.cpd import CPD
 from bayesnet_mlc.network.network import GraphView, Names, Network
 
 
-class Mixture(GraphView):
+class Ensemble(GraphView):
+    """What a mixture and a pool share: weighted members, each with a graph of its own."""
+
+    members: "tuple[Network | Mixture, ...]"
+    weights: Floats
+
+    @property
+    def graph(self) -> "nx.DiGraph":
+        """The union of the members' graphs. It may have cycles."""
+        return nx.compose_all([member.graph for member in self.members])
+
+    def arcs(self) -> pd.DataFrame:
+        """Give the members' arcs, with the member's position in a ``member`` column.
+
+        A pool's member that is a mixture may list an arc once for each of its networks.
+        """
+        frames = [member.arcs().assign(member=at) for at, member in enumerate(self.members)]
+        return pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
+
+    def weighted_members(self) -> list[tuple[Network, float]]:
+        """Give every network with its weight before any evidence is seen."""
+        return _spread(self.members, self.weights)
+
+    def cpd(self, name: str) -> CPD:
+        """Refuse: each member has a CPD of its own."""
+        raise self._ask_a_member(f"no single CPD for {name!r}", "cpd")
+
+    def markov_blanket(self, name: str) -> list[str]:
+        """Refuse: the hidden choice of member can link any two variables."""
+        raise self._ask_a_member(
+            "no Markov blankets, as the choice of member links all", "markov_blanket"
+        )
+
+    def d_separated(self, first: Names, second: Names, given: Names = ()) -> bool:
+        """Refuse: the hidden choice of member can link any two variables."""
+        raise self._ask_a_member(
+            "no d-separation, as the choice of member links all", "d_separated"
+        )
+
+    def _ask_a_member(self, lack: str, method: str) -> BayesNetError:
+        noun = type(self).__name__.lower()
+        return BayesNetError(f"A {noun} has {lack}. Ask a member: .members[0].{method}(...).")
+
+
+class Mixture(Ensemble):
     """Networks over the same variables, of which one is drawn at random.
 
     Evidence reweights the members. A member that is itself a mixture is spread out.
@@ -32,23 +76,18 @@ class Mixture(GraphView):
     [0.75, 0.25]
     """
 
-    _noun = "mixture"
+    members: tuple[Network, ...]
 
     def __init__(
         self, members: Iterable["Network | Mixture"], weights: ArrayLike | None = None
     ) -> None:
         given = list(members)
-        if not given or not all(isinstance(member, Network | Mixture) for member in given):
+        if not given or not all(isinstance(member, GraphView) for member in given):
             raise BayesNetError("A mixture takes a list of one or more networks.")
-        if any(isinstance(member, Mixture) and member._noun != self._noun for member in given):
+        if not all(isinstance(member, Network) or type(member) is Mixture for member in given):
             raise BayesNetError("A pool has no joint distribution to mix. Put it in another Pool.")
-        shares = member_weights("mixture", weights, len(given))
-        spread = [
-            (network, share * weight)
-            for member, share in zip(given, shares, strict=True)
-            for network, weight in member.weighted_members()
-        ]
-        self.members: tuple[Network, ...] = tuple(network for network, _ in spread)
+        spread = _spread(given, member_weights("mixture", weights, len(given)))
+        self.members = tuple(network for network, _ in spread)
         self.weights = np.array([weight for _, weight in spread])
         first = self.members[0]
         self.variables, self.positions = first.variables, first.positions
@@ -62,41 +101,9 @@ class Mixture(GraphView):
                     f"differ in {listing(sorted({variable.name for variable in differing}))}."
                 )
 
-    @property
-    def graph(self) -> "nx.DiGraph":
-        """The union of the members' graphs. It may have cycles."""
-        return nx.compose_all([member.graph for member in self.members])
-
-    def arcs(self) -> pd.DataFrame:
-        """Give the members' arcs, with the member's position in a ``member`` column."""
-        frames = [member.arcs().assign(member=at) for at, member in enumerate(self.members)]
-        return pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
-
-    def weighted_members(self) -> list[tuple[Network, float]]:
-        return list(zip(self.members, self.weights.tolist(), strict=True))
-
-    def cpd(self, name: str) -> CPD:
-        """Refuse: each member has a CPD of its own."""
-        raise self._ask_a_member(f"no single CPD for {name!r}", "cpd")
-
-    def markov_blanket(self, name: str) -> list[str]:
-        """Refuse: the hidden choice of member can link any two variables."""
-        raise self._ask_a_member(
-            "no Markov blankets, as the choice of member links all", "markov_blanket"
-        )
-
-    def d_separated(self, first: Names, second: Names, given: Names = ()) -> bool:
-        """Refuse: the hidden choice of member can link any two variables."""
-        raise self._ask_a_member(
-            "no d-separation, as the choice of member links all", "d_separated"
-        )
-
     def __repr__(self) -> str:
         networks = counted(len(self.members), "network")
         return f"<Mixture of {networks} over {counted(len(self.variables), 'variable')}>"
-
-    def _ask_a_member(self, lack: str, method: str) -> BayesNetError:
-        return BayesNetError(f"A {self._noun} has {lack}. Ask a member: .members[0].{method}(...).")
 
 
 def member_weights(noun: str, weights: ArrayLike | None, n_members: int) -> Floats:
@@ -105,3 +112,11 @@ def member_weights(noun: str, weights: ArrayLike | None, n_members: int) -> Floa
     if shares.shape != (n_members,) or not (np.isfinite(shares) & (shares > 0)).all():
         raise BayesNetError(f"A {noun} needs {n_members} positive weights, not {weights!r}.")
     return shares if abs(shares.sum() - 1) <= 1e-12 else shares / shares.sum()
+
+
+def _spread(members: Iterable[GraphView], shares: Floats) -> list[tuple[Network, float]]:
+    return [
+        (network, share * weight)
+        for member, share in zip(members, shares.tolist(), strict=True)
+        for network, weight in member.weighted_members()
+    ]

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayesnet_mlc.errors import BayesNetError, counted, listing
@@ -49,12 +48,9 @@ class Pool(Mixture):
     0      0.35  0.65
     """
 
-    members: tuple[Network | Mixture, ...]  # type: ignore[assignment]
-    _noun = "pool"
-
     def __init__(self, members: Iterable[Any], weights: ArrayLike | None = None) -> None:
         given = [getattr(member, "network_", member) for member in members]
-        if not given or not all(isinstance(member, Network | Mixture) for member in given):
+        if not given or not all(isinstance(member, AnyNetwork) for member in given):
             raise BayesNetError("A pool takes a list of one or more networks or fitted models.")
         spread = [
             (member, share * weight)
@@ -78,21 +74,6 @@ class Pool(Mixture):
         self.continuous = tuple(v.name for v in self.variables if v.is_continuous)
         self.inputs = tuple({id(node): node for m in self.members for node in m.inputs}.values())
         self._check_targets()
-
-    def arcs(self) -> pd.DataFrame:
-        """Give the members' arcs, with the member's position in a ``member`` column.
-
-        A member that is a mixture may list an arc once for each of its networks.
-        """
-        return super().arcs()
-
-    def weighted_members(self) -> list[tuple[Network, float]]:
-        """Give every network with its weight before any evidence is seen."""
-        return [
-            (network, share * weight)
-            for member, share in pooled_members(self)
-            for network, weight in member.weighted_members()
-        ]
 
     def member_for(self, name: str) -> Network | Mixture:
         """Give the heaviest member that models a variable as ``variables`` has it."""
@@ -127,7 +108,11 @@ class Pool(Mixture):
             )
 
 
-def pooled_members(network: Network | Mixture) -> list[tuple[Network | Mixture, float]]:
+AnyNetwork = Network | Mixture | Pool
+"""Whatever can be queried. Only the first two have a joint distribution."""
+
+
+def pooled_members(network: AnyNetwork) -> list[tuple[Network | Mixture, float]]:
     """See any network or mixture as a pool."""
     if isinstance(network, Pool):
         return list(zip(network.members, network.weights.tolist(), strict=True))

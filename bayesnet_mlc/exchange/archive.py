@@ -14,7 +14,7 @@ from bayesnet_mlc._typing import FilePath
 from bayesnet_mlc.errors import FileFormatError, TooLargeError, warn
 
 FORMAT = "bayesnet-mlc"
-VERSION = 2
+VERSION = 3
 MAX_JSON_BYTES = 2**28
 """Bytes of a saved model's JSON, which takes many times its size once parsed."""
 

@@ -13,7 +13,9 @@ import pandas as pd
 
 from bayesnet_mlc.decisions.function import FunctionLoss
 from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.exchange.archive import VERSION
 from bayesnet_mlc.exchange.foreign import dump_classifier, load_classifier
+from bayesnet_mlc.exchange.migrations import migrated
 from bayesnet_mlc.exchange.model_records import ESTIMATORS, estimator_record, model_records
 from bayesnet_mlc.exchange.value_records import LATE_VALUE_RECORDS, VALUE_RECORDS
 from bayesnet_mlc.models.base import NetworkClassifier
@@ -91,8 +93,13 @@ class Decoder:
     """Rebuilds what an `Encoder` gave. A shared object may hold only earlier ones."""
 
     def __init__(
-        self, shared: list[Any], arrays: bytes | bytearray, trusted: Collection[str]
+        self,
+        shared: list[Any],
+        arrays: bytes | bytearray,
+        trusted: Collection[str],
+        version: int = VERSION,
     ) -> None:
+        self._version = version
         self._arrays, self._bytes_left, self._trusted = memoryview(arrays), len(arrays), trusted
         self._shared: list[Any] = []
         self._records = model_records(estimators=()) | VALUE_RECORDS
@@ -126,7 +133,7 @@ class Decoder:
                 "module that defines it"
             )
         fields = {name: self.decode(item) for name, item in value.items() if name != "type"}
-        return self._records[tag].build(**fields)
+        return self._records[tag].build(**migrated(tag, fields, self._version))
 
     def _take(self, start: Any, size: Any) -> memoryview:
         # Counting what is taken stops a small file from using the same bytes many times over.

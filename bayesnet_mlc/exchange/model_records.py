@@ -120,8 +120,8 @@ def _input(
     means: np.ndarray,
     coded: bool,
     kernel: Kernel | None,
-    text: TextFeatures | None = None,
-    trees: Trees | None = None,
+    text: TextFeatures | None,
+    trees: Trees | None,
 ) -> Input:
     encoders: dict[str, Any] = {"kernel": kernel, "text": text, "trees": trees}
     return Input(numeric, categories, means=means, name=name, coded=coded, **encoders)
@@ -153,9 +153,7 @@ def _gaussian(
     return GaussianCPD(name, parents, intercept, sd, weights, asinh=asinh, strengths=strengths)
 
 
-def _network(
-    cpds: tuple[CPD, ...], targets: Names, hidden: Names = (), layout: dict | None = None
-) -> Network:
+def _network(cpds: tuple[CPD, ...], targets: Names, hidden: Names, layout: dict | None) -> Network:
     return Network(cpds, targets, hidden=hidden, layout=layout)
 
 
@@ -195,22 +193,11 @@ def estimator_record(tag: str) -> Record:
             check_fields(fitted, _FITTED)
             if isinstance(fitted["classes_"], list):
                 fitted["classes_"] = LabelClasses(fitted["classes_"])
-            fitted["schema_"] = fitted.get("schema_") or _format_1_schema(fitted)
             model.__dict__ |= fitted
             _check_model(model)
         return model
 
     return Record(cls, fields, build)
-
-
-def _format_1_schema(fitted: dict[str, Any]) -> Schema:
-    return Schema.from_network(
-        fitted["network_"],
-        fitted["feature_names_"],
-        fitted["date_features_"],
-        fitted["ignored_features_"],
-        named="feature_names_in_" in fitted,
-    )
 
 
 def _check_model(model: NetworkClassifier) -> None:

@@ -1,6 +1,5 @@
 """How one type is taken apart into fields for a saved file, and put together again."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from types import UnionType
 from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
@@ -26,13 +25,10 @@ def typed_record(
 ) -> Record:
     """Make a record whose fields, and their types, are the parameters of ``build``.
 
-    ``values`` gives an object's fields in that order. By default they are its attributes. A
-    parameter with a default is a field that earlier formats lack.
+    ``values`` gives an object's fields in that order. By default they are its attributes.
     """
     hints = get_type_hints(build)
     del hints["return"]
-    parameters = inspect.signature(build).parameters.values()
-    defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
 
     def fields(value: Any) -> dict[str, Any]:
         if values is None:
@@ -40,7 +36,7 @@ def typed_record(
         return dict(zip(hints, values(value), strict=True))
 
     def checked_build(**found: Any) -> Any:
-        check_fields(defaults | found, hints)
+        check_fields(found, hints)
         return build(**found)
 
     return Record(cls, fields, checked_build, shared)

@@ -53,7 +53,8 @@ def load(path: FilePath, *, trusted: Collection[str] = ()) -> Any:
     names = _type_names(trusted)
     document, arrays = read_archive(path)
     try:
-        model = Decoder(document["shared"], arrays, names).decode(document["root"])
+        decoder = Decoder(document["shared"], arrays, names, document["version"])
+        model = decoder.decode(document["root"])
         if isinstance(model, list) and model and all(isinstance(step, list) for step in model):
             from sklearn.pipeline import Pipeline
 

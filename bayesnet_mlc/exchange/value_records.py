@@ -139,9 +139,7 @@ def _frame_fields(frame: pd.DataFrame) -> tuple[Any, ...]:
     return [_column_fields(column) for _, column in frame.items()], frame.index, frame.columns
 
 
-def _graph(
-    nodes: list[Any], arcs: list[tuple[Any, Any]], hidden: tuple[Any, ...] = ()
-) -> "nx.DiGraph":
+def _graph(nodes: list[Any], arcs: list[tuple[Any, Any]], hidden: tuple[Any, ...]) -> "nx.DiGraph":
     graph = nx.DiGraph()
     graph.add_nodes_from(nodes)
     graph.add_nodes_from(hidden, kind="hidden")

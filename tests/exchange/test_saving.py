@@ -256,8 +256,8 @@ def test_every_cut_and_every_changed_byte_is_noticed(path):
 
 def test_a_newer_file_asks_for_an_upgrade(path):
     bm.save(fitted("naive"), path)
-    reseal(path, lambda document: document.update(version=3))
-    with pytest.raises(bm.FileFormatError, match=r"format version 3, which is newer.*Upgrade"):
+    reseal(path, lambda document: document.update(version=4))
+    with pytest.raises(bm.FileFormatError, match=r"format version 4, which is newer.*Upgrade"):
         bm.load(path)
 
 

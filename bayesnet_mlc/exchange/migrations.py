@@ -1,0 +1,45 @@
+"""How the fields of each earlier format become today's. No other module knows of old files."""
+
+from collections.abc import Callable
+from typing import Any
+
+from bayesnet_mlc.encoding.schema import Schema
+
+Fields = dict[str, Any]
+
+_ADDED: dict[int, dict[str, Fields]] = {
+    2: {
+        "Input": {"text": None, "trees": None},
+        "Network": {"hidden": (), "layout": None},
+        "graph": {"hidden": ()},
+    },
+    3: {},
+}
+"""The fields that each format added to a type, with the values that keep the earlier answers."""
+
+
+def migrated(tag: str, fields: Fields, version: int) -> Fields:
+    """Bring one object's decoded fields from format ``version`` to the current one."""
+    for later in (each for each in _ADDED if each > version):
+        fields = _ADDED[later].get(tag, {}) | fields
+        if "network_" in fields:
+            fields = _MODEL_STEPS[later](tag, fields)
+    return fields
+
+
+def _model_to_2(tag: str, fields: Fields) -> Fields:
+    schema = Schema.from_network(
+        fields["network_"],
+        fields["feature_names_"],
+        fields["date_features_"],
+        fields["ignored_features_"],
+        named="feature_names_in_" in fields,
+    )
+    return fields | {"schema_": schema}
+
+
+def _model_to_3(tag: str, fields: Fields) -> Fields:
+    return fields
+
+
+_MODEL_STEPS: dict[int, Callable[[str, Fields], Fields]] = {2: _model_to_2, 3: _model_to_3}

@@ -1,0 +1,1 @@
+"""What one cell means. Files, frames and single rows are all read by these functions."""

@@ -34,6 +34,7 @@ SECTIONS = {
 }
 # Members that the package's own layers call on one another. They may change.
 INTERNAL = re.compile(
+    "(number_)?answers|ranked_table|unchecked|"
     "assemble|attached|bind|chunk_memory|describe_states|design_columns|ends|flat_tables|"
     "form_for_queries|function_logits|has_general_nodes|is_attached|is_linear|log_table|memo|"
     "parent_logits|parent_weights|position|require_shared|rows_per_chunk|samples_per_row|shares|"

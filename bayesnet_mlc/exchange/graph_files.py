@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import networkx as nx
 
-from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.pool import AnyNetwork
 
 _SHAPES = {
     "target": "ellipse, peripheries=2",
@@ -15,7 +15,7 @@ _SHAPES = {
 }
 
 
-def annotated_graph(network: Network | Mixture) -> nx.DiGraph:
+def annotated_graph(network: AnyNetwork) -> nx.DiGraph:
     """Give the graph with each arc's ``strength`` and ``measure``.
 
     In a mixture, ``share`` is the weight of the members that have the arc, and its strength is
@@ -28,7 +28,7 @@ def annotated_graph(network: Network | Mixture) -> nx.DiGraph:
             share = arc.get("share", 0.0) + weight
             mean = arc.get("strength", strength)
             arc.update(strength=mean + (strength - mean) * weight / share, measure=measure)
-            if isinstance(network, Mixture):
+            if not isinstance(network, Network):
                 arc["share"] = share
     return graph
 

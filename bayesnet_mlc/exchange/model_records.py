@@ -30,7 +30,7 @@ from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.kernel import Kernel
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
-from bayesnet_mlc.network.pool import Pool
+from bayesnet_mlc.network.pool import AnyNetwork, Pool
 from bayesnet_mlc.network.text import Terms, TextFeatures, TransformedText, Vocabulary
 from bayesnet_mlc.network.trees import Trees
 from bayesnet_mlc.network.variable import Variable
@@ -49,7 +49,7 @@ ESTIMATORS = (
 """Their tags, which are their public names. Loading a model imports only its own class."""
 
 _FITTED = {
-    "network_": Network | Mixture,
+    "network_": AnyNetwork,
     "classes_": np.ndarray | list[np.ndarray],
     "feature_names_": Names,
     "n_features_in_": int,

@@ -18,7 +18,7 @@ from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.kernel import Kernel
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
-from bayesnet_mlc.network.pool import pooled_members
+from bayesnet_mlc.network.pool import AnyNetwork, pooled_members
 from bayesnet_mlc.network.text import PIECE_LENGTHS, TOKEN, Vocabulary
 from bayesnet_mlc.network.trees import Trees
 from bayesnet_mlc.network.variable import ContinuousVariable, Variable
@@ -43,7 +43,7 @@ class Networks:
     ``kept`` names the targets whose joint distribution the plans are to keep.
     """
 
-    def __init__(self, source: Network | Mixture, kept: Sequence[str], allows_rows: bool) -> None:
+    def __init__(self, source: AnyNetwork, kept: Sequence[str], allows_rows: bool) -> None:
         self.variables: dict[Variable, int] = {}
         self.inputs: dict[Input, Json] = {}
         self.kept, self._allows_rows, self._operations = tuple(kept), allows_rows, 0
@@ -189,7 +189,7 @@ class Networks:
             raise _too_large(self._operations)
 
 
-def pooled(source: Network | Mixture) -> list[tuple[Network | Mixture, float]]:
+def pooled(source: AnyNetwork) -> list[tuple[Network | Mixture, float]]:
     """Give a pool's members and weights. The first is drawn: the heaviest that is no chain."""
     return sorted(pooled_members(source), key=lambda pair: (bool(pair[0].inputs), -pair[1]))
 

@@ -12,9 +12,7 @@ from bayesnet_mlc.decisions.loss import LabelSpace
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, counted
 from bayesnet_mlc.models.base import network_of
-from bayesnet_mlc.network.mixture import Mixture
-from bayesnet_mlc.network.network import Network
-from bayesnet_mlc.network.pool import Pool
+from bayesnet_mlc.network.pool import AnyNetwork, Pool
 from bayesnet_mlc.network.variable import Variable
 from bayesnet_mlc.page.computation import MOST_JOINT_LABELS, Json, Networks, Prose, pooled
 from bayesnet_mlc.page.drawing import card, drawing
@@ -85,7 +83,7 @@ def describe(
     }
 
 
-def _targets(network: Network | Mixture, name: str | None) -> list[Variable]:
+def _targets(network: AnyNetwork, name: str | None) -> list[Variable]:
     """Give the variable of this name, or else the one with the most children, if any has states."""
     if name is None:
         graph = network.graph
@@ -117,7 +115,7 @@ def _fields(variables: list[Json], order: list[str]) -> list[int]:
 
 
 def _variable(
-    variable: Variable, source: Network | Mixture, schema: Schema, display_names: Mapping[str, str]
+    variable: Variable, source: AnyNetwork, schema: Schema, display_names: Mapping[str, str]
 ) -> Json:
     name, is_date = variable.name, schema.kinds.get(variable.name) == "date"
     if isinstance(variable, Prose) or variable.is_continuous:

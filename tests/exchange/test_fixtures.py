@@ -19,7 +19,7 @@ def test_a_committed_file_predicts_as_it_did(path):
     recorded = json.loads((path.parent / "expected.json").read_text())
     rows, expected = pd.DataFrame(recorded["rows"]), recorded[path.name.partition(".")[0]]
     loaded = bm.load(path)
-    if isinstance(loaded, bm.Network | bm.Mixture):
+    if isinstance(loaded, bm.Network | bm.Mixture | bm.Pool):
         proba = bm.query(loaded, loaded.targets, rows[list(loaded.features)]).marginals()
     else:
         proba = loaded.predict_proba(rows)

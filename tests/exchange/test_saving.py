@@ -58,7 +58,7 @@ def assert_equal(found, expected):
     elif isinstance(expected, list | tuple):
         for pair in zip(found, expected, strict=True):
             assert_equal(*pair)
-    elif isinstance(expected, bm.Network | bm.Mixture):
+    elif isinstance(expected, bm.Network | bm.Mixture | bm.Pool):
         assert found.variables == expected.variables
         assert_equal(found.arcs(), expected.arcs())
     elif hasattr(expected, "get_params"):

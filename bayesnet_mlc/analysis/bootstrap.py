@@ -99,7 +99,7 @@ def _fit_resample(
     else:
         resample = training.rows(np.sort(random.permutation(n_rows)[: (n_rows + 1) // 2]))
     model = clone(template).set_params(on_unknown="ignore")  # A resample can miss a rare category.
-    return model._adopt(model._learn(resample), resample, warn=False)
+    return model._adopt(model._learned(resample), resample, warn=False)
 
 
 class Bootstrap:

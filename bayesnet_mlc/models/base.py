@@ -27,6 +27,7 @@ from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, check_choice
 from bayesnet_mlc.inference.planner import Budget, Settings
 from bayesnet_mlc.inference.posterior import Posterior
+from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.models.predictor import Predictor
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
@@ -251,8 +252,12 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return {"text/plain": repr(self)} | html
 
     @abstractmethod
-    def _learn(self, training: TrainingSet) -> dict[str, Any]:
-        """Give the fitted attributes, ``network_`` among them, and leave ``self`` alone."""
+    def _learn(self, training: TrainingSet) -> Fitted | dict[str, Any]:
+        """Call the learner, and leave ``self`` alone."""
+
+    def _learned(self, training: TrainingSet) -> dict[str, Any]:
+        fitted = self._learn(training)
+        return fitted.attributes() if isinstance(fitted, Fitted) else fitted
 
     def _screened(self, training: TrainingSet, complete: bool = False) -> TrainingSet:
         """Set aside the columns that are no features, unless one of the options names them."""
@@ -262,7 +267,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _fit_checked(self, training: TrainingSet) -> Self:
         variables = training.targets.variables
         count_bounds(self.constraints, variables)  # Bad constraints are refused before the work.
-        fitted = self._learn(training)
+        fitted = self._learned(training)
         if fitted.get("thresholds_") is None and has_thresholds(variables):
             fitted["thresholds_"] = self._find_thresholds(fitted, training)
         return self._adopt(fitted, training)
@@ -292,7 +297,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             )
         else:
             folds = np.array_split(rows, _THRESHOLD_FOLDS)
-            fits = (self._learn(training.rows(np.setdiff1d(rows, held))) for held in folds)
+            fits = (self._learned(training.rows(np.setdiff1d(rows, held))) for held in folds)
             table = np.vstack(list(map(marginals, fits, folds)))
         variables, codes = training.targets.variables, training.targets.codes[:, rows]
         weights = np.ones(len(rows)) if training.weights is None else training.weights[rows]

@@ -31,6 +31,7 @@ from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.models.predictor import Predictor
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.pool import AnyNetwork, Pool
 
 # Without held-out rows, thresholds come from a query that is small beside the fit itself.
 _THRESHOLD_ROWS, _THRESHOLD_SAMPLES = 250, 64
@@ -70,7 +71,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         ``"macro_f1"``.
     """
 
-    network_: Network | Mixture
+    network_: AnyNetwork
     classes_: Any
     schema_: Schema
     feature_names_: tuple[str, ...]
@@ -202,7 +203,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
         def marginals(rows: Any) -> Array:
             # No row is marked impossible and the posterior is not kept, so its array needs no copy.
-            answers = self.posterior(rows, method=method, budget=budget)._answers
+            answers = self.posterior(rows, method=method, budget=budget).answers
             table = answers.marginal_estimate.values
             return table.take(positives, axis=1) if binary else np.require(table, None, ["C", "W"])
 
@@ -385,10 +386,10 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return result
 
 
-def network_of(source: Any) -> Network | Mixture:
+def network_of(source: Any) -> AnyNetwork:
     """Give a network or mixture as it is, or a fitted model's own."""
     network = getattr(source, "network_", source)
-    if not isinstance(network, Network | Mixture):
+    if not isinstance(network, AnyNetwork):
         raise BayesNetError(
             f"Expected a network or a fitted model, not this {type(source).__name__}. "
             + _advice_for(source)
@@ -418,7 +419,7 @@ def _advice_for(source: Any) -> str:
         return "Pass its last step, pipeline[-1], with rows from pipeline[:-1].transform(X)."
     if isinstance(source, NetworkClassifier):
         return "Call fit first."
-    if isinstance(source, Mixture):
+    if isinstance(source, Mixture | Pool):
         return "Pass the model that it came from. AutoClassifier fits a pool of several models."
     if isinstance(source, Network):
         return "To learn on its graph, pass it to BayesNetClassifier as the structure."

@@ -110,7 +110,7 @@ class Tally:
             if check:
                 cpds.append(TableCPD(variable.name, variable, parents, table, strengths=strengths))
             else:
-                cpds.append(TableCPD._unchecked(variable, parents, table, strengths))
+                cpds.append(TableCPD.unchecked(variable, parents, table, strengths))
         return Network(cpds, names[: self.n_targets])
 
     @cached_property

@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     """Compile every loop that is not cached yet, and say where the code is."""
-    from bayesnet_mlc._code_cache import writable_folder
+    from bayesnet_mlc._numba_internals import writable_folder
     from bayesnet_mlc.evaluation.warm_up import warm_up
 
     folder = writable_folder()

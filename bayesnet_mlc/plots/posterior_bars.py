@@ -18,9 +18,7 @@ from bayesnet_mlc.inference.density import Density
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.inference.query import query
 from bayesnet_mlc.models.base import network_of
-from bayesnet_mlc.network.mixture import Mixture
-from bayesnet_mlc.network.network import Network
-from bayesnet_mlc.network.pool import Pool
+from bayesnet_mlc.network.pool import AnyNetwork, Pool
 from bayesnet_mlc.network.variable import Variable
 from bayesnet_mlc.plots import style
 from bayesnet_mlc.plots.canvas import Canvas, LegendEntry, box_key, room_in
@@ -183,7 +181,7 @@ class _Marginals(NamedTuple):
 
     @classmethod
     def of(
-        cls, network: Network | Mixture, names: list[str], case: dict[str, Any], method: str
+        cls, network: AnyNetwork, names: list[str], case: dict[str, Any], method: str
     ) -> "_Marginals":
         if isinstance(network, Pool) and set(names).intersection(network.differing):
             return cls._of_pool(network, names, case, method)

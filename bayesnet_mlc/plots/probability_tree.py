@@ -16,7 +16,6 @@ from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.errors import BayesNetError, check_count
 from bayesnet_mlc.inference.query import query
 from bayesnet_mlc.models.base import network_of
-from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.variable import Variable
 from bayesnet_mlc.plots import style
@@ -61,7 +60,7 @@ def plot_probability_tree(
     """
     check_count("k", k)
     network, case = network_of(model), as_evidence(model, x)
-    if isinstance(network, Mixture):
+    if not isinstance(network, Network):
         raise BayesNetError("A mixture has a tree for each member. Pass network_.members[0].")
     if all(name in case for name in network.targets):
         raise BayesNetError(

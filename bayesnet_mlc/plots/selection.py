@@ -10,8 +10,7 @@ import pandas as pd
 
 from bayesnet_mlc.errors import BayesNetError, check_count, counted, listing
 from bayesnet_mlc.exchange.graph_files import annotated_graph
-from bayesnet_mlc.network.mixture import Mixture
-from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.pool import AnyNetwork
 
 # Past the first number of each pair, no page is readable. Such a graph is cut well below it, so
 # that what is left is easy to read.
@@ -59,7 +58,7 @@ class Selection:
         return n_arcs > _DENSE_WITH_INPUT * n_nodes or 0 < n_arcs == n_nodes * (n_nodes - 1) // 2
 
 
-def weighted_graph(network: Network | Mixture) -> nx.DiGraph:
+def weighted_graph(network: AnyNetwork) -> nx.DiGraph:
     """Give the graph with ``strength``, ``measure`` and ``both_ways`` on each arc.
 
     A mixture's members may link a pair in either direction. Such arcs become one, with the mean

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from bayesnet_mlc.analysis.bootstrap import support_by_pair
 from bayesnet_mlc.errors import BayesNetError, counted
 from bayesnet_mlc.models.base import network_of
-from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.pool import AnyNetwork
 from bayesnet_mlc.plots import style
 from bayesnet_mlc.plots.canvas import Canvas, line_key, room_in
 from bayesnet_mlc.plots.diagram import ArcStyles, Colours, LayoutChoice, NodeStyles, chosen_layout
@@ -113,10 +113,11 @@ def _weigh_by_support(graph: nx.DiGraph, support: Any) -> str:
     return f"Most resamples have {counted(n_absent, 'arc')} that this fit lacks." * bool(n_absent)
 
 
-def _note(network: Network | Mixture, shown: Selection) -> str:
+def _note(network: AnyNetwork, shown: Selection) -> str:
     notes = []
-    if isinstance(network, Mixture):
-        notes.append(f"A mixture of {len(network.members)} networks, with mean strengths.")
+    if not isinstance(network, Network):
+        kind = type(network).__name__.lower()
+        notes.append(f"A {kind} of {len(network.members)} networks, with mean strengths.")
     if any(both for *_, both in shown.graph.edges(data="both_ways")):
         notes.append("An arc without a head runs both ways.")
     if shown.badges:

@@ -23,9 +23,7 @@ from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.network.input import Input
-from bayesnet_mlc.network.mixture import Mixture
-from bayesnet_mlc.network.network import Network
-from bayesnet_mlc.network.pool import Pool
+from bayesnet_mlc.network.pool import AnyNetwork, Pool
 from bayesnet_mlc.network.variable import MISSING, Variable
 
 Row = Mapping[Any, Any]
@@ -45,7 +43,7 @@ class UnusualRow(Exception):
 class RowReader:
     """Gives the `Evidence` that ``schema.read`` and `Evidence.gather` would give for one row."""
 
-    def __init__(self, network: Network | Mixture, schema: Schema, on_unknown: str) -> None:
+    def __init__(self, network: AnyNetwork, schema: Schema, on_unknown: str) -> None:
         members = network.members if isinstance(network, Pool) else ()
         self._members = [RowReader(member, schema, on_unknown) for member in members]
         if members:

@@ -13,8 +13,7 @@ from bayesnet_mlc._typing import Array, Floats
 from bayesnet_mlc.encoding.frame import Frame, as_seconds, refuse_intervals
 from bayesnet_mlc.encoding.identifiers import IDENTIFIER
 from bayesnet_mlc.errors import BayesNetError, check_choice, listing, option, warn
-from bayesnet_mlc.network.mixture import Mixture
-from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.pool import AnyNetwork
 from bayesnet_mlc.network.ranges import COARSE, Between
 from bayesnet_mlc.network.variable import Variable, factorize
 
@@ -78,9 +77,7 @@ class Schema:
             check_choice("kind of column", kind, KINDS)
 
     @classmethod
-    def learn(
-        cls, frame: Frame, network: Network | Mixture, left_out: Mapping[str, str]
-    ) -> "Schema":
+    def learn(cls, frame: Frame, network: AnyNetwork, left_out: Mapping[str, str]) -> "Schema":
         """Describe the columns from which ``network`` was learned."""
         kinds, attrs = dict(frame.kinds), getattr(frame.data, "attrs", {})
         units = {name: unit for name, unit in attrs.get("units", {}).items() if name in kinds}
@@ -108,7 +105,7 @@ class Schema:
     @classmethod
     def from_network(
         cls,
-        network: Network | Mixture,
+        network: AnyNetwork,
         names: Sequence[str],
         dates: Sequence[str],
         identifiers: Sequence[str],
@@ -128,7 +125,7 @@ class Schema:
         """The training columns, in order."""
         return tuple(self.kinds)
 
-    def with_states(self, network: Network | Mixture) -> "Schema":
+    def with_states(self, network: AnyNetwork) -> "Schema":
         """Take the categories' states from a network."""
         found = _categories(network)
         states = {name: _own_states(found[name]) for name in self.names if name in found}
@@ -338,7 +335,7 @@ def _zone(dtype: Any) -> str | None:
     return None if zone is None else str(zone)
 
 
-def _categories(network: Network | Mixture) -> dict[str, Variable]:
+def _categories(network: AnyNetwork) -> dict[str, Variable]:
     variables = [network.variable(name) for name in network.features]
     variables += [variable for node in network.inputs for variable in node.categories]
     return {variable.name: variable for variable in variables if variable.edges is None}

@@ -31,8 +31,8 @@ from bayesnet_mlc.exchange.tabulate import table_network
 from bayesnet_mlc.exchange.xdsl import parse_xdsl, xdsl_lines
 from bayesnet_mlc.exchange.xmlbif import parse_xmlbif, xmlbif_lines
 from bayesnet_mlc.models.base import network_of
-from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.pool import AnyNetwork
 
 
 class _TableFormat(NamedTuple):
@@ -192,7 +192,7 @@ def _table_lines(network: Network, format: _TableFormat) -> tuple[Iterable[str],
 
 
 def _graph_lines(
-    network: Network | Mixture, lines: Callable[[nx.DiGraph], Iterable[str]]
+    network: AnyNetwork, lines: Callable[[nx.DiGraph], Iterable[str]]
 ) -> tuple[Iterable[str], list[_Respelling]]:
     graph = annotated_graph(network)
     names = dict(zip(graph, spelling.distinct_spellings(graph, spelling.xml_text), strict=True))

@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesnet_mlc._compiled import compiled, inlined
 from bayesnet_mlc._typing import Array, Codes, Floats, Indices
+from bayesnet_mlc.encoding.rare import are_few, copies
 from bayesnet_mlc.errors import BayesNetError, check_count, listing
 from bayesnet_mlc.network.variable import MISSING_STATE, Variable, match_key, range_names
 
@@ -125,9 +126,29 @@ def bin_edges(
         cuts = _quantile_cuts(values, weights, rule)
     else:
         cuts = _mdl_cuts(values, targets.take(order, axis=1), weights)
-    below, above = values[cuts - 1], values[cuts]
-    middles = below / 2 + above / 2
-    return np.where((below <= middles) & (middles < above), middles, below).tolist()
+    return _safe_edges(values, cuts, copies(weights, len(order)))
+
+
+def _safe_edges(values: Floats, cuts: Indices, row_copies: Floats) -> list[float]:
+    """Put an edge halfway across each cut of sorted values, without giving a row's number away.
+
+    A bin of a row or two joins its neighbour. An edge beside a rare value is rounded to two digits
+    of the gap, since the value could be worked out from the exact middle.
+    """
+    before, kept = np.append(0.0, row_copies.cumsum()), [0]
+    total = before[-1]
+    for cut in cuts.tolist():
+        if not are_few(min(before[cut] - before[kept[-1]], total - before[cut]), total):
+            kept.append(cut)
+    sides = values[np.add.outer(kept[1:], [-1, 0]).astype(np.intp)]
+    counts = before[values.searchsorted(sides, "right")] - before[values.searchsorted(sides)]
+    edges = []
+    for (below, above), is_rare in zip(sides.tolist(), are_few(counts, total), strict=True):
+        middle, half_gap = below / 2 + above / 2, above / 2 - below / 2
+        if is_rare.any() and half_gap > 0:
+            middle = round(middle, 2 - math.floor(math.log10(half_gap) + math.log10(2) + 1e-6))
+        edges.append(middle if below <= middle < above else below)
+    return edges
 
 
 def _checked(rule: Any) -> Rule:

@@ -1,7 +1,7 @@
 """Learning how features are encoded: as variables for tables, or as the design of a chain."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,11 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 
-from bayesnet_mlc._typing import Codes, Floats, Matrix
+from bayesnet_mlc._typing import Array, Codes, Floats, Matrix
 from bayesnet_mlc.encoding.discretise import Bins, binned, rules_by_column
 from bayesnet_mlc.encoding.frame import Frame
+from bayesnet_mlc.encoding.identifiers import blank_predicts
+from bayesnet_mlc.encoding.rare import copies, without_rare_states
 from bayesnet_mlc.encoding.training import TrainingSet, observed_states
 from bayesnet_mlc.errors import BayesNetError, check_choice, listing, option
 from bayesnet_mlc.limits import MEMORY_LIMIT
@@ -35,13 +37,14 @@ class Encoding:
 
     categorical: str | Sequence[str] = "auto"
     bins: Bins = "mdl"
-    missing: str = "skip"
+    missing: str = "auto"
+    """Under "auto", a blank is a state in the columns where it predicts. See `blank_is_state`."""
     memory_limit: float = MEMORY_LIMIT
     numeric: str = "bins"
     """Under "gaussian", only the numbers that ``bins`` names are binned."""
 
     def __post_init__(self) -> None:
-        check_choice("missing", self.missing, ("skip", "state", "em"))
+        check_choice("missing", self.missing, ("auto", "skip", "state", "em"))
 
     def learn(self, training: TrainingSet) -> tuple[list[Variable], Codes]:
         """Give the variables, targets first, and their codes as variables × rows."""
@@ -50,9 +53,11 @@ class Encoding:
         forced = _forced_names(frame, self.categorical)
         variables, n_targets = list(targets.variables), len(targets.variables)
         codes = np.empty((n_targets + len(frame.names), len(frame)), dtype=np.int16)
-        codes[:n_targets] = targets.codes
+        codes[:n_targets], row_copies = targets.codes, training.copies
         for row, name in zip(codes[n_targets:], frame.names, strict=True):
-            if name not in own_rules and (category := _as_category(frame, name, forced)):
+            if name not in own_rules and (
+                category := _as_category(frame, name, forced, row_copies)
+            ):
                 variable, row[:] = category
             elif name not in own_rules and self.numeric == "gaussian":
                 variable, row[:] = ContinuousVariable(name), 0
@@ -60,11 +65,31 @@ class Encoding:
                 values, rule = frame.floats(name), own_rules.get(name, common_rule)
                 variable = binned(name, values, rule, targets.codes, training.weights)
                 row[:] = variable.encode(values)
-            if self.missing == "state" and row.min() < 0:
+            if (
+                self.missing in ("auto", "state")
+                and (blank := row < 0).any()
+                and (
+                    self.missing == "state"
+                    or blank_is_state(variable, blank, targets.codes, row_copies)
+                )
+            ):
                 variable = with_missing_state(variable)
-                row[row < 0] = variable.size - 1
+                row[blank] = variable.size - 1
             variables.append(variable)
         return variables, codes
+
+
+def blank_is_state(
+    variable: Variable, blank: Array, targets: Codes | None, row_copies: Floats
+) -> bool:
+    """Say whether a column's blanks are a value of their own, rather than values not recorded.
+
+    They are if they predict a target, or if the column has only one other value, such as "yes".
+    """
+    if MISSING_STATE in variable.states or not blank.any():
+        return False
+    is_tick_box = variable.size == 1 and variable.edges is None and not variable.pooled
+    return is_tick_box or (targets is not None and blank_predicts(blank, targets, row_copies))
 
 
 def with_missing_state(variable: Variable) -> Variable:
@@ -74,7 +99,26 @@ def with_missing_state(variable: Variable) -> Variable:
             f"Column {variable.name!r} has both missing cells and the value {MISSING_STATE!r}, "
             "which missing='state' needs for them. Rename the value."
         )
-    return Variable(variable.name, (*variable.states, MISSING_STATE), variable.edges, True)
+    return replace(variable, states=(*variable.states, MISSING_STATE), missing_state=True)
+
+
+def chain_categories(
+    frame: Frame, categorical: str | Sequence[str], targets: Codes | None, row_copies: Floats
+) -> dict[Variable, Codes]:
+    """Give the variables and codes of the columns that a chain takes as categories.
+
+    They are those of a table model, except that sparse columns, counts that are mostly zero, and
+    columns of 0 and 1 stay numbers unless ``categorical`` asks otherwise.
+    """
+    forced, categories = _forced_names(frame, categorical), {}
+    for name in _possible_categories(frame, forced):
+        if category := _as_category(frame, name, forced, row_copies):
+            variable, codes = category[0], category[1].astype(np.int16)
+            if blank_is_state(variable, codes < 0, targets, row_copies):
+                codes[codes < 0] = variable.size
+                variable = with_missing_state(variable)
+            categories[variable] = codes
+    return categories
 
 
 def learn_input(
@@ -84,18 +128,17 @@ def learn_input(
     taken: Sequence[str] = (),
     coded: bool = False,
     text: tuple[TextFeatures, Matrix] | None = None,
+    targets: Codes | None = None,
 ) -> tuple[Input, Matrix]:
     """Give the input node of a chain, and the frame's design matrix.
 
     Categories are those of a table model, except that sparse columns, counts that are mostly
     zero, and columns of 0 and 1 stay numbers unless ``categorical`` asks otherwise. The node is
     called "x", with underscores added while that name is ``taken``. ``text`` is the result of
-    `learn_text`.
+    `learn_text`. A category's blank is a state if it predicts the ``targets``.
     """
     frame = frame.without(text[0].columns) if text else frame
-    forced = _forced_names(frame, categorical)
-    found = (_as_category(frame, name, forced) for name in _possible_categories(frame, forced))
-    categories = dict(category for category in found if category)
+    categories = chain_categories(frame, categorical, targets, copies(weights, len(frame)))
     others = {variable.name for variable in categories}
     numeric = tuple(name for name in frame.names if name not in others)
     name = "x"
@@ -147,10 +190,13 @@ def _is_always_category(frame: Frame, name: str) -> bool:
     return frame.kinds[name] == "text" or isinstance(frame.dtype(name), pd.CategoricalDtype)
 
 
-def _as_category(frame: Frame, name: str, forced: set[str] | None) -> tuple[Variable, Any] | None:
+def _as_category(
+    frame: Frame, name: str, forced: set[str] | None, row_copies: Floats
+) -> tuple[Variable, Any] | None:
     """Give a column's variable and codes, or None if it is to stay a number or is empty.
 
-    Text, booleans and pandas categories are always categories. The states are the values seen.
+    Text, booleans and pandas categories are always categories. The states are the values seen,
+    less the rare ones. A few whole numbers keep their order.
     """
     values = frame.column(name)
     is_number = not _is_always_category(frame, name) and frame.kinds[name] != "boolean"
@@ -164,7 +210,8 @@ def _as_category(frame: Frame, name: str, forced: set[str] | None) -> tuple[Vari
     codes, states = observed_states(values, name)
     if not states or (by_values and not _are_codes(states)):
         return None
-    return Variable(name, states), codes
+    ordered = by_values and max(-states[0], states[-1]) < _EXACT_IN_FLOATS
+    return without_rare_states(name, states, codes, row_copies, ordered)
 
 
 def _is_whole(frame: Frame, name: str, values: Any) -> bool:
@@ -197,7 +244,8 @@ def _possible_categories(frame: Frame, forced: set[str] | None) -> list[str]:
         fractional = (cells > np.floor(cells)).any(axis=0)
         beyond_indicator = ((cells < 0) | (cells > 1)).any(axis=0)
         mostly_zero = 2 * (cells == 0).sum(axis=0) > len(cells)
-        are_codes = beyond_indicator & ~fractional & ~mostly_zero
+        one_or_blank = np.isnan(cells).any(axis=0) & ~(cells != 1).any(axis=0, where=cells == cells)
+        are_codes = (beyond_indicator & ~fractional & ~mostly_zero) | one_or_blank
         possible.update(dense[at] for at in np.flatnonzero(are_codes))
     return [name for name in frame.names if name in possible]
 

@@ -1,4 +1,4 @@
-"""Columns that name rows rather than describe them: identifiers, row counters and surnames."""
+"""Columns that name rows rather than describe them, and tests of whether a column predicts."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -7,8 +7,9 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import chdtrc, xlogy
 
-from bayesnet_mlc._typing import Array, Codes
+from bayesnet_mlc._typing import Array, Codes, Flags, Floats
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.network.variable import factorize
 
@@ -33,6 +34,8 @@ _MOST_TRIES = 300
 """Bounds on the cost of trying a category beside each other feature, for each target."""
 _FALSE_KEEP_RATE = 0.01
 """The chance that a category which predicts nothing is kept all the same, at most."""
+_FALSE_BLANK_RATE = 0.001
+"""The chance that blanks which fall at random are taken to predict."""
 
 _IDENTIFIER_NAME = re.compile(
     r"(.* )?(id|uid|key|no|nr|number)|unnamed( \d+)?|index|idx|row|record|serial|"
@@ -60,11 +63,27 @@ def find_identifiers(
     """
     if sparse.issparse(frame.data):
         return {}
-    found = {name: _judge_numbers(frame, name) for name in _distinct_whole_numbers(frame, keep)}
+    found = {
+        name: _judge_numbers(frame, name, targets) for name in _distinct_whole_numbers(frame, keep)
+    }
     for name, dtype in zip(frame.names, frame.dtypes, strict=True):
         if frame.kinds[name] == "text" or isinstance(dtype, pd.CategoricalDtype):
             found[name] = _judge_category(frame, name, None if name in keep else targets)
     return {name: reason for name in frame.names if (reason := found.get(name))}
+
+
+def blank_predicts(blank: Flags, targets: Codes, row_copies: Floats) -> bool:
+    """Test whether rows with a blank differ from the others in some target (a G-test)."""
+    for target in targets:
+        cells = 2 * (target.astype(np.intp) + 1) + blank
+        counts = np.bincount(cells, row_copies, 2 * int(target.max()) + 4).reshape(-1, 2)[1:]
+        counts = counts[counts.any(axis=1)]
+        if len(counts) > 1 and counts.any(axis=0).all():
+            expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+            statistic = 2 * xlogy(counts, counts / expected).sum()
+            if chdtrc(len(counts) - 1, statistic) < _FALSE_BLANK_RATE / len(targets):
+                return True
+    return False
 
 
 def _distinct_whole_numbers(frame: Frame, keep: Collection[str]) -> list[str]:
@@ -86,21 +105,32 @@ def _distinct_whole_numbers(frame: Frame, keep: Collection[str]) -> list[str]:
     return [names[at] for at in np.flatnonzero(possible)]
 
 
-def _judge_numbers(frame: Frame, name: str) -> str | None:
+def _judge_numbers(frame: Frame, name: str, targets: Codes | None) -> str | None:
     numbers = frame.floats(name)
     known = numbers[~np.isnan(numbers)]
     if len(known) < _LEAST_NAMED_IDENTIFIERS or not np.isfinite(known).all():
         return None
     is_named = _IDENTIFIER_NAME.fullmatch(words := _words(name))
     # A share of a counter's rows, as in a training fold, leaves gaps.
-    is_dense = known.max() / 2 - known.min() / 2 < len(known) >= _LEAST_COUNTED_ROWS
+    is_dense = known.max() / 2 - known.min() / 2 < len(known)
     if not (is_named or is_dense) or (known > np.floor(known)).any():
         return None
     n_distinct = len(factorize(frame.column(name), name)[1])
-    if is_named:
-        return IDENTIFIER if n_distinct > _DISTINCT_SHARE * len(known) else None
-    is_measurement = len(frame.names) == 1 or _MEASUREMENT_NAME.search(words)
-    return COUNTER if n_distinct == len(known) and not is_measurement else None
+    if not is_named:
+        is_measurement = len(frame.names) == 1 or _MEASUREMENT_NAME.search(words)
+        is_counter = n_distinct == len(known) >= _LEAST_COUNTED_ROWS
+        return COUNTER if is_counter and not is_measurement else None
+    if n_distinct <= _DISTINCT_SHARE * len(known):
+        return None
+    # Numbers that count the rows predict whenever the file is sorted, and say nothing of new rows.
+    if is_dense or ((known[1:] >= known[:-1]).all() and not words.endswith(" number")):
+        return IDENTIFIER
+    tenths = np.searchsorted(np.quantile(known, np.arange(1, 11) / 10), numbers)
+    return (
+        None
+        if targets is None or _predicts(tenths, targets, _partners(frame, name))
+        else IDENTIFIER
+    )
 
 
 def _judge_category(frame: Frame, name: str, targets: Codes | None) -> str | None:
@@ -113,7 +143,12 @@ def _judge_category(frame: Frame, name: str, targets: Codes | None) -> str | Non
     groups, states = factorize(frame.column(name), name)
     n_states, n_rows = len(states), int((groups >= 0).sum())
     if n_states > max(least, _DISTINCT_SHARE * n_rows):
-        return IDENTIFIER
+        has_telling_blanks = (
+            targets is not None
+            and n_rows < len(groups)
+            and blank_predicts(groups < 0, targets, np.ones(len(groups)))
+        )
+        return None if has_telling_blanks else IDENTIFIER
     has_many = n_states > max(_MANY_STATES, n_rows / _ENOUGH_ROWS_PER_STATE)
     # No name is shared by half the rows, though a country or a product may be.
     if targets is None or not has_many or 2 * np.bincount(groups + 1)[1:].max() > n_rows:

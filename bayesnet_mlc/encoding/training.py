@@ -15,7 +15,9 @@ from bayesnet_mlc._typing import Array, Codes, Floats
 from bayesnet_mlc.encoding.alignment import in_row_order
 from bayesnet_mlc.encoding.frame import Frame, as_array, as_pandas, labels_of
 from bayesnet_mlc.encoding.identifiers import COUNTER, IDENTIFIER, NO_SIGNAL, find_identifiers
+from bayesnet_mlc.encoding.positive import with_positive_states
 from bayesnet_mlc.encoding.prose import find_prose
+from bayesnet_mlc.encoding.rare import copies
 from bayesnet_mlc.encoding.tags import tags_as_labels, warn_if_like_tags
 from bayesnet_mlc.errors import BayesNetError, listing, option, warn
 from bayesnet_mlc.network.variable import (
@@ -27,7 +29,7 @@ from bayesnet_mlc.network.variable import (
 )
 
 _LEAST_MEAN_WEIGHT = 0.25
-"""Weights that are lighter than this on average are more likely shares than counts of rows."""
+"""Weights that are lighter than this on average are relative, and no counts of rows."""
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,12 @@ def target_frame(y: Any) -> tuple[Frame, bool]:
     return Frame(y, prefix="y"), False
 
 
-def encode_targets(y: Any, one_class: bool = False) -> Targets:
+def encode_targets(y: Any, one_class: bool = False, positive: Any = None) -> Targets:
     """Find the targets' states, sorted, and encode the rows.
 
     A constant label still gets both states; see `with_both_states`. With ``one_class``,
-    a table of one column counts as a class column and a wider one is refused.
+    a table of one column counts as a class column and a wider one is refused. ``positive`` is
+    the estimators' option.
     """
     frame, single = target_frame(y)
     if not frame.names:
@@ -84,7 +87,7 @@ def encode_targets(y: Any, one_class: bool = False) -> Targets:
     for row, variable, states in zip(codes, variables, seen, strict=True):
         if states[0] != variable.states[0]:  # The state that was added comes first.
             row[row == 0] = 1
-    return Targets(tuple(variables), codes, single)
+    return Targets(with_positive_states(variables, codes, positive), codes, single)
 
 
 def _own_values(frame: Frame, name: str) -> Any:
@@ -175,6 +178,11 @@ class TrainingSet:
         """The columns to learn from."""
         return self.features.without(self.left_out)
 
+    @property
+    def copies(self) -> Floats:
+        """How many different rows each row stands for."""
+        return copies(None if self.is_resample else self.weights, len(self.features))
+
     def rows(self, rows: Array) -> "TrainingSet":
         """Select rows by position."""
         targets = replace(self.targets, codes=self.targets.codes.take(rows, axis=1))
@@ -208,7 +216,7 @@ class TrainingSet:
         """Set aside the columns that are no features, and make sure that weights count rows.
 
         The columns in ``keep`` were asked for by name. If the rows are not ``complete`` but a
-        first batch, their weights stay as they are, and no category is tested on the targets.
+        first batch, no column is tested on the targets. See `weight_scale` for the weights.
         """
         others = self.features.without(self.prose)
         left_out = find_identifiers(others, self.targets.codes if complete else None, keep)
@@ -216,20 +224,24 @@ class TrainingSet:
             prose = [name for name in find_prose(others, "auto") if name in left_out]
             advice = f" The chains can read {listing(prose)} as prose, under {option('text')}."
             warn(_why_left_out(left_out) + advice * bool(prose))
-        weights = self.weights
-        # All the rows together would count as one row at most, so these weights are shares.
-        if weights is not None and complete and weights.sum() <= 1 + 1e-6:
-            weights = weights / weights.mean()
-        if weights is not None and weights.mean() < _LEAST_MEAN_WEIGHT:
-            warn(
-                f"sample_weight counts rows, so these {len(weights):,} rows count as only "
-                f"{weights.sum():.3g}. If the weights are relative, divide them by their mean."
+        scale = weight_scale(self.weights)
+        if not complete and scale * _LEAST_MEAN_WEIGHT > 1:
+            raise BayesNetError(
+                f"sample_weight counts rows, and these {len(self.features):,} rows would count as "
+                f"{len(self.features) / scale:.3g}. Multiply the weights of every batch by one "
+                f"factor, such as {scale:.3g}."
             )
+        weights = self.weights * scale if self.weights is not None and complete else self.weights
         return replace(self, weights=weights, left_out=left_out)
 
     @classmethod
     def checked(
-        cls, X: Any, y: Any, sample_weight: Any = None, one_class: bool = False
+        cls,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        one_class: bool = False,
+        positive: Any = None,
     ) -> "TrainingSet":
         """Check what a user passed to ``fit``."""
         features = Frame.of(X)
@@ -243,7 +255,7 @@ class TrainingSet:
         y = tags_as_labels(in_row_order(y, labels, "y"), features=features)
         if not one_class:
             warn_if_like_tags(y)
-        targets = encode_targets(y, one_class)
+        targets = encode_targets(y, one_class, positive)
         if targets.codes.shape[1] != len(features):
             raise BayesNetError(
                 f"X has {len(features)} rows and y has {targets.codes.shape[1]}. They must match."
@@ -266,7 +278,7 @@ class TrainingSet:
 def _why_left_out(left_out: Mapping[str, str]) -> str:
     remedies = {
         IDENTIFIER: "",
-        COUNTER: " If it is a measurement, add 0.5 to it, or a word such as 'time' to its name.",
+        COUNTER: " If it is a measurement, put a word such as 'day' or 'value' in its name.",
         NO_SIGNAL: f" To keep it, name it in {option('categorical')}.",
     }
     parts = [
@@ -275,6 +287,16 @@ def _why_left_out(left_out: Mapping[str, str]) -> str:
         if (names := [name for name, why in left_out.items() if why == reason])
     ]
     return " ".join(parts)
+
+
+def weight_scale(weights: Floats | None) -> float:
+    """Give the factor that makes weights count rows.
+
+    Weights that are all under 1, or light on average, are relative, and get a mean of 1.
+    """
+    if weights is None or (weights.max() >= 1 and weights.mean() >= _LEAST_MEAN_WEIGHT):
+        return 1.0
+    return float(1 / weights.mean())
 
 
 def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:

@@ -53,12 +53,14 @@ class Between:
 
     def shares(self, variable: Variable) -> Floats:
         """Give the share of each state of a discrete variable that lies in the range."""
-        states = variable.states[: variable.size - variable.missing_state]
+        states = variable.own_states
         if variable.edges is not None:
             shares = _shares_of_bins(variable.edges, *self.ends)
         elif all(isinstance(match_key(state), Real) for state in states):
             low, high = self.ends
             shares = np.array([low < match_key(state) <= high for state in states], dtype=float)
+            if variable.ordered and not shares.any():  # Beyond the states, or between two.
+                shares[variable.code(high if math.isfinite(high) else low + 1)] = 1.0
         else:
             raise BayesNetError(
                 f"A range needs numbers, and {variable.name!r} has the states {listing(states)}. "
@@ -68,7 +70,7 @@ class Between:
             raise ImpossibleEvidenceError(
                 f"No state of {variable.name!r} lies in {self!r}. It has {listing(states)}."
             )
-        return np.pad(shares, (0, variable.missing_state * 1))
+        return np.pad(shares, (0, variable.size - len(states)))
 
     def __repr__(self) -> str:
         return f"Between({self.low!r}, {self.high!r})"

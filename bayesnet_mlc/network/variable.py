@@ -3,6 +3,7 @@
 import datetime
 import math
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -18,29 +19,18 @@ import pandas as pd
 from bayesnet_mlc._typing import Array, Codes, Floats
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
 from bayesnet_mlc.limits import MAX_STATES
+from bayesnet_mlc.values.polarity import POLAR_PAIRS, spelt_positive
+from bayesnet_mlc.values.words import TRUTH
 
 MISSING = -1
 """The code of an empty cell."""
 UNKNOWN = -2
 """The code of a value that is no state of the variable."""
-MISSING_STATE = "(missing)"
+MISSING_STATE, OTHER_STATE = "(missing)", "(other)"
+UNOBSERVED = "(unobserved)"
+"""A cell that says nothing, even of a variable for which a blank is a state."""
 
 _NUMPY_SCALARS = np.number, np.bool_, np.str_
-_TRUTH_VALUES = {"true": 1, "yes": 1, "false": 0, "no": 0}
-# The usual ways to write a binary label, each as (negative, positive).
-_POLAR_PAIRS = (
-    ("0", "1"),
-    ("-1", "1"),
-    ("no", "yes"),
-    ("false", "true"),
-    ("n", "y"),
-    ("f", "t"),
-    ("-", "+"),
-    ("off", "on"),
-    ("neg", "pos"),
-    ("negative", "positive"),
-    ("absent", "present"),
-)
 # Digits that no program would print for a number, and so are a code: 007, 1.10, 2E5.
 _CODE_IN_DIGITS = re.compile(r"0\d.*|\d*\.\d+0|\d+e\d+")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([t ]\d\d:[\d:.+z-]+)?")
@@ -59,13 +49,17 @@ class Variable:
         Cut points of a binned number. State ``i`` holds ``edges[i - 1] < value <= edges[i]``.
     missing_state : bool
         Whether the last state stands for a missing cell.
+    pooled : bool
+        Whether the last state, or the one before a missing state, stands for all other values.
+    ordered : bool
+        Whether the states are rising numbers, of which any other number takes the nearest.
+    positive_state : optional
+        The state that is `positive`, in place of the one that the spelling gives.
 
     Examples
     --------
     >>> age = Variable.binned("age", [18, 65])
     >>> age.states
-    ('(-inf, 18]', '(18, 65]', '(65, inf)')
-    >>> age.labels
     ('up to 18', '18 to 65', 'over 65')
     >>> age.encode(np.array([18, 40, np.nan])).tolist()
     [0, 1, -1]
@@ -75,6 +69,9 @@ class Variable:
     states: tuple[Any, ...]
     edges: tuple[float, ...] | None = None
     missing_state: bool = False
+    pooled: bool = False
+    ordered: bool = False
+    positive_state: Any = None
     is_continuous: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
@@ -87,7 +84,7 @@ class Variable:
     def binned(cls, name: str, edges: Iterable[float], missing_state: bool = False) -> "Variable":
         """Make a variable whose states are the intervals between ``edges``."""
         cuts = tuple(map(float, edges))
-        states = _interval_names(cuts) + (MISSING_STATE,) * missing_state
+        states = range_names(cuts) + (MISSING_STATE,) * missing_state
         return cls(name, states, cuts, missing_state)
 
     @property
@@ -95,27 +92,37 @@ class Variable:
         """The number of states."""
         return len(self.states)
 
-    @cached_property
+    @property
     def labels(self) -> tuple[Any, ...]:
-        """The states as a reader is shown them, with intervals in words. Evidence may use them."""
-        n_bins = self.size - self.missing_state
-        if self.edges is None or self.states[:n_bins] != _interval_names(self.edges):
-            return self.states
-        return range_names(self.edges, [True] * len(self.edges)) + self.states[n_bins:]
+        """The same as ``states``."""
+        return self.states
+
+    @cached_property
+    def own_states(self) -> tuple[Any, ...]:
+        """The states less the pooled one and the missing one."""
+        return self.states[: self.size - self.pooled - self.missing_state]
+
+    @cached_property
+    def cuts(self) -> tuple[float, ...] | None:
+        """Where a number passes from one state to the next: bin edges, or halfway if `ordered`."""
+        if not self.ordered:
+            return self.edges
+        return tuple(low / 2 + high / 2 for low, high in pairwise(self.own_states))
 
     @cached_property
     def positive(self) -> int:
         """The code of a binary label's positive state, for every loss, score, constraint and plot.
 
-        It is 1, True or yes, also in a pair such as -1/1 or 1/2; the positive word of a pair
-        such as N/Y or absent/present; any word beside no or false; and otherwise the last state.
+        It is ``positive_state`` if that is given. Otherwise it is 1, True or yes; the state that
+        the other negates, as "not fraud" does "fraud"; the positive word of a pair such as N/Y or
+        absent/present; and failing those, the last state. A fit takes the rarer one in that case.
         """
+        if self.positive_state is not None:
+            return self.states.index(self.positive_state)
         keys = [match_key(state) for state in self.states]
-        if 1 in keys:
-            return keys.index(1)
-        if self.size == 2 and isinstance(keys[0], str):
-            return 0 if keys[1] == 0 or (keys[1], keys[0]) in _POLAR_PAIRS else 1
-        return self.size - 1
+        if self.size == 2 and (spelt := spelt_positive(*keys)) is not None:
+            return spelt
+        return keys.index(1) if 1 in keys else self.size - 1
 
     @cached_property
     def values(self) -> Array:
@@ -143,6 +150,17 @@ class Variable:
         """Give the code of one value."""
         if not isinstance(value, Hashable):
             return UNKNOWN
+        if (code := self._own_code(value)) != UNKNOWN:
+            return code
+        if isinstance(value, str) and value == UNOBSERVED:
+            return MISSING
+        return len(self.own_states) if self.pooled else UNKNOWN
+
+    def describe_states(self) -> str:
+        """Say, for a message, which values are valid."""
+        return ("a number, or " if self.cuts is not None else "") + listing(self.states)
+
+    def _own_code(self, value: Hashable) -> int:
         if isinstance(value, float) and value in self._blurred:
             return UNKNOWN
         if value in self._codes:
@@ -150,8 +168,8 @@ class Variable:
         if pd.isna(value) is True:
             return self._missing_code
         key = match_key(value)
-        if self.edges is not None and isinstance(key, int | float):
-            return int(np.searchsorted(self.edges, key))
+        if self.cuts is not None and isinstance(key, int | float):
+            return bisect_left(self.cuts, key)
         if isinstance(key, float) and key in self._blurred:
             return UNKNOWN
         code = self._loose_codes.get(key, UNKNOWN)
@@ -163,18 +181,13 @@ class Variable:
         is_other_code = isinstance(state, str) and state.strip().casefold() != text
         return UNKNOWN if is_other_code and _CODE_IN_DIGITS.fullmatch(text) else code
 
-    def describe_states(self) -> str:
-        """Say, for a message, which values are valid."""
-        return ("a number, or " if self.edges is not None else "") + listing(self.states)
-
     @property
     def _missing_code(self) -> int:
         return self.size - 1 if self.missing_state else MISSING
 
     @cached_property
     def _codes(self) -> dict[Any, int]:
-        names = (*self.labels, *self.states)
-        return {name: at % self.size for at, name in enumerate(names)}
+        return {state: at for at, state in enumerate(self.states)}
 
     @cached_property
     def _loose_codes(self) -> dict[Any, int]:
@@ -210,6 +223,19 @@ class Variable:
             raise BayesNetError(
                 f"{self.name!r} needs one or more distinct states, not [{listing(self.states)}]."
             )
+        if self.positive_state is not None and self.positive_state not in self.states:
+            raise BayesNetError(
+                f"The positive state {self.positive_state!r} is no state of {self.name!r}, which "
+                f"has {listing(self.states)}."
+            )
+        if self.ordered and not (
+            all(isinstance(state, int | float) for state in self.own_states)
+            and all(low < high for low, high in pairwise(self.own_states))
+        ):
+            raise BayesNetError(
+                f"The ordered states of {self.name!r} must be rising numbers, not "
+                f"[{listing(self.states)}]."
+            )
         if self.edges is None:
             return
         rising = all(low < high for low, high in pairwise((-math.inf, *self.edges, math.inf)))
@@ -231,6 +257,9 @@ class ContinuousVariable(Variable):
     states: tuple[Any, ...] = field(default=("any number",), init=False, repr=False)
     edges: tuple[float, ...] | None = field(default=(), init=False, repr=False)
     missing_state: bool = field(default=False, init=False, repr=False)
+    pooled: bool = field(default=False, init=False, repr=False)
+    ordered: bool = field(default=False, init=False, repr=False)
+    positive_state: Any = field(default=None, init=False, repr=False)
     asinh: tuple[float, float] | None = None
     is_continuous: ClassVar[bool] = True
 
@@ -247,7 +276,9 @@ class ContinuousVariable(Variable):
         object.__setattr__(self, "asinh", tuple(map(float, pair)))
 
     def code(self, value: Any) -> int:
-        return MISSING if pd.isna(value) is True else UNKNOWN if _number(value) is None else 0
+        if pd.isna(value) is True or (isinstance(value, str) and value == UNOBSERVED):
+            return MISSING
+        return UNKNOWN if _number(value) is None else 0
 
     def describe_states(self) -> str:
         return "a finite number"
@@ -313,8 +344,8 @@ def match_key(value: Any) -> Any:
     if _ISO_DATE.fullmatch(text):
         date = pd.to_datetime(text.upper(), errors="coerce")
         return text if pd.isna(date) else date.timestamp()
-    if text in _TRUTH_VALUES:
-        return _TRUTH_VALUES[text]
+    if len(text) > 1 and text in TRUTH:  # One letter, such as "f", may stand for anything.
+        return TRUTH[text]
     for number_type in (int, float):
         try:
             number = number_type(text)
@@ -353,7 +384,7 @@ def state_order(value: Any) -> tuple[bool, Any]:
 def _opposite(state: Any) -> Any:
     if not isinstance(state, str):
         return {0: 1, 1: 0, -1: 1}.get(state)
-    for pair in _POLAR_PAIRS:
+    for pair in POLAR_PAIRS:
         if state.lower() in pair:
             other = pair[1 - pair.index(state.lower())]
             return other.upper() if state.isupper() else other.title() if state.istitle() else other
@@ -396,15 +427,18 @@ def _is_real(values: Any) -> bool:
 
 
 def range_names(
-    edges: Sequence[float], goes_below: Sequence[bool], least_digits: int = 6
+    edges: Sequence[float], goes_below: Sequence[bool] | None = None, least_digits: int = 6
 ) -> tuple[str, ...]:
     """Name bins in words. ``goes_below`` says of each edge whether the lower bin holds it.
+
+    By default it does.
 
     >>> range_names([18, 2_500_000], [False, True])
     ('under 18', '18 to 2500000', 'over 2500000')
     """
     if not edges:
         return ("any value",)
+    goes_below = goes_below or [True] * len(edges)
     texts = [
         f"{edge:.0f}" if "e+" in text and abs(edge) < 1e15 else text
         for edge, text in zip(edges, _distinct_texts(edges, least_digits), strict=True)
@@ -417,16 +451,9 @@ def range_names(
     return (first, *map("{} to {}".format, texts, tops[1:]), last)
 
 
-def _distinct_texts(edges: Sequence[float], least_digits: int = 6) -> list[str]:
+def _distinct_texts(edges: Sequence[float], least_digits: int) -> list[str]:
     for digits in (least_digits, 12, 17):
         texts = [f"{edge:.{digits}g}" for edge in edges]
         if len(set(texts)) == len(texts):
             break
     return texts
-
-
-def _interval_names(edges: tuple[float, ...]) -> tuple[str, ...]:
-    texts = _distinct_texts(edges)
-    closers = ["]"] * len(edges) + [")"]
-    bounds = pairwise(["-inf", *texts, "inf"])
-    return tuple(f"({low}, {high}{end}" for (low, high), end in zip(bounds, closers, strict=True))

@@ -48,3 +48,38 @@ def test_a_constant_of_unknown_sign_is_refused():
         bm.BayesNetError, match="which state is positive, and 'odd' has only 'blue'"
     ):
         bm.BinaryRelevance(C=1.0).fit(X, Y).predict(X, "rank")
+
+
+@pytest.mark.parametrize(
+    "states",
+    [
+        ("not fraud", "fraud"),
+        ("Non-smoker", "Smoker"),
+        ("nonspam", "spam"),
+        ("NO_CHURN", "CHURN"),
+        ("-ve", "+ve"),
+        ("tested_negative", "tested_positive"),
+        ("none", "mild"),
+        (0, -1),
+    ],
+)
+def test_a_negated_state_is_never_positive_however_rare(states):
+    Y = pd.DataFrame({"y": np.take(states, X[:, 0] > -1), "other": BITS[:, 1]})
+    variable = bm.BinaryRelevance(C=1.0).fit(X, Y).network_.variable("y")
+    assert variable.states[variable.positive] == states[1]
+
+
+@pytest.mark.parametrize("states", [("good", "bad"), ("benign", "malignant"), (4, 2), ("m", "f")])
+def test_the_rarer_state_is_the_last_resort_and_is_kept_in_files(states, tmp_path):
+    model = bm.AugmentedNaiveBayes().fit(X, np.take(states, X[:, 0] > 1))
+    bm.save(model, tmp_path / "m.bnm")
+    bm.write_network(model.network_, tmp_path / "m.bif")
+    for network in bm.load(tmp_path / "m.bnm").network_, bm.read_network(tmp_path / "m.bif"):
+        variable = network.variable("class")
+        assert variable.states[variable.positive] == states[1]
+
+
+def test_labels_with_the_same_states_agree_on_the_rarer():
+    Y = pd.DataFrame(np.where(X > [2, -0.3], "bad", "good"), columns=["a", "b"])
+    proba = bm.BinaryRelevance(C=1.0).fit(X, Y).predict_proba(X)
+    assert_allclose(proba.mean(axis=0), (Y == "bad").mean(), atol=0.01)

@@ -55,8 +55,8 @@ def test_sparse_counts_are_numbers_and_stay_sparse():
 
 
 def test_a_category_with_very_many_states_is_encoded_sparsely():
-    _, design = learn_input(Frame(pd.DataFrame({"shop": [f"s{n // 2}" for n in range(3000)]})))
-    assert design.shape == (3000, 1500)
+    _, design = learn_input(Frame(pd.DataFrame({"shop": [f"s{n // 3}" for n in range(3000)]})))
+    assert design.shape == (3000, 1000)
     assert design.nnz == 3000
 
 

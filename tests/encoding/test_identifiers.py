@@ -22,6 +22,10 @@ TEN = RANDOM.integers(10, size=N)
     ("name", "values", "reason"),
     [
         ("id", np.arange(N), IDENTIFIER),
+        ("order_no", 7 * np.arange(N), IDENTIFIER),
+        ("mach number", 7 * np.arange(N), None),
+        ("customer_id", (1e6 * LEVEL).round(), None),
+        ("berth", np.where(Y, np.arange(N).astype(str), None), None),
         ("PassengerId", RANDOM.permutation(10**5)[:N], IDENTIFIER),
         ("Unnamed: 0", np.arange(N, dtype=float), IDENTIFIER),
         ("case no.", (10**18 + np.arange(N)).astype(object), IDENTIFIER),

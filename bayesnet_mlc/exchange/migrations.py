@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from bayesnet_mlc.encoding.schema import Schema
+from bayesnet_mlc.network.variable import Variable, match_key
+from bayesnet_mlc.values.polarity import POLAR_PAIRS
 
 Fields = dict[str, Any]
 
@@ -13,7 +15,9 @@ _ADDED: dict[int, dict[str, Fields]] = {
         "Network": {"hidden": (), "layout": None},
         "graph": {"hidden": ()},
     },
-    3: {},
+    3: {
+        "Variable": {"pooled": False, "ordered": False, "positive_state": None},
+    },
 }
 """The fields that each format added to a type, with the values that keep the earlier answers."""
 
@@ -24,7 +28,19 @@ def migrated(tag: str, fields: Fields, version: int) -> Fields:
         fields = _ADDED[later].get(tag, {}) | fields
         if "network_" in fields:
             fields = _MODEL_STEPS[later](tag, fields)
-    return fields
+    return _with_earlier_positive(fields) if tag == "Variable" and version < 3 else fields
+
+
+def _with_earlier_positive(fields: Fields) -> Fields:
+    """Keep the positive state of a label such as ("fraud", "not fraud"), which was the last."""
+    states = fields["states"]
+    first, *others = keys = [match_key(state) for state in states]
+    if len(keys) != 2 or 1 in keys:
+        return fields
+    is_first = isinstance(first, str) and (others[0] == 0 or (others[0], first) in POLAR_PAIRS)
+    if Variable(fields["name"], states).positive == (not is_first):
+        return fields
+    return fields | {"positive_state": states[not is_first]}
 
 
 def _model_to_2(tag: str, fields: Fields) -> Fields:

@@ -110,6 +110,9 @@ def write_note(network: Network, declarations: Sequence[Declaration]) -> str:
                 own,
                 variable.edges,
                 variable.missing_state,
+                variable.pooled,
+                variable.ordered,
+                None if variable.positive_state is None else own[variable.positive],
             ]
     note: dict[str, Any] = {
         "targets": network.targets,

@@ -1,6 +1,7 @@
 """Write one HTML file in which anyone can query a model or a network."""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from pathlib import Path
 
 import bayesnet_mlc as bm
@@ -19,13 +20,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--target", metavar="VARIABLE", help="what to decide at first (default: the model's own)")
     add("--loss", metavar="NAME", help="in place of the model's own")
     add("--support", metavar="FILE", help="arcs' support, from bootstrap -o FILE")
-    add(
-        "--name",
-        action="append",
-        type=shared.name_and_value,
-        default=[],
-        metavar="VARIABLE=TEXT",
-        help="what to show in place of a name; may be repeated",
+    words = partial(add, action="append", default=[], metavar="VARIABLE=TEXT")
+    words("--name", type=shared.name_and_value, help="to show in place of a name; may be repeated")
+    words("--unit", type=shared.name_and_value, help="a number's unit; may be repeated")
+    words(
+        "--state-name",
+        nargs=3,
+        metavar=("VARIABLE", "STATE", "TEXT"),
+        help="to show in place of a state; may be repeated",
     )
     add(
         "--allow-training-rows",
@@ -38,6 +40,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     """Write the page of a saved model or a network file."""
     cli.output.check_output(arguments.output, arguments.source, arguments.support)
+    state_names: dict[str, dict[str, str]] = {}
+    for name, state, text in arguments.state_name:
+        state_names.setdefault(name, {})[state] = text
     bm.write_page(
         cli.inputs.model_or_network(arguments),
         arguments.output,
@@ -48,5 +53,7 @@ def run(arguments: Namespace) -> None:
         loss=arguments.loss,
         support=arguments.support and cli.inputs.arc_support(arguments.support),
         display_names=dict(arguments.name),
+        state_names=state_names,
+        units=dict(arguments.unit),
         allow_training_rows=arguments.allow_training_rows,
     )

@@ -42,18 +42,15 @@ def run(arguments: Namespace) -> None:
     cli.output.check_table_output(arguments, arguments.source)
     source = cli.inputs.model_or_network(arguments)
     network = getattr(source, "network_", source)
-    # Files for programs keep the states' own names.
-    in_words = cli.output.format_of(arguments) in ("text", "xlsx")
     if arguments.export:
         _export(network, arguments.export, arguments.bins)
     elif arguments.cpd:
         node = network.cpd(arguments.cpd)
-        frame = node.readable_frame() if in_words else node.to_frame()
-        cli.output.write_tables([_cpd(frame, node)], arguments)
+        cli.output.write_tables([_cpd(node)], arguments)
     elif arguments.history:
         cli.output.write_tables([_history(source)], arguments)
     elif arguments.variables:
-        cli.output.write_tables([_variables(network, in_words)], arguments)
+        cli.output.write_tables([_variables(network)], arguments)
     elif arguments.arcs or cli.output.format_of(arguments) != "text":
         cli.output.write_tables([network.arcs()], arguments)
     else:
@@ -80,7 +77,7 @@ def _summary(source: Any, network: Any) -> Iterator[str]:
         yield f"\nWhat was tried, on held-out rows\n{cli.output.aligned(tried)}"
     arcs = network.arcs().sort_values("strength", key=abs, ascending=False, kind="stable")
     for title, option, table in (
-        ("Variables", "--variables", _variables(network, True, _STATES_IN_SUMMARY)),
+        ("Variables", "--variables", _variables(network, _STATES_IN_SUMMARY)),
         ("Arcs, strongest first", "--arcs", arcs),
     ):
         yield f"\n{title}\n{cli.output.aligned(table.head(_ROWS_IN_SUMMARY))}"
@@ -88,7 +85,7 @@ def _summary(source: Any, network: Any) -> Iterator[str]:
             yield f"... and {len(table) - _ROWS_IN_SUMMARY:,} more, which {option} lists.\n"
 
 
-def _variables(network: Any, in_words: bool, most_states: int | None = None) -> Any:
+def _variables(network: Any, most_states: int | None = None) -> Any:
     import pandas as pd
 
     kinds = network.graph.nodes(data="kind")
@@ -98,9 +95,7 @@ def _variables(network: Any, in_words: bool, most_states: int | None = None) -> 
             kinds[variable.name],
             "a Gaussian number"
             if variable.is_continuous
-            else listing(
-                variable.labels if in_words else variable.states, most_states or variable.size
-            ),
+            else listing(variable.states, most_states or variable.size),
         )
         for variable in network.variables
     ]
@@ -113,7 +108,8 @@ def _variables(network: Any, in_words: bool, most_states: int | None = None) -> 
     return pd.DataFrame(rows, columns=["variable", "kind", "states"]).drop_duplicates()
 
 
-def _cpd(frame: Any, node: Any) -> Any:
+def _cpd(node: Any) -> Any:
+    frame = node.to_frame()
     prefix = f"{frame.columns.name}: " if node.variable.is_continuous else f"{node.name}="
     cells = frame.set_axis([f"{prefix}{column}" for column in frame.columns], axis=1)
     if frame.index.names == [None]:

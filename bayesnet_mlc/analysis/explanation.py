@@ -145,7 +145,7 @@ def _odds(inquiry: Inquiry, variable: Variable, codes: list[int], cases: Any = N
         for table in (posterior.marginals(), posterior.marginal_error())
     )
     exact, logs = posterior.exact, np.log(np.maximum(pair, _TINY))
-    if (is_tiny := pair < _TINY).any() and not (inquiry.model and inquiry.model.constraints):
+    if (is_tiny := pair < _TINY).any():
         alone = inquiry.ask([name], cases)
         found = [alone.log_prob({name: variable.states[code]}) for code in codes]
         logs, is_tiny = np.where(is_tiny, np.transpose(found), logs), np.isneginf(found)

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.frame import Frame, as_pandas
 from bayesnet_mlc.errors import BayesNetError, listing
+from bayesnet_mlc.inference.planner import Settings
 from bayesnet_mlc.inference.posterior import Posterior
-from bayesnet_mlc.inference.query import query
 from bayesnet_mlc.models.base import NetworkClassifier, network_of
+from bayesnet_mlc.network.mixture import Mixture
+from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
 from bayesnet_mlc.network.ranges import Between
 from bayesnet_mlc.network.variable import UNKNOWN, Variable
@@ -80,30 +81,28 @@ class Inquiry:
             )
         return found
 
-    def ask(self, targets: Sequence[str], cases: Any = None) -> Posterior:
+    def ask(self, targets: Sequence[str], cases: Any = None, likelihoods: Any = None) -> Posterior:
         """Query this case, or variants of it, with any settings and constraints of the model."""
-        cases, model = self.case if cases is None else cases, self.model
+        model, network = self.model, self.network
+        on_impossible = "raise" if cases is None else "mark"
+        evidence = Evidence.gather(network, self.case if cases is None else cases, likelihoods)
         if model is None:
-            return query(
-                self.network,
-                targets,
-                cases,
-                on_impossible="raise" if cases is self.case else "mark",
-            )
-        is_own = tuple(targets) == self.network.targets
-        rules: Sequence[Constraint] = model.constraints if is_own else ()
+            return Posterior(network, targets, evidence, Settings(on_impossible=on_impossible))
         # One greedy path has no probabilities to reason about.
-        method = "auto" if model.method == "greedy" else None
-        settings = model._settings(method, None, "raise" if cases is self.case else "mark")
-        thresholds = getattr(model, "thresholds_", None) if is_own else None
-        evidence = Evidence.gather(self.network, cases, None)
-        return Posterior(self.network, targets, evidence, settings, rules, thresholds=thresholds)
+        settings = model._settings(
+            "auto" if model.method == "greedy" else None, None, on_impossible
+        )
+        are_labels = set(targets).issubset(network.targets)
+        thresholds = getattr(model, "thresholds_", None) if are_labels else None
+        return Posterior(
+            network, targets, evidence, settings, model.constraints, thresholds=thresholds
+        )
 
-    def of_member(self, member: AnyNetwork) -> "Inquiry":
+    def of_member(self, member: Network | Mixture) -> "Inquiry":
         """Put this case to a member of the pool, less the findings that it has no place for."""
         inputs = {name: None for node in member.inputs for name in node.features}
         own = {n: value for n, value in self.case.items() if n in member.positions or n in inputs}
-        return Inquiry(member, inputs | own, None)
+        return Inquiry(member, inputs | own, self.model)
 
     def about(self, name: str) -> "Inquiry":
         """Give the inquiry that can be asked for a variable: a member's, if a pool disagrees."""

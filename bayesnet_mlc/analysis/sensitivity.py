@@ -14,9 +14,7 @@ import pandas as pd
 from bayesnet_mlc._typing import Array, Floats
 from bayesnet_mlc.analysis.inquiry import Inquiry, Model
 from bayesnet_mlc.decisions.decision import LossLike, as_loss
-from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.errors import BayesNetError, listing
-from bayesnet_mlc.inference.continuous import bind_numbers
 from bayesnet_mlc.inference.engine import Cases
 from bayesnet_mlc.inference.exact.elimination import Elimination
 from bayesnet_mlc.inference.exact.schedule import Schedule, TooWide
@@ -87,8 +85,6 @@ def sensitivity(
             "sensitivity is about table cells, and this model has weights instead. Use explain, "
             "or bootstrap for how far its answers could move."
         )
-    if inquiry.model and inquiry.model.constraints:
-        raise BayesNetError("sensitivity does not apply constraints. Pass the model's network_.")
     joint, slopes = _joint_and_slopes(inquiry, variable)
     code = _chosen_code(variable, state, joint)
     cells = [member.memo("cells", lambda m=member: _cell_labels(m)) for member, _ in members]  # type: ignore[misc]
@@ -125,15 +121,14 @@ def _joint_and_slopes(inquiry: Inquiry, variable: Variable) -> tuple[Floats, Flo
     if isinstance(inquiry.network, Pool):
         return _pooled_joint_and_slopes(inquiry, inquiry.network, variable)
     # Each state of the target is one case, which a likelihood picks out.
-    each_state = {variable.name: np.eye(variable.size)}
-    evidence = Evidence.gather(inquiry.network, inquiry.case, each_state)
+    posterior = inquiry.ask([variable.name], likelihoods={variable.name: np.eye(variable.size)})
     parts = []
-    numbers = bind_numbers(inquiry.network, evidence, ()) if inquiry.network.continuous else None
-    for at, (member, weight) in enumerate(inquiry.network.weighted_members()):
-        member, densities = numbers.members[at] if numbers else (member, {})
-        cases = Cases.bind(member, evidence, inquiry.network.positions, {}, densities)
+    for (member, _), (_, cases, log_weight) in zip(
+        inquiry.network.weighted_members(), posterior.answers.members, strict=True
+    ):
         totals, derivatives, log_unit = _elimination(cases).derivatives(cases)
-        parts.append((totals, _in_proportion(member, derivatives), log_unit + np.log(weight)))
+        slopes = _in_proportion(cases.network, derivatives)[:, _own_cells(member, cases.network)]
+        parts.append((totals, slopes, log_unit + log_weight))
     largest = max((log for totals, _, log in parts if totals.any()), default=None)
     if largest is None:
         inquiry.ask([variable.name]).marginals()  # Raises the error that names the evidence.
@@ -152,6 +147,15 @@ def _pooled_joint_and_slopes(
         joint, slopes = _joint_and_slopes(inquiry.of_member(member), variable)
         parts.append(weight * slopes + np.outer(posterior - weight * joint, slopes.sum(axis=0)))
     return posterior, np.hstack(parts)
+
+
+def _own_cells(network: Network, bound: Network) -> Array | slice:
+    """Find a network's cells among those of the one that is run, with the constraints' tables."""
+    if bound is network:
+        return slice(None)
+    starts = bound.flat_tables.starts
+    nodes = [bound.positions[name] for name in network.positions if name in bound.positions]
+    return np.concatenate([np.arange(starts[node], starts[node + 1]) for node in nodes])
 
 
 def _elimination(cases: Cases) -> Elimination:

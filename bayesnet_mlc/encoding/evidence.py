@@ -95,11 +95,7 @@ class Evidence:
                 for m in network.members
             )
         no_codes = np.empty((0, cases.count), dtype=np.int16)
-        cuts = [own.approximate for own in members if own.approximate is not None]
-        cut = np.logical_or.reduce(cuts) if cuts else None
-        return cls(
-            members[0].index, no_codes, {}, {}, cases.labels, approximate=cut, members=members
-        )
+        return cls(members[0].index, no_codes, {}, {}, cases.labels, members=members)
 
     @classmethod
     def _encode(
@@ -207,12 +203,12 @@ class _Cases:
         labels = self.labels
         if own is None or not self.count or (labels is None and not self.are_features):
             return None
-        if is_default_index(own):
-            if len(own) == 1:
-                warn(
-                    f"The one row of {argument} was applied to every case. Pass a dict to mean "
-                    "all cases, or add .reindex(X.index) to mean the one that is labelled 0."
-                )
+        if len(own) == 1 and isinstance(own, pd.RangeIndex) and is_default_index(own):
+            raise BayesNetError(
+                f"The one row of {argument} is labelled 0, as pandas labels any new row. Pass a "
+                "dict to mean every case, or add .reindex(X.index) to mean the case labelled 0."
+            )
+        if len(own) > 1 and is_default_index(own):
             return None
         is_comparable = labels is not None and own.is_unique and own.nlevels == labels.nlevels
         if is_comparable and own.isin(labels).all():
@@ -241,12 +237,27 @@ def _as_frame(
             f"{argument} must be a dict (one case) or a DataFrame (a case a row), "
             f"not a {type(evidence).__name__}."
         )
+    for name, cells in data.items() if isinstance(data, Mapping) or data.shape[1] == 1 else ():
+        if isinstance(cells, Mapping) or _is_distribution(cells, network, name):
+            raise BayesNetError(
+                f"{argument} takes a value for {name!r}, not a number for each state. For "
+                f"uncertain evidence, pass {option('likelihoods')}. For an action taken by chance, "
+                "list its values in do, and average the answers. For several cases, pass a list."
+            )
     # Numbered columns are features where a query needs those, and else labels.
     frame = Frame(data, prefix="x" if features is None else "y")
     if not isinstance(evidence, Mapping):
         frame.labels = labels_of(evidence)
     schema = None if features is None else features.schema
     return schema.convert(frame) if isinstance(schema, Schema) else frame
+
+
+def _is_distribution(cells: Any, network: AnyNetwork, name: Any) -> bool:
+    """Recognise a Series that is labelled by a variable's states, such as one of its marginals."""
+    if not isinstance(cells, pd.Series) or isinstance(cells.index, pd.RangeIndex):
+        return False
+    is_by_state = name in network.positions and {*cells.index} == {*network.variable(name).states}
+    return is_by_state and cells.dtype.kind in "fi" and bool(np.isclose(cells.sum(), 1))
 
 
 def _modelled(member: AnyNetwork, given: Frame | None, features: Frame | None) -> Frame | None:

@@ -5,7 +5,7 @@ network is a mixture of one. A pool differs only in its weights; see `Answers.lo
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise, starmap, takewhile
@@ -17,12 +17,12 @@ from scipy import sparse
 
 from bayesnet_mlc._typing import Codes, Flags, Floats, Indices
 from bayesnet_mlc.decisions.beliefs import Answer, SizeTable, Support
-from bayesnet_mlc.decisions.constraints import CountBounds
+from bayesnet_mlc.decisions.constraints import Constraint, CountBounds
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.errors import counted, listing, warn
 from bayesnet_mlc.inference.arithmetic import log_sum
 from bayesnet_mlc.inference.continuous import BoundNumbers
-from bayesnet_mlc.inference.counters import with_counters
+from bayesnet_mlc.inference.counters import constrained, with_counters
 from bayesnet_mlc.inference.engine import (
     Cases,
     Draws,
@@ -37,7 +37,7 @@ from bayesnet_mlc.inference.engine import (
 from bayesnet_mlc.inference.mixing import mixed_draws, mixed_estimate, mixed_top_k
 from bayesnet_mlc.inference.planner import Planner, Settings
 from bayesnet_mlc.inference.ranking import majority
-from bayesnet_mlc.inference.refusals import impossible_evidence, too_large
+from bayesnet_mlc.inference.refusals import impossible_evidence, not_a_number, too_large
 from bayesnet_mlc.inference.tree.particles import Particles
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
@@ -82,18 +82,19 @@ class Answers:
         network: Network | Mixture,
         variables: tuple[Variable, ...],
         evidence: Evidence,
-        constraints: CountBounds | None,
+        constraints: Sequence[Constraint],
         settings: Settings,
         numbers: BoundNumbers | None = None,
     ) -> "Answers":
         """Apply the evidence and the constraints to each member."""
         members, total = [], settings.budget.samples_per_row
         names = tuple(variable.name for variable in variables)
+        labels, bounds, on_decisions = constrained(network, variables, constraints)
         for number, (member, weight) in enumerate(network.weighted_members()):
             member, densities = numbers.members[number] if numbers else (member, {})
             rules: dict[str, Floats] = {}
-            if constraints is not None:
-                member, rules = with_counters(member, names, constraints)
+            if bounds is not None:
+                member, rules = with_counters(member, labels, bounds)
             targets, counters = (tuple(member.positions[n] for n in ns) for ns in (names, rules))
             own = replace(settings, seed=(settings.seed * 1_000_003 + number) % 2**62)
             n_samples = max(math.ceil(total * weight), min(total, _LEAST_SAMPLES_PER_MEMBER))
@@ -101,7 +102,7 @@ class Answers:
             cases = Cases.bind(member, evidence, network.positions, rules, densities)
             members.append(Member(planner, cases, math.log(weight)))
         index = evidence.index
-        return cls(members, variables, index, constraints, settings, len(index) > 1)
+        return cls(members, variables, index, on_decisions, settings, len(index) > 1)
 
     @classmethod
     def pool(cls, parts: list["Answers"], weights: Floats) -> "Answers":
@@ -174,6 +175,7 @@ class Answers:
                 return Answer(np.log(np.minimum(mass, 1.0)), paths.exact, "greedy")
         evidence, joint = self.evidence_estimate, self.log_joint(np.asarray(codes, dtype=np.int16))
         self._warn_of(joint.unreliable)
+        self._refuse_nan(joint.log_evidence)
         logs = np.minimum(joint.log_evidence - evidence.log_evidence, 0.0)
         method = method_names(joint.methods, evidence.methods)
         return Answer(logs, joint.exact & evidence.exact, method)
@@ -255,6 +257,7 @@ class Answers:
     def possible(self) -> Flags:
         """Say which rows can be answered. An approximate method must find a path that fits."""
         found = self.log_evidence() if self.settings.tries_exact else self.estimate("marginals")
+        self._refuse_nan(found.log_evidence)
         possible = found.log_evidence > -np.inf
         self._warn_of(None if found.unreliable is None else found.unreliable & ~possible)
         return possible
@@ -412,14 +415,20 @@ class Answers:
 
     def _checked(self, estimate: Estimate) -> Estimate:
         self._check(estimate.log_evidence, estimate.exact, estimate.unreliable)
+        self._refuse_nan(estimate.values)
         return estimate
 
     def _check(self, log_evidence: Floats, proved: Flags, unreliable: Flags | None) -> None:
         """Refuse impossible evidence, and warn of samples that cannot be trusted."""
+        self._refuse_nan(log_evidence)
         if log_evidence.min(initial=0.0) == -np.inf:
             row = int(log_evidence.argmin())
             raise impossible_evidence(self.take(slice(row, row + 1)), bool(proved[row]))
         self._warn_of(unreliable)
+
+    def _refuse_nan(self, values: Floats) -> None:
+        if np.isnan(values.min(initial=0.0)):
+            raise not_a_number(self.index[np.argwhere(np.isnan(values))[0, 0]])
 
     def _warn_of(self, unreliable: Flags | None) -> None:
         if unreliable is not None and unreliable.any():

@@ -7,6 +7,7 @@ node of the likelihood form, below the block's discrete parents.
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -16,7 +17,7 @@ from scipy.special import log_ndtr
 
 from bayesnet_mlc._typing import Codes, Flags, Floats, Indices
 from bayesnet_mlc.encoding.evidence import Evidence
-from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
+from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing, warn
 from bayesnet_mlc.inference.arithmetic import log_sum, normalise
 from bayesnet_mlc.inference.engine import Draws
 from bayesnet_mlc.inference.mixing import mixed_draws
@@ -38,6 +39,10 @@ Numbers = Mapping[str, Floats]
 _CHUNK_CELLS = 2**21
 # A correlation this small is rounding, between numbers that are independent.
 _NO_CORRELATION = 1e-12
+# A log density is known to 14 digits. Below the first number, that error would show in an answer.
+_BLURRED_LOG, _LOG_ERROR = -1e7, 1e-14
+# This many sd away, a value favours the same settings as any farther one, with an error of 1e-6.
+_FARTHEST_SDS = 1e5
 
 
 class _LikelihoodNode(CPD):
@@ -55,21 +60,47 @@ class _Block:
     node: _LikelihoodNode
     gaussians: GaussianBlock
 
+    @cached_property
+    def units(self) -> Floats:
+        """A power of two near each variable's noise, as a column. Dividing by it is exact."""
+        return np.exp2(np.floor(np.log2(self.gaussians.sds.min(axis=0))))[:, None]
+
+    @cached_property
+    def standard(self) -> GaussianBlock:
+        """The Gaussians in those units, in which no square of a parameter overflows."""
+        own, units = self.gaussians, self.units[:, 0]
+        ratios = units[own.sources] / units.repeat(np.diff(own.starts))
+        arrays = own.means / units, own.weights * ratios, own.sds / units
+        return GaussianBlock(own.starts, own.sources, *arrays)
+
     def values(self, numbers: Numbers) -> Floats:
-        """Give the block's values on the scale on which they are Gaussian."""
-        return np.array([v.transformed(numbers[v.name]) for v in self.variables])
+        """Give the block's values on the scale of `standard`."""
+        with np.errstate(over="ignore"):
+            return np.array([v.transformed(numbers[v.name]) for v in self.variables]) / self.units
+
+    def pulled_in(self, numbers: Numbers, rows: Flags) -> dict[str, Floats]:
+        """Give the block's numbers, with the wild ones of some rows at a distance that is safe."""
+        means, reach = self.gaussians.means, _FARTHEST_SDS * self.gaussians.sds
+        lows, highs = (means - reach).min(axis=0), (means + reach).max(axis=0)
+        return {
+            v.name: np.where(rows, numbers[v.name].clip(low, high), numbers[v.name])
+            for v, low, high in zip(self.variables, lows, highs, strict=True)
+            if not v.asinh
+        }
 
     def log_likelihood(self, numbers: Numbers, ranges: Numbers, targets: Sequence[str]) -> Floats:
         """Give the log density of the values and log probability of the ranges: rows × settings."""
         values = self.values(numbers)
-        logs = self.gaussians.log_density(values)
+        logs = self.standard.log_density(values)
+        logs -= np.where(np.isnan(values), 0.0, np.log(self.units)).sum(axis=0)
         if not (ranged := [at for at, v in enumerate(self.variables) if v.name in ranges]):
             return logs.T
         self._check_independent(values, ranges, targets)
-        means, variances, _ = self.gaussians.conditional(values, np.array(ranged))
-        for slot, variable in enumerate(self.variables[at] for at in ranged):
+        means, variances, _ = self.standard.conditional(values, np.array(ranged))
+        for slot, at in enumerate(ranged):
+            variable = self.variables[at]
             rows = np.flatnonzero(~np.isnan(ranges[variable.name][:, 0]))
-            ends = variable.transformed(ranges[variable.name][rows].T[:, None])
+            ends = variable.transformed(ranges[variable.name][rows].T[:, None]) / self.units[at]
             scores = (ends - means[:, slot, rows]) / np.sqrt(variances[:, slot, rows])
             logs[:, rows] += _log_normal_mass(*scores)
         return logs.T
@@ -83,7 +114,7 @@ class _Block:
         is_asked = np.isin(names, targets)
         _, examples = np.unique(np.vstack([np.isnan(values), is_ranged]), True, axis=1)
         for row in examples:
-            own = self.gaussians.conditional(values[:, [row]], np.array(wanted), ones[:, :1])
+            own = self.standard.conditional(values[:, [row]], np.array(wanted), ones[:, :1])
             sds = np.sqrt(np.einsum("sii->si", own.covariance))[..., None]
             linked = (np.abs(own.covariance) > _NO_CORRELATION * sds * sds.mT).any(axis=0)
             others = is_asked | (is_ranged[:, row] & ~np.eye(len(names), dtype=bool))
@@ -105,27 +136,58 @@ class BoundNumbers(NamedTuple):
     """Each discrete network, with the log densities of its likelihood nodes. None is above 0."""
     log_scale: Floats
     """What was subtracted from each row's log density. It is the same for all members."""
+    blurred: Flags
+    """The rows with a number so far out that rounding hides which setting explains it best."""
 
 
 def bind_numbers(
     network: Network | Mixture, evidence: Evidence, targets: Sequence[str]
 ) -> BoundNumbers:
     """Turn the observed numbers and ranges into likelihoods of discrete variables."""
-    numbers, members, peaks = evidence.numbers, [], []
+    numbers = evidence.numbers
+    bound = _bound(network, numbers, evidence.ranges, targets)
+    if not bound.blurred.any():
+        return bound
+    nearer = dict(numbers)
+    for block in split_numbers(network.weighted_members()[0][0])[1]:
+        nearer |= block.pulled_in(numbers, bound.blurred)
+    wild = [name for name in numbers if not np.array_equal(nearer[name], numbers[name], True)]
+    warn(
+        f"A value of {listing(wild or numbers)} is so far from all that the network expects that "
+        "the answer is approximate. If it stands for a missing value, give NaN in its place."
+    )
+    return bound._replace(members=_bound(network, nearer, evidence.ranges, targets).members)
+
+
+def _bound(
+    network: Network | Mixture, numbers: Numbers, ranges: Numbers, targets: Sequence[str]
+) -> BoundNumbers:
+    members, peaks, rivals = [], [], []
     for member, _ in network.weighted_members():
         discrete, blocks = split_numbers(member)
-        logs = {b.node.name: b.log_likelihood(numbers, evidence.ranges, targets) for b in blocks}
+        logs = {b.node.name: b.log_likelihood(numbers, ranges, targets) for b in blocks}
         largest = [own.max(axis=1, keepdims=True) for own in logs.values()]
         for own, peak in zip(logs.values(), largest, strict=True):
             own -= peak
+            rivals += _rivals(own, peak)
         members.append((discrete, logs))
         peaks.append(sum(largest[1:], start=largest[0]))
     common = np.max(peaks, axis=0)
+    rivals += _rivals(np.hstack(peaks) - common, common)
     for (_, logs), peak in zip(members, peaks, strict=True):
         logs[next(iter(logs))] += peak - common
     variables = [cast(ContinuousVariable, network.variable(name)) for name in network.continuous]
     slopes = (v.log_slope(numbers[v.name]) for v in variables if v.asinh)
-    return BoundNumbers(members, sum(slopes, start=common[:, 0]))
+    blurred = np.logical_or.reduce([np.zeros(len(common), dtype=bool), *rivals])
+    return BoundNumbers(members, sum(slopes, start=common[:, 0]), blurred)
+
+
+def _rivals(logs: Floats, peak: Floats) -> list[Flags]:
+    """Flag the rows whose ``peak`` is blurred and has a rival among the ``logs`` relative to it."""
+    if peak.min(initial=0.0) >= _BLURRED_LOG:
+        return []
+    n_near = (logs > _LOG_ERROR * peak + math.log(np.finfo(float).eps)).sum(axis=1)
+    return [(peak[:, 0] < _BLURRED_LOG) & (n_near > 1)]
 
 
 class Components(NamedTuple):
@@ -133,7 +195,7 @@ class Components(NamedTuple):
 
     shares: Floats
     means: Floats
-    variances: Floats
+    sds: Floats
 
 
 @dataclass(frozen=True)
@@ -160,12 +222,13 @@ class NumberAnswers:
         for rows in self._chunks(0):
             found, exact[rows] = self.take(rows).components(names)
             for at, name in enumerate(names):
-                shares, *gaussians = found[name]
+                shares, means, sds = found[name]
                 variable = cast(ContinuousVariable, self.network.variable(name))
-                means, variances = np.where(shares > 0, variable.moments(*gaussians), 0.0)
-                mean = sum(shares * means)
-                variance = sum(shares * (variances + (means - mean) ** 2))
-                result[rows, at, 0], result[rows, at, 1] = mean, np.sqrt(variance)
+                if variable.asinh:
+                    (centre, scale), plain = variable.asinh, replace(variable, asinh=(0, 1))
+                    means, variances = np.where(shares > 0, plain.moments(means, sds**2), 0.0)
+                    means, sds = centre + scale * means, scale * np.sqrt(variances)
+                result[rows, at] = mixed_moments(shares, means, sds)
         for at, name in enumerate(names):
             seen = ~np.isnan(self.numbers[name])
             result[seen, at, 0], result[seen, at, 1] = self.numbers[name][seen], 0.0
@@ -174,8 +237,8 @@ class NumberAnswers:
     def components(self, names: Sequence[str]) -> tuple[dict[str, Components], Flags]:
         """Give each variable's posterior, and the rows in which all are exact."""
         exact = self.answers.evidence_estimate.exact.copy()  # It refuses impossible rows.
-        own = [planner.log_evidence(cases) for planner, cases, _ in self.answers.members]
-        logs = self.answers.weighted([each.log_evidence for each in own])
+        totals = [planner.log_evidence(cases) for planner, cases, _ in self.answers.members]
+        logs = self.answers.weighted([each.log_evidence for each in totals])
         parts: dict[str, list[Floats]] = {name: [] for name in names}
         for share, (member, blocks) in zip(
             normalise(logs, log_sum(logs, 0)), self._members(names), strict=True
@@ -185,11 +248,10 @@ class NumberAnswers:
                 if parents := member.planner.network.parent_positions[block.position(member)]:
                     joint = replace(member.planner, targets=parents).answer("joint", member.cases)
                     shares, exact = share * joint.values.T, exact & joint.exact
-                means, variances, _ = block.gaussians.conditional(
-                    block.values(self.numbers), wanted
-                )
+                means, variances, _ = block.standard.conditional(block.values(self.numbers), wanted)
                 for slot, at in enumerate(wanted):
-                    found = np.stack([shares, means[:, slot], variances[:, slot]])
+                    own = np.stack([means[:, slot], np.sqrt(variances[:, slot])])
+                    found = np.stack([shares, *own * block.units[at]])
                     parts[block.variables[at].name].append(found)
         return {name: Components(*np.hstack(parts[name])) for name in names}, exact
 
@@ -226,9 +288,11 @@ class NumberAnswers:
                 settings *= planner.network.sizes[parent]
                 settings += drawn.codes[..., nodes.index(parent)]
             noise = rng.standard_normal((n_draws, len(wanted)))
-            values = block.gaussians.draws(block.values(self.numbers), wanted, settings, noise)
+            values = block.standard.draws(block.values(self.numbers), wanted, settings, noise)
             for at, own in zip(wanted, values, strict=True):
-                numbers[block.variables[at].name] = block.variables[at].restored(own)
+                numbers[block.variables[at].name] = block.variables[at].restored(
+                    own * block.units[at]
+                )
         discrete = drawn.codes[..., : len(planner.targets)]
         return drawn._replace(codes=np.dstack([discrete, *(numbers[name] for name in names)]))
 
@@ -246,6 +310,16 @@ class NumberAnswers:
         cells = sum(b.gaussians.means.size + n_draws * len(b.variables) for b in blocks)
         step = max(1, _CHUNK_CELLS // cells)
         return (slice(start, start + step) for start in range(0, len(self.answers), step))
+
+
+def mixed_moments(shares: Floats, means: Floats, sds: Floats) -> Floats:
+    """Give a mixture's mean and sd on a new last axis, with no square that could overflow."""
+    means, sds = np.where(shares > 0, [means, sds], 0.0)
+    mean = sum(shares * means)
+    moments = np.stack([mean, np.hypot.reduce(np.sqrt(shares) * np.hypot(sds, means - mean))], -1)
+    if np.isnan(moments).any():
+        raise BayesNetError("The evidence is so far out that the moments overflow. Correct it.")
+    return moments
 
 
 def _log_normal_mass(low: Floats, high: Floats) -> Floats:
@@ -274,7 +348,8 @@ def split_numbers(network: Network) -> tuple[Network, list[_Block]]:
         blocks = [_block(network, *group) for group in _groups(network).items()]
         discrete = [cpd for cpd in network.cpds if not cpd.variable.is_continuous]
         targets = [name for name in network.targets if name not in network.continuous]
-        return Network([*discrete, *(block.node for block in blocks)], targets), blocks
+        hidden = [name for name in network.hidden if name not in network.continuous]
+        return Network([*discrete, *(b.node for b in blocks)], targets, hidden=hidden), blocks
 
     return network.memo("blocks", build)
 

@@ -4,16 +4,38 @@ A constraint bounds a sum over labels. A counter follows each of those labels an
 far; evidence then rules out its last state, which means that the bound can no longer be met.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bayesnet_mlc._typing import Floats
-from bayesnet_mlc.decisions.constraints import CountBounds
+from bayesnet_mlc.decisions.constraints import Constraint, CountBounds, as_rules, count_bounds
 from bayesnet_mlc.network.cpd import CPD, TableCPD
-from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.network import GraphView, Network
 from bayesnet_mlc.network.variable import Variable
 
 # Once the remaining labels cannot change the verdict, a counter forgets the sum itself.
 _MET, _BROKEN = "met", "broken"
+
+
+def constrained(
+    network: GraphView, asked: tuple[Variable, ...], constraints: Sequence[Constraint]
+) -> tuple[tuple[str, ...], CountBounds | None, CountBounds | None]:
+    """Give the labels that the rules may name, the bounds on those, and the bounds on ``asked``.
+
+    A rule on one of the network's own targets holds whether or not that target is asked for.
+    """
+    if not (rules := as_rules(constraints)):
+        return (), None, None
+    variables = {v.name: v for v in (*asked, *map(network.variable, network.targets))}
+    bounds = count_bounds(rules, list(variables.values()))
+    assert bounds is not None
+    own, others = np.hsplit(bounds.coefficients, [len(asked)])
+    lower = np.maximum(bounds.lower - others.clip(min=0).sum(axis=1), own.clip(max=0).sum(axis=1))
+    upper = bounds.upper - others.clip(max=0).sum(axis=1)
+    kept = own.any(axis=1)
+    on_asked = CountBounds(own[kept], lower[kept], upper[kept]) if kept.any() else None
+    return tuple(variables), bounds, on_asked
 
 
 def with_counters(
@@ -40,7 +62,8 @@ def _build(
             limits = int(bounds.lower[number]), int(bounds.upper[number])
             previous = _counter(name, previous, label, step, later, *limits)
             followers[label.name].append(previous)
-    counted = Network([c for cpd in ordered for c in (cpd, *followers[cpd.name])], network.targets)
+    cpds = [each for cpd in ordered for each in (cpd, *followers[cpd.name])]
+    counted = Network(cpds, network.targets, hidden=network.hidden)
     likelihoods = {
         counter.name: np.array([[state != _BROKEN for state in counter.states]], dtype=np.float64)
         for counters in followers.values()

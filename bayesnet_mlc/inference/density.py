@@ -34,9 +34,9 @@ class Density:
     @classmethod
     def of(cls, posterior: Posterior, name: str) -> "Density":
         """Give the density of a continuous target, in the rows that are possible."""
-        shares, means, variances = posterior.number_answers.components([name])[0][name]
+        shares, means, sds = posterior.number_answers.components([name])[0][name]
         variable = cast(ContinuousVariable, posterior.network.variable(name))
-        sds = np.sqrt(variances).clip(min=np.finfo(float).tiny)  # An observed number has none.
+        sds = sds.clip(min=np.finfo(float).tiny)  # An observed number has none.
         return cls(variable, shares[..., None], means[..., None], sds[..., None])
 
     @classmethod

@@ -25,9 +25,8 @@ from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.variable import MISSING, ContinuousVariable
 
-# Under this standard deviation, all numbers that occur in data have the same density.
-_FLAT_SD = 1e50
-_LOG_FLAT_DENSITY = -math.log(_FLAT_SD * math.sqrt(2 * math.pi))
+# Under this multiple of its own noise, all values that a number takes have the same density.
+_FLAT = 1e50
 
 
 class Intervened(NamedTuple):
@@ -51,14 +50,22 @@ def intervened(network: Network | Mixture, evidence: Evidence) -> Intervened:
     log_scale = np.zeros(len(evidence.index))
     switched = {name: not rows.all() for name, rows in evidence.actions.items()}
     members, weights = zip(*network.weighted_members(), strict=True)
-    cuts = [m.memo(("do", *switched.items()), partial(_cut, m, switched)) for m in members]
+    forms = {name: members[0].forms[members[0].positions[name]] for name in switched}
+    sds = {
+        n: min(_FLAT * float(f.sd.max()), 1e300)
+        for n, f in forms.items()
+        if isinstance(f, GaussianForm)
+    }
+    key = "do", *switched.items(), *sds.values()
+    cuts = [member.memo(key, partial(_cut, member, switched, sds)) for member in members]
     cut = cuts[0] if isinstance(network, Network) else Mixture(cuts, weights)
     codes = np.full((len(cut.variables), len(log_scale)), MISSING, dtype=np.int16)
     codes[[cut.positions[name] for name in network.positions]] = evidence.codes
     for name, rows in evidence.actions.items():
         variable = network.variable(name)
         if isinstance(variable, ContinuousVariable):
-            log_scale -= rows * (_LOG_FLAT_DENSITY + variable.log_slope(evidence.numbers[name]))
+            log_flat = -math.log(sds[name] * math.sqrt(2 * math.pi))
+            log_scale -= rows * (log_flat + variable.log_slope(evidence.numbers[name]))
         else:
             log_scale += rows * math.log(variable.size)
         if switched[name]:
@@ -67,7 +74,7 @@ def intervened(network: Network | Mixture, evidence: Evidence) -> Intervened:
     return Intervened(cut, replace(evidence, codes=codes), log_scale)
 
 
-def _cut(network: Network, switched: Mapping[str, bool]) -> Network:
+def _cut(network: Network, switched: Mapping[str, bool], flat_sds: Mapping[str, float]) -> Network:
     cpds: list[CPD] = []
     for cpd, form in zip(network.cpds, network.forms, strict=True):
         if cpd.name not in switched:
@@ -75,16 +82,16 @@ def _cut(network: Network, switched: Mapping[str, bool]) -> Network:
         elif switched[cpd.name]:
             cpds.append(TableCPD(_switch_of(cpd.name), [False, True], [], [0.5, 0.5]))
             if isinstance(form, GaussianForm):
-                cpds.append(_switched_number(cpd, form))
+                cpds.append(_switched_number(cpd, form, flat_sds[cpd.name]))
             else:
                 cpds += _switched_states(cpd)
         elif isinstance(variable := cpd.variable, ContinuousVariable):
-            cpds.append(GaussianCPD(cpd.name, [], 0.0, _FLAT_SD, asinh=variable.asinh))
+            cpds.append(GaussianCPD(cpd.name, [], 0.0, flat_sds[cpd.name], asinh=variable.asinh))
         elif isinstance(form, AdditiveForm):
             cpds.append(_EvenOdds(cpd.name, variable, []))
         else:
             cpds.append(TableCPD(cpd.name, variable, [], np.full(variable.size, 1 / variable.size)))
-    return Network(cpds, network.targets)
+    return Network(cpds, network.targets, hidden=network.hidden)
 
 
 def _switched_states(cpd: CPD) -> list[CPD]:
@@ -99,13 +106,13 @@ def _switched_states(cpd: CPD) -> list[CPD]:
     return [unset, TableCPD(cpd.name, cpd.variable, [_switch_of(cpd.name), unset.name], table)]
 
 
-def _switched_number(cpd: CPD, form: GaussianForm) -> CPD:
+def _switched_number(cpd: CPD, form: GaussianForm, flat_sd: float) -> CPD:
     def or_else(own: Floats, if_set: float) -> Floats:
         return np.stack([own, np.full_like(own, if_set)])
 
     weights = {v.name: or_else(form.weights[..., at], 0.0) for at, v in enumerate(form.numeric)}
     parents = [_switch_of(cpd.name), *cpd.parents]
-    intercept, sd = or_else(form.intercept, 0.0), or_else(form.sd, _FLAT_SD)
+    intercept, sd = or_else(form.intercept, 0.0), or_else(form.sd, flat_sd)
     return GaussianCPD(cpd.name, parents, intercept, sd, weights, asinh=getattr(cpd, "asinh", None))
 
 

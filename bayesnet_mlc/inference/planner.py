@@ -14,7 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesnet_mlc._typing import Codes, Floats, Indices
-from bayesnet_mlc.errors import BayesNetError, check_choice, check_count, check_share
+from bayesnet_mlc.errors import (
+    BayesNetError,
+    TooLargeError,
+    byte_size,
+    check_choice,
+    check_count,
+    check_share,
+    option,
+)
 from bayesnet_mlc.inference.engine import (
     METHOD_BITS,
     Cases,
@@ -32,7 +40,7 @@ from bayesnet_mlc.inference.exact.enumeration import Enumeration
 from bayesnet_mlc.inference.exact.forward import ForwardPass, entangled_nodes
 from bayesnet_mlc.inference.exact.schedule import Schedule, TooWide, relevant_nodes
 from bayesnet_mlc.inference.ranking import improve, rank_candidates
-from bayesnet_mlc.inference.refusals import too_large
+from bayesnet_mlc.inference.refusals import MOST_RESULT_BYTES, too_large
 from bayesnet_mlc.inference.tree.particles import Particles
 from bayesnet_mlc.inference.tree.paths import Paths
 from bayesnet_mlc.inference.tree.pruning import MOST_DROPPED, MOST_NODES, Pruning
@@ -42,6 +50,9 @@ from bayesnet_mlc.network.forms import AdditiveForm
 from bayesnet_mlc.network.network import Network
 
 METHODS = ("auto", "exact", "beam", "sample", "greedy")
+
+# One row would take gigabytes for more samples or beams than this, and hours for a longer search.
+_MOST_PATHS, _MOST_NODES = 2**26, 2**36
 
 # A foreign classifier makes this many predictions in about a second, which is too long for a row.
 _MOST_GENERAL_CALLS = 2**16
@@ -96,7 +107,9 @@ class Budget:
 
     def __post_init__(self) -> None:
         for name in ("n_samples", "max_nodes", "beam_width"):
-            check_count(name, getattr(self, name))
+            check_count(name, value := getattr(self, name))
+            if value > (most := _MOST_NODES if name == "max_nodes" else _MOST_PATHS):
+                raise TooLargeError(f"{name} may be at most {most:,}, not {value:,}.")
         if self.tolerance is not None:
             check_share("tolerance", self.tolerance)
 
@@ -105,7 +118,7 @@ class Budget:
         """Enough samples for ``tolerance`` if they weigh the same, and at least ``n_samples``."""
         if self.tolerance is None:
             return self.n_samples
-        return max(self.n_samples, math.ceil(0.25 / self.tolerance**2) + 4)
+        return max(self.n_samples, math.ceil(0.25 / max(self.tolerance, 1e-9) ** 2) + 4)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -420,7 +433,13 @@ class Planner:
         width = self.settings.beam_width
         method = self.settings.method if width else "sampling"
         width = width or max(self.n_samples, least_samples)
-        return Paths(self._walk(pattern), method, width, self.settings.seed, self._exact_draws)
+        paths = Paths(self._walk(pattern), method, width, self.settings.seed, self._exact_draws)
+        if paths.plan.memory > max(self.settings.memory_limit, MOST_RESULT_BYTES):
+            raise TooLargeError(
+                f"{width:,} paths would take {byte_size(paths.plan.memory)} for one row. Ask for "
+                f"less in the Budget, such as a wider tolerance, or raise {option('memory_limit')}."
+            )
+        return paths
 
     def _exact_draws(self, n_draws: int, case: Cases) -> Draws | None:
         """Draw from one row's posterior by elimination, unless fitting a proposal is cheaper."""

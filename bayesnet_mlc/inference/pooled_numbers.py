@@ -8,7 +8,7 @@ import numpy as np
 from bayesnet_mlc._typing import Codes, Flags, Floats, Indices
 from bayesnet_mlc.inference.answers import Answers
 from bayesnet_mlc.inference.arithmetic import log_sum, normalise
-from bayesnet_mlc.inference.continuous import Components, NumberAnswers
+from bayesnet_mlc.inference.continuous import Components, NumberAnswers, mixed_moments
 from bayesnet_mlc.inference.mixing import picked
 
 
@@ -31,10 +31,7 @@ class PooledNumbers:
             rows = np.flatnonzero(share)
             own[rows], is_exact = member.take(rows).moments(names)
             exact[rows] &= is_exact
-        weights, means, sds = shares[..., None], found[..., 0], found[..., 1]
-        mean = (weights * means).sum(axis=0)
-        variance = (weights * (sds**2 + (means - mean) ** 2)).sum(axis=0)
-        return np.stack([mean, np.sqrt(variance)], axis=-1), exact
+        return mixed_moments(shares[..., None], found[..., 0], found[..., 1]), exact
 
     def components(self, names: Sequence[str]) -> tuple[dict[str, Components], Flags]:
         """Give what `NumberAnswers.components` does, with those of all the members together."""

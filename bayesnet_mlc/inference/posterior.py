@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
-from bayesnet_mlc.decisions.constraints import Constraint, count_bounds
+from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.decisions.decision import Decision, LossLike, decide, expected_loss
 from bayesnet_mlc.decisions.vectors import vector_table
 from bayesnet_mlc.encoding.alignment import in_row_order
@@ -34,15 +34,13 @@ from bayesnet_mlc.inference.engine import Plan, likelihood_scale
 from bayesnet_mlc.inference.interventions import intervened
 from bayesnet_mlc.inference.planner import Settings
 from bayesnet_mlc.inference.pooled_numbers import PooledNumbers
-from bayesnet_mlc.inference.refusals import too_large
+from bayesnet_mlc.inference.refusals import MOST_RESULT_BYTES, too_large
 from bayesnet_mlc.network.cpd import product_index
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
 from bayesnet_mlc.network.variable import Variable, typed_array
 
 Labelled = TypeVar("Labelled", pd.DataFrame, pd.Series)
 
-# memory_limit bounds working memory. A result that was asked for may be larger, up to this size.
-_MOST_RESULT_BYTES = 2**32
 # Probabilities whose sum is this near to a credible set's share hold it, but for rounding.
 _ROUNDING = 1e-12
 
@@ -86,13 +84,9 @@ class Posterior:
         self._variables = tuple(v for v in map(network.variable, targets) if not v.is_continuous)
         if not self.targets or len(set(self.targets)) < len(self.targets):
             raise BayesNetError(f"targets must be distinct variables, not [{listing(targets)}].")
-        if evidence.approximate is not None and settings.method == "exact":
-            raise BayesNetError(
-                "A range cuts a bin, so there is no exact answer. End it at the bins' edges, or "
-                f"use {option('method', 'auto')}."
-            )
-        self._numbers, self._approximate = evidence.numbers, evidence.approximate
-        self._settings, self._thresholds = settings, thresholds
+        self._numbers, self._settings, self._thresholds = evidence.numbers, settings, thresholds
+        self._approximate: Flags | None = None
+        self._doubt(evidence.approximate)
         self._labels, self._log_scale = evidence.labels, np.zeros(len(self.index))
         self._members: list[Posterior] = []
         self._all: Answers
@@ -101,16 +95,18 @@ class Posterior:
             for at, (member, own) in enumerate(zip(network.members, evidence.members, strict=True)):
                 seeded = replace(settings, seed=settings.seed + at)  # Their errors must not agree.
                 self._members.append(Posterior(member, targets, own, seeded, constraints))
+                self._doubt(self._members[-1]._approximate)
             self._all = Answers.pool([each._all for each in self._members], network.weights)
             return
-        bounds = None if constraints == () else count_bounds(constraints, self._variables)
         asked = network
         if evidence.actions:
             asked, evidence, self._log_scale = intervened(network, evidence)
         numbers = bind_numbers(asked, evidence, self.targets) if asked.continuous else None
-        self._all = Answers.bind(asked, self._variables, evidence, bounds, settings, numbers)
+        self._all = Answers.bind(asked, self._variables, evidence, constraints, settings, numbers)
         self._asked = asked
-        self._log_scale += numbers.log_scale if numbers else 0.0
+        if numbers:
+            self._log_scale += numbers.log_scale
+            self._doubt(numbers.blurred)
         for rows in evidence.likelihoods.values():
             self._log_scale += np.log(likelihood_scale(rows))
 
@@ -198,7 +194,7 @@ class Posterior:
         """Give the probability of every vector, with a level of columns for each target."""
         n_vectors, limit = self._all.n_vectors, self._settings.memory_limit
         row_bytes, n_rows = 8 * n_vectors, len(self.answers)
-        if row_bytes > limit or row_bytes * n_rows > max(limit, _MOST_RESULT_BYTES):
+        if row_bytes > limit or row_bytes * n_rows > max(limit, MOST_RESULT_BYTES):
             what = f"The joint of {len(self.targets)} targets, for each of {n_rows:,} rows,"
             raise too_large(what, n_vectors, row_bytes, limit)
         joint = self.answers.joint()
@@ -242,7 +238,8 @@ class Posterior:
     def top_k(self, k: int) -> pd.DataFrame:
         """Give the ``k`` most probable vectors and their ``probability``, indexed by (row, rank).
 
-        Ranks start at 0. Vectors of probability zero are left out.
+        Ranks start at 0. Vectors of probability zero are left out. Beside a target that is called
+        "probability", the column is ``(probability)``.
         """
         check_count("k", k)
         self._check_size(min(k, self.answers.n_vectors))
@@ -375,7 +372,7 @@ class Posterior:
 
     @property
     def _exact_evidence(self) -> Flags | bool:
-        """Which of the answered rows have no range that cuts a bin."""
+        """Which of the answered rows have evidence that was read exactly."""
         return True if self._approximate is None else ~self._approximate[self._answered_rows]
 
     @property
@@ -391,11 +388,20 @@ class Posterior:
             )
         return self._all if self._possible is None else self._all.take(self._answered_rows)
 
-    _answers = property(lambda self: self.answers)
+    def _doubt(self, rows: Flags | None) -> None:
+        """Note rows whose evidence could be read only approximately."""
+        if rows is None or not rows.any():
+            return
+        if self._settings.method == "exact":
+            raise BayesNetError(
+                "A range cuts a bin, or a number is extremely far out, so there is no exact "
+                f"answer. End ranges at the bins' edges, or use {option('method', 'auto')}."
+            )
+        self._approximate = rows if self._approximate is None else rows | self._approximate
 
     def _check_size(self, n_vectors: int) -> None:
         n_bytes = 8 * len(self) * n_vectors * (len(self.targets) + 3)
-        if n_bytes > max(self._settings.memory_limit, _MOST_RESULT_BYTES):
+        if n_bytes > max(self._settings.memory_limit, MOST_RESULT_BYTES):
             raise TooLargeError(
                 f"{n_vectors:,} vectors for each of {len(self):,} rows would take "
                 f"{byte_size(n_bytes)}. Ask for fewer, select rows(), or raise memory_limit."
@@ -407,8 +413,10 @@ class Posterior:
         """Label listed vectors of `answers` as `top_k` does."""
         index = _nested_index(self.answers.index, rows, ranks, "rank")
         frame = _vector_frame(self._variables, codes, index, {})
-        frame.insert(frame.shape[1], "probability", np.exp(logs), allow_duplicates=True)
-        return frame
+        name = "probability"
+        while name in frame:
+            name = f"({name})"
+        return frame.assign(**{name: np.exp(logs)})
 
     def _with_gaps(self, values: Array) -> Array:
         """Copy, with NaN in the rows that are marked as impossible."""

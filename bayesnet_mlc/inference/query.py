@@ -43,7 +43,8 @@ def query(
         Soft evidence: for a variable, P(what was seen | state). Give a list in the order of its
         states or a dict by state, or an array or DataFrame with a row a case.
     constraints : sequence of Constraint
-        Rules on binary targets, which condition the posterior and bind its decisions.
+        Rules on binary targets, asked for or the network's own, which condition the posterior
+        and bind its decisions.
     method : {"auto", "exact", "beam", "sample", "greedy"}
         "auto" is exact wherever the plan fits ``memory_limit``, and otherwise searches or
         samples. "exact" refuses instead.

@@ -1,16 +1,26 @@
-"""Why a query is refused: it is too large, or its evidence is impossible."""
+"""Why a query is refused: it is too large, its evidence is impossible, or it has no answer."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesnet_mlc.errors import ImpossibleEvidenceError, TooLargeError, amount, byte_size, option
+from bayesnet_mlc.errors import (
+    BayesNetError,
+    ImpossibleEvidenceError,
+    TooLargeError,
+    amount,
+    byte_size,
+    option,
+)
 from bayesnet_mlc.inference.engine import Cases
 
 if TYPE_CHECKING:
     from bayesnet_mlc.inference.answers import Answers
     from bayesnet_mlc.inference.planner import Planner
+
+MOST_RESULT_BYTES = 2**32
+"""What is asked for by its size may exceed ``memory_limit``, up to this."""
 
 # More observations than this make a message too long to read.
 _MOST_NAMED = 30
@@ -23,6 +33,14 @@ def too_large(what: str, cells: int, memory: int, memory_limit: float) -> TooLar
         f"row, and the memory limit is {byte_size(memory_limit)}. Ask for fewer targets, or for "
         f"marginals(), mode() or top_k() with {option('method', 'auto')} or 'sample', or pass a "
         f"larger {option('memory_limit')}."
+    )
+
+
+def not_a_number(row: object) -> BayesNetError:
+    """Word the refusal to pass NaN on as an answer."""
+    return BayesNetError(
+        f"The network gives NaN in place of a probability in row {row}. Check that every node "
+        "has finite parameters, and that a node of your own gives numbers for these values."
     )
 
 

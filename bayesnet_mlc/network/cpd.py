@@ -235,8 +235,6 @@ class TableCPD(CPD, saved_as="TableCPD"):
         node.table, node.strengths = table, strengths
         return node
 
-    _unchecked = unchecked
-
     @classmethod
     def from_frame(cls, frame: pd.DataFrame) -> Self:
         """Make a node from a frame laid out like `to_frame`, with its rows in any order.

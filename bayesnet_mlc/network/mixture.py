@@ -84,7 +84,7 @@ class Mixture(Ensemble):
         given = list(members)
         if not given or not all(isinstance(member, GraphView) for member in given):
             raise BayesNetError("A mixture takes a list of one or more networks.")
-        if not all(isinstance(member, Network) or type(member) is Mixture for member in given):
+        if not all(isinstance(member, Network | Mixture) for member in given):
             raise BayesNetError("A pool has no joint distribution to mix. Put it in another Pool.")
         spread = _spread(given, member_weights("mixture", weights, len(given)))
         self.members = tuple(network for network, _ in spread)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
+from bayesnet_mlc import _hooks
 from bayesnet_mlc._lazy import nx
 from bayesnet_mlc._typing import Floats, Indices, Matrix
 from bayesnet_mlc.errors import BayesNetError, counted, listing
@@ -113,13 +114,11 @@ class GraphView(ABC):
         return pd.DataFrame(rows, columns=["parent", "child", "status"])
 
     def _repr_html_(self) -> str:
-        from bayesnet_mlc.plots.notebook import graph_html
-
         arcs = self.arcs()
         strongest = arcs.loc[arcs["strength"].abs().nlargest(15).index]
         table = strongest.to_html(index=False, float_format="{:.3g}".format)
         return (
-            f"<p>{escape(repr(self))}</p>{graph_html(self)}"
+            f"<p>{escape(repr(self))}</p>{_hooks.draw_network(self)}"
             f"<details><summary>Strongest arcs</summary>{table}</details>"
         )
 
@@ -293,12 +292,9 @@ class Network(GraphView):
         >>> coin.fit(tosses, prior_strength=4).cpd("coin").table.tolist()
         [0.8, 0.2]
         """
-        # This import points at a higher layer, and pyproject.toml lists it as an exception.
-        from bayesnet_mlc.learning.tables.refit import refit
-
         options = {"prior_strength": prior_strength, "missing": missing}
         options |= {"em_steps": em_steps, "em_tol": em_tol}
-        return refit(self, data, sample_weight, memory_limit, **options)
+        return _hooks.fit_network(self, data, sample_weight, memory_limit, **options)
 
     def weighted_members(self) -> list[tuple["Network", float]]:
         return [(self, 1.0)]

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesnet_mlc.errors import BayesNetError, counted, listing
-from bayesnet_mlc.network.mixture import Mixture, member_weights
+from bayesnet_mlc.network.mixture import Ensemble, Mixture, member_weights
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.variable import Variable
 
 
-class Pool(Mixture):
+class Pool(Ensemble):
     """Answers every query with Σ weight × the member's posterior: a linear opinion pool.
 
     Unlike in a `Mixture`, evidence does not move the weights. So the members need to agree only

@@ -40,7 +40,7 @@ def patients():
 
 
 def test_each_cell_of_a_batch_may_be_a_value_a_range_or_a_set():
-    ages = [Between(30, 65), Between(None, 45), 50, Between(46, 47), {20, "(65, inf)"}, None]
+    ages = [Between(30, 65), Between(None, 45), 50, Between(46, 47), {20, "over 65"}, None]
     habits = [{"former", " NOW"}, None, {"now"}, "never", frozenset({"never", "now"}), None]
     expected = [
         by_hand([0, 1, 1, 0], [0, 1, 1]),
@@ -96,7 +96,7 @@ def test_a_range_that_cuts_a_bin_takes_its_share_and_is_flagged(cut, shares):
 
 def test_an_edge_may_be_typed_as_the_name_of_its_bin_shows_it():
     variable = bm.Variable.binned("x", [1 / 3, 2 / 3], missing_state=True)
-    assert variable.states[1] == "(0.333333, 0.666667]"
+    assert variable.states[1] == "0.333333 to 0.666667"
     assert Between(0.333333, None).shares(variable).tolist() == [0, 1, 1, 0]
 
 

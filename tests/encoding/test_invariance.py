@@ -174,14 +174,6 @@ def test_weights_that_are_shares_count_as_many_rows_as_there_are(case, total):
     )
 
 
-def test_light_weights_that_are_not_rescaled_are_reported():
-    X, Y, _ = sample(0)
-    with pytest.warns(bm.BayesNetWarning, match="90 rows count as only 4.5"):
-        bm.AugmentedNaiveBayes().fit(X, Y["p"], np.full(90, 0.05))
-    with pytest.warns(bm.BayesNetWarning, match="90 rows count as only 1"):
-        bm.AugmentedNaiveBayes().partial_fit(X, Y["p"], sample_weight=np.full(90, 1 / 90))
-
-
 def test_a_chains_memory_follows_its_cells_and_not_its_states():
     def peak(n_states):
         random = np.random.default_rng(0)

@@ -153,9 +153,8 @@ def test_one_labelled_row_is_never_spread_in_silence(chain):
     model, X, Y = chain
     with pytest.raises(bm.BayesNetError, match=r"labelled \d+, and no case has that label"):
         model.posterior(X[1:], Y[:1])
-    with pytest.warns(bm.BayesNetWarning, match="applied to every case"):
-        found = model.posterior(X.reset_index(drop=True), pd.DataFrame({"q": [1]}))
-    assert_array_equal(found.marginals(), model.posterior(X, {"q": 1}).marginals())
+    with pytest.raises(bm.BayesNetError, match="Pass a dict to mean every case"):
+        model.posterior(X.reset_index(drop=True), pd.DataFrame({"q": [1]}))
 
 
 def test_likelihoods_are_matched_with_each_other():

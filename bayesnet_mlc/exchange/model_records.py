@@ -18,6 +18,7 @@ from bayesnet_mlc.decisions.rank import PrecisionAtK, RankLoss
 from bayesnet_mlc.decisions.thresholds import AveragedF1Loss, check_thresholds
 from bayesnet_mlc.decisions.wrappers import Abstain, LabelCount
 from bayesnet_mlc.encoding.discretise import Cuts
+from bayesnet_mlc.encoding.profile import Profile
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.exchange.record import Record, check_fields, typed_record
 from bayesnet_mlc.exchange.value_records import Scalar
@@ -253,6 +254,7 @@ def model_records(estimators: Names = ESTIMATORS) -> dict[str, Record]:
 _RECORDS: dict[str, Record] = {
     "Variable": typed_record(Variable, _variable, shared=True),
     "Schema": typed_record(Schema, _schema),
+    "Profile": _dataclass_record(Profile),
     "Kernel": typed_record(Kernel, _kernel, shared=True),
     "Trees": typed_record(Trees, _trees, shared=True),
     "Terms": typed_record(Terms, _terms),

@@ -11,13 +11,18 @@ ACCURACY ?= $(basename $(notdir $(wildcard benchmarks/*_accuracy.py)))
 # Packages are installed without bytecode, and each module is compiled when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench accuracy figures reference packages browser install-check
+.PHONY: demo test test-firefox lint bench accuracy figures reference packages browser install-check
 
 demo: $(VENV)/.core
 	$(BIN)/bayesnet-mlc demo
 
 test: $(VENV)/.dev browser
 	$(ONE_THREAD) $(BIN)/pytest -q -n 2 --dist loadfile
+
+# Later releases of Playwright send commands that Firefox ESR lacks, and none can make it print.
+test-firefox: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet --upgrade --target $(VENV)/firefox 'playwright==1.60.*'
+	BAYESNET_MLC_BROWSER=firefox PYTHONPATH=$(VENV)/firefox $(BIN)/pytest -q tests/page -m 'not prints'
 
 lint: $(VENV)/.dev $(VENV)/.node
 	$(BIN)/ruff check .

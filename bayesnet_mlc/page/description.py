@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import pandas as pd
-
 from bayesnet_mlc.decisions.constraints import count_bounds
 from bayesnet_mlc.decisions.decision import LossLike, as_loss
 from bayesnet_mlc.decisions.loss import LabelSpace
@@ -13,11 +11,12 @@ from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, counted
 from bayesnet_mlc.models.base import network_of
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
-from bayesnet_mlc.network.variable import Variable
+from bayesnet_mlc.network.variable import Variable, range_names
 from bayesnet_mlc.page.computation import MOST_JOINT_LABELS, Json, Networks, Prose, pooled
 from bayesnet_mlc.page.drawing import card, drawing
 from bayesnet_mlc.page.losses import rules
-from bayesnet_mlc.plots.selection import node_names, weighted_graph
+from bayesnet_mlc.page.wording import Wording, date_labels, isolated
+from bayesnet_mlc.plots.selection import weighted_graph
 
 _KINDS = "states", "bins", "number", "text"
 """From the strictest to the freest. A field takes what every variable of its name can read."""
@@ -28,7 +27,7 @@ def describe(
     target: str | None,
     loss: LossLike | None,
     support: Mapping[frozenset[str], float] | None,
-    display_names: Mapping[str, str],
+    wording: Wording,
     allows_rows: bool,
 ) -> Json:
     """Gather the page's data, or refuse a model that the page could not answer exactly."""
@@ -45,16 +44,15 @@ def describe(
         )
     kept = own if has_joint and (len(own) > 1 or bounds) else []
     networks = Networks(source, [variable.name for variable in kept], allows_rows)
-    variables = [_variable(v, source, schema, display_names) for v in networks.variables]
     graph = weighted_graph(drawn)
-    known = [*(variable.name for variable in networks.variables), *graph, *schema.names]
-    node_names(dict.fromkeys(known), list(display_names), "variable in the display names:")
+    wording.check(networks.variables, [*graph, *schema.names])
+    usual = model.profile_.usual_ranges if hasattr(model, "profile_") else {}
+    variables = [_variable(v, source, schema, wording, usual) for v in networks.variables]
 
     targets = _targets(source, target) if target or not own else own
     places, is_own = list(map(networks.place, targets)), targets == own
     if loss is None:
-        usual = "subset" if has_joint else "hamming"
-        loss = getattr(model, "loss", usual) if is_own else "subset"
+        loss = getattr(model, "loss", "subset" if has_joint else "hamming") if is_own else "subset"
     space = LabelSpace(targets, getattr(model, "thresholds_", None))
     labels = variables[places[0]]["stateLabels"] if places else []
 
@@ -115,9 +113,14 @@ def _fields(variables: list[Json], order: list[str]) -> list[int]:
 
 
 def _variable(
-    variable: Variable, source: AnyNetwork, schema: Schema, display_names: Mapping[str, str]
+    variable: Variable,
+    source: AnyNetwork,
+    schema: Schema,
+    wording: Wording,
+    usual: Mapping[str, Any],
 ) -> Json:
-    name, is_date = variable.name, schema.kinds.get(variable.name) == "date"
+    name, column = variable.name, schema.kinds.get(variable.name)
+    is_date = column == "date"
     if isinstance(variable, Prose) or variable.is_continuous:
         kind, states = "number" if variable.is_continuous else "text", []
     else:
@@ -127,33 +130,31 @@ def _variable(
         )
     if len(set(states)) < len(states):  # Such as 1 and "1".
         states = list(map(repr, variable.states))
-    labels = list(map(str, variable.labels)) if kind == "bins" else states
+    labels = states
     if all(isinstance(state, float) for state in variable.states):
         labels = [label.removesuffix(".0") for label in labels]
-    if is_date and variable.edges and variable.labels != variable.states:
-        labels = _date_labels(variable)
+    if is_date and variable.edges and variable.own_states == range_names(variable.edges):
+        labels = date_labels(variable)
     if states == ["0", "1"] and name in source.targets and len(source.targets) > 1:
         labels = ["no", "yes"]
+    is_unrecorded = column is None and variable not in source.variables
+    named = wording.named_states(variable)
     roles = {"target": source.targets, "hidden": source.hidden, "feature": source.positions}
     return {
         "name": name,
-        "label": str(display_names.get(name, name)),
+        "label": wording.label(name),
         "role": next((role for role, names in roles.items() if name in names), "input"),
         "kind": kind,
         "states": states,
-        "stateLabels": labels,
+        "stateLabels": [isolated(named.get(at, label)) for at, label in enumerate(labels)],
+        "isPositiveNamed": variable.positive in named,
         "isShared": name not in getattr(source, "differing", ()),
         "positive": variable.positive,
-        "edges": variable.edges or (),
+        "edges": variable.cuts or (),
+        "other": len(variable.own_states) if variable.pooled else None,
         "asinh": getattr(variable, "asinh", None),
-        "unit": "" if is_date else schema.units.get(name, ""),
+        "unit": isolated(wording.units.get(name, "" if is_date else schema.units.get(name, ""))),
+        "usual": usual.get(name),
+        "isFlag": None if is_unrecorded else kind == "number" and column == "boolean",
         "isDate": is_date,
     }
-
-
-def _date_labels(variable: Variable) -> list[str]:
-    """Name the bins of a column of dates by days, where their own names count seconds."""
-    cuts = [str(pd.Timestamp(round(edge), unit="s")) for edge in variable.edges or ()]
-    cuts = [cut.removesuffix(" 00:00:00") for cut in cuts]
-    bins = [f"up to {cuts[0]}", *map("{} to {}".format, cuts, cuts[1:]), f"after {cuts[-1]}"]
-    return [*bins, *variable.states[len(bins) :]]

@@ -5,6 +5,7 @@ import hashlib
 import json
 import posixpath
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from html import escape
 from importlib.resources import files
@@ -20,7 +21,8 @@ from bayesnet_mlc.decisions.decision import LossLike
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, counted
 from bayesnet_mlc.models.base import network_of
 from bayesnet_mlc.page.description import describe
-from bayesnet_mlc.plots.style import DisplayNames, checked_display_names
+from bayesnet_mlc.page.wording import Wording
+from bayesnet_mlc.plots.style import DisplayNames
 
 MOST_BYTES = 2**27
 """A browser takes several seconds to open a page of this size, and a phone may give up."""
@@ -54,6 +56,8 @@ def write_page(
     loss: LossLike | None = None,
     support: Any = None,
     display_names: DisplayNames = None,
+    state_names: Mapping[str, Mapping[Any, str]] | None = None,
+    units: Mapping[str, str] | None = None,
     allow_training_rows: bool = False,
 ) -> Page:
     """Write one HTML file in which anyone can query the network, offline and exactly.
@@ -80,6 +84,10 @@ def write_page(
         Shown on each arc.
     display_names : dict, optional
         The text to show for some variables. Links and data attributes keep the real names.
+    state_names : dict, optional
+        For some variables, the text to show for some states: ``{"num": {">50_1": "disease"}}``.
+    units : dict, optional
+        The unit of some numbers. The page shows it, and reads a number that is typed with it.
     allow_training_rows : bool
         Take kernel and tree nodes too, from which a reader could recover training rows.
 
@@ -104,8 +112,8 @@ def write_page(
         if not isinstance(text, str | None):
             raise BayesNetError(f"{name} must be text, not {text!r}.")
     shares = None if support is None else support_by_pair(support, network_of(model).graph)
-    names = checked_display_names(display_names)
-    description = describe(model, target, loss, shares, names, allow_training_rows)
+    wording = Wording(display_names or {}, state_names or {}, units or {})
+    description = describe(model, target, loss, shares, wording, allow_training_rows)
     data = json.dumps(description, default=_packed, separators=(",", ":"), allow_nan=False)
     if len(data) > MOST_BYTES:
         raise TooLargeError(

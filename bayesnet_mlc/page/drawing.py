@@ -1,4 +1,4 @@
-"""The page's graph: a card for each node, the arcs, and one or two layouts of them."""
+"""The page's graph: a card for each node, the arcs, and the layouts of them."""
 
 import math
 import re
@@ -61,15 +61,27 @@ def drawing(
     support: Mapping[frozenset[str], float] | None,
     positions: Mapping[str, Point],
 ) -> Json:
-    """Give the cards, the arcs, and the views, of which the page starts with the first."""
+    """Give the cards, the arcs and the whole view. A large graph gets a view for each question."""
     numbers = {node: at for at, node in enumerate(cards)}
     sizes = {node: own["size"] for node, own in cards.items()}
+    arcs = {arc: at for at, arc in enumerate(graph.edges)}
+
+    def view(title: str, part: nx.DiGraph, given: Mapping[str, Point]) -> Json:
+        return _view(title, graph, *_laid_out(part, sizes, given), numbers, arcs)
+
     whole = select(graph, strongest=len(graph) ** 2, max_nodes=_MOST_NODES, keep=targets).graph
-    views = [_view("Whole network", graph, *_laid_out(whole, sizes, positions), numbers)]
-    if len(graph) > _MOST_NODES_AT_FIRST and targets:
-        title, blanket = _blanket(graph, targets)
-        views.insert(0, _view(title, graph, *_laid_out(blanket, sizes, {}), numbers))
-    return {"cards": list(cards.values()), "arcs": _arcs(graph, numbers, support), "views": views}
+    questions = [targets, *([node] for node in whole if cards[node]["variable"] is not None)]
+    blankets = {
+        ",".join(str(cards[node]["variable"]) for node in own): view(*_blanket(graph, own), {})
+        for own in dict.fromkeys(map(tuple, questions))
+        if own and len(graph) > _MOST_NODES_AT_FIRST
+    }
+    return {
+        "cards": list(cards.values()),
+        "arcs": _arcs(graph, numbers, support),
+        "whole": view("Whole network" if blankets else "Graph", whole, positions),
+        "blankets": blankets,
+    }
 
 
 def _blanket(graph: nx.DiGraph, targets: Sequence[str]) -> tuple[str, nx.DiGraph]:
@@ -83,8 +95,9 @@ def _blanket(graph: nx.DiGraph, targets: Sequence[str]) -> tuple[str, nx.DiGraph
         first = targets if len(targets) < _NODES_OF_A_CUT_BLANKET else ()
         ranked = dict.fromkeys([*first, *(node for arc in arcs for node in arc), *targets])
         title, near = "Strongest links", set(islice(ranked, _NODES_OF_A_CUT_BLANKET))
-    blanket = graph.copy()
-    blanket.remove_nodes_from(set(graph) - near)
+    blanket = nx.DiGraph()  # networkx's own subgraph would order the nodes by their hashes.
+    blanket.add_nodes_from((node, own) for node, own in graph.nodes(data=True) if node in near)
+    blanket.add_edges_from(arc for arc in graph.edges(blanket, data=True) if arc[1] in near)
     return title, blanket
 
 
@@ -142,9 +155,13 @@ def _arcs(
 
 
 def _view(
-    title: str, whole: nx.DiGraph, graph: nx.DiGraph, layout: Layout, numbers: Mapping[str, int]
+    title: str,
+    whole: nx.DiGraph,
+    graph: nx.DiGraph,
+    layout: Layout,
+    numbers: Mapping[str, int],
+    arcs: Mapping[tuple[str, str], int],
 ) -> Json:
-    arcs = {arc: at for at, arc in enumerate(whole.edges)}
     routes = []
     for arc, route in layout.routes.items():
         start, *rest = (f"{x:.1f} {y:.1f}" for x, y in route)

@@ -12,6 +12,7 @@ from bayesnet_mlc.decisions.thresholds import AveragedF1Loss
 from bayesnet_mlc.decisions.wrappers import Abstain, LabelCount
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, option
 from bayesnet_mlc.page.computation import MOST_JOINT_LABELS, Json
+from bayesnet_mlc.page.wording import isolated
 
 MOST_JACCARD_LABELS = 8
 """The best set is found by comparing all pairs of sets, again for each thing to find out next."""
@@ -52,7 +53,7 @@ def _matrix_rule(loss: Loss, space: LabelSpace, labels: list[str]) -> Json:
         raise _not_covered(loss)
     if not loss.by_row:  # An averaged F1 on one column chooses the likeliest class.
         loss = SubsetLoss()
-    actions = labels if loss.actions is None else list(map(str, loss.actions))
+    actions = labels if loss.actions is None else list(map(isolated, loss.actions))
     codes = [*range(len(actions)), *[-1] * loss.may_abstain]
     truths, chosen = np.meshgrid(range(len(labels)), codes, indexing="ij")
     costs = loss._losses(

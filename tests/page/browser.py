@@ -11,6 +11,7 @@ from playwright.sync_api import sync_playwright
 
 # The headless shell takes a third less time than the whole browser.
 NAMES = "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"
+IN_FIREFOX = os.environ.get("BAYESNET_MLC_BROWSER") == "firefox"
 
 
 def installed():
@@ -24,6 +25,14 @@ def chromium():
     """Run the installed browser, or else Playwright's own."""
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=installed())
+
+
+@contextmanager
+def firefox():
+    """Run the Firefox that is on the PATH, through WebDriver BiDi."""
+    path = shutil.which("firefox-esr") or shutil.which("firefox")
+    with sync_playwright() as playwright:
+        yield playwright.firefox.launch(channel="moz-firefox", executable_path=path)
 
 
 def install():

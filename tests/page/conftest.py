@@ -1,7 +1,7 @@
 import pytest
 
 import bayesnet_mlc as bm
-from tests.page.browser import chromium
+from tests.page.browser import IN_FIREFOX, chromium, firefox
 from tests.page.reader import Reader
 
 
@@ -9,7 +9,7 @@ from tests.page.reader import Reader
 def tab():
     # A new tab for each test would be slow. One for the whole session would leave Playwright's
     # event loop running under other tests.
-    with chromium() as browser:
+    with (firefox if IN_FIREFOX else chromium)() as browser:
         yield browser.new_page(reduced_motion="reduce")
 
 
@@ -18,10 +18,10 @@ def open_page(tab, tmp_path):
     """Write a model's page and open it. No test may cause a request, a dialog or an error."""
     paths, mishaps = [], []
 
-    def opened(model, fragment="", **options):
+    def opened(model, fragment="", size=None, **options):
         paths.append(tmp_path / f"{len(paths)}.html")
         bm.write_page(model, paths[-1], **options)
-        tab.set_viewport_size({"width": 1200, "height": 700})
+        tab.set_viewport_size(size or {"width": 1200, "height": 700})
         tab.goto(paths[-1].as_uri() + fragment)
         return Reader(tab)
 
@@ -37,7 +37,8 @@ def open_page(tab, tmp_path):
     }
     for event, listener in listeners.items():
         tab.on(event, listener)
-    tab.emulate_media(media="screen")
+    if not IN_FIREFOX:
+        tab.emulate_media(media="screen")
     yield opened
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)

@@ -36,6 +36,13 @@ FLAWS = """() => {
         if (e.scrollWidth > e.clientWidth + 1
             || (e.closest(".card") && e.scrollHeight > e.clientHeight + 1))
             flaws.push(`cut off: ${e.tagName} ${e.textContent.slice(0, 40)}`);
+    const pen = document.createElement("canvas").getContext("2d");
+    for (const e of shown(".field :is(input, select)")) {
+        pen.font = getComputedStyle(e).font;
+        const text = e.selectedOptions?.[0].text ?? e.placeholder;
+        if (pen.measureText(text).width > e.clientWidth - (e.options ? 24 : 9))
+            flaws.push(`cut off: ${text}`);
+    }
     return flaws;
 }"""
 

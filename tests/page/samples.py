@@ -68,6 +68,18 @@ def letters(n_rows=120):
     return X, pd.DataFrame(Y).set_axis(["wet", "windy", "abroad"], axis=1).astype(int)
 
 
+def wide_tan():
+    rng = np.random.default_rng(0)
+    classes = rng.integers(5, size=400)
+    columns = [classes]
+    for at in range(35):
+        columns.append((columns[rng.integers(at + 1)] + rng.integers(2, size=400)) % (2 + at % 4))
+    names = [f"Measurement_{'W' * (at % 9)}_{at}" for at in range(35)]
+    return bm.AugmentedNaiveBayes("tan").fit(
+        pd.DataFrame(dict(zip(names, columns[1:], strict=True))), classes
+    )
+
+
 def cases(frame, count, seed=0):
     """Give rows with random cells left unknown, from nearly all to none."""
     rng = np.random.default_rng(seed)

@@ -115,7 +115,7 @@ def test_a_pool_keeps_its_weights_and_lets_each_member_read_the_case(open_page):
     assert_same_bars(page, pool, cases(X, 5), ["form"])
     page.follow({"age": 70, "sex": "male"})
     expected = bm.explain(pool, dict.fromkeys(X) | {"age": 70, "sex": "male"}).attrs["log_odds"]
-    assert page.ranking("why", "weight")["In all"] == close(expected)
+    assert page.ranking("why", "weight")["This case"] == close(expected)
     assert "≈" in page.text("#next")
 
 
@@ -156,7 +156,7 @@ def test_text_is_split_into_the_same_terms_and_reasons(open_page):
     page.tab.select_option("#explained", label="wet")
     reasons, expected = page.ranking("why", "weight"), bm.explain(model, case, "wet")
     assert reasons["“raining” in body"] == close(expected.contribution['"raining" in body'])
-    assert reasons.pop("In all") == close(expected.attrs["log_odds"]) == sum(reasons.values())
+    assert reasons.pop("This case") == close(expected.attrs["log_odds"]) == sum(reasons.values())
 
 
 @pytest.mark.parametrize(
@@ -225,7 +225,7 @@ def test_the_reasons_and_the_next_steps_equal_pythons(open_page):
     assert page.decision() == [["refer"], close(decision.risk[0])] and decision.values[0] == "refer"
     terms = bm.explain(network, case).contribution
     expected = {f"{name} yes": terms[name] for name in case}
-    expected |= {"Before any finding": terms["(baseline)"], "In all": terms.sum()}
+    expected |= {"Base rate": terms["(baseline)"], "This case": terms.sum()}
     assert page.ranking("why", "weight") == close(expected)
     worth = bm.value_of_information(network, case, costs, information=True)
     assert list(page.ranking("next", "gain")) == list(worth.index)

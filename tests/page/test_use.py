@@ -1,13 +1,12 @@
 """Clicking and typing on the page, as a user does."""
 
-import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 import bayesnet_mlc as bm
 from tests.page.reader import fragment
-from tests.page.samples import chest_clinic, patients
+from tests.page.samples import chest_clinic, patients, wide_tan
 
 X, y, Y = patients()
 HOSTILE = "</script><img src=x onerror=alert(1)><!-- $data & \"q\" 'a' \u2028#%="
@@ -50,9 +49,9 @@ def test_a_typed_number_is_one_step_back_and_a_bad_one_is_not_used(open_page):
     page.tab.go_back()
     expect(page.field("age")).to_have_value("")
     assert page.bars() == before
-    page.field("age").press_sequentially("6,5")
+    page.field("age").press_sequentially("6,500")
     assert page.bars() == before and "Not used. Type a number" in page.text("#fields")
-    assert page.field("age").input_value() == "6,5"
+    assert page.field("age").input_value() == "6,500"
 
 
 def test_impossible_evidence_is_explained_and_can_be_undone(open_page):
@@ -159,18 +158,7 @@ def test_the_page_works_inside_a_notebooks_frame(open_page, tab):
     assert float(bar.get_attribute("data-probability")) == lung(xray="yes")
 
 
-def wide_tan():
-    rng = np.random.default_rng(0)
-    classes = rng.integers(5, size=400)
-    columns = [classes]
-    for at in range(35):
-        columns.append((columns[rng.integers(at + 1)] + rng.integers(2, size=400)) % (2 + at % 4))
-    names = [f"Measurement_{'W' * (at % 9)}_{at}" for at in range(35)]
-    return bm.AugmentedNaiveBayes("tan").fit(
-        pd.DataFrame(dict(zip(names, columns[1:], strict=True))), classes
-    )
-
-
+@pytest.mark.prints
 @pytest.mark.parametrize(
     "make",
     [

@@ -5,6 +5,17 @@ type Floats = Float64Array;
 /** What is known of one case: each variable's value by name, as it was typed. */
 type Findings = ReadonlyMap<string, string>;
 
+/** All that a reader has entered, and so all that a link holds. */
+interface Entries {
+  /** Each field's text by its variable's name, also where it cannot be read. */
+  fields: ReadonlyMap<string, string>;
+  /** The question, the aim and the edited costs. */
+  settings: ReadonlyMap<string, string>;
+}
+
+/** Change one entry. Changes that are `passing`, as keystrokes are, join into one step back. */
+type Enter = (name: string, value: string | undefined, passing?: boolean) => void;
+
 /** A column or a node. Everything else refers to it by its place in `Description.variables`. */
 interface Variable {
   name: string;
@@ -17,12 +28,20 @@ interface Variable {
   /** Whether all members of a pool model it, and in the same way. */
   isShared: boolean;
   positive: number;
-  /** Bin i holds edges[i - 1] < value <= edges[i]. */
+  /** Whether the author has given the positive state a name that can stand alone. */
+  isPositiveNamed: boolean;
+  /** Bin i holds edges[i - 1] < value <= edges[i]. Ordered states have edges too. */
   edges: number[];
+  /** The state that stands for all rare and unknown values, if there is one. */
+  other: number | null;
   /** The centre and scale of the transform under which a number is Gaussian. */
   asinh: [number, number] | null;
   unit: string;
+  /** The range of nearly all of a number's training values, if the model kept it. */
+  usual: [number, number] | null;
   isDate: boolean;
+  /** Whether it is a truth value that a chain reads as 0 or 1. A bare network cannot say. */
+  isFlag: boolean | null;
 }
 
 /** Arrays have an axis for each parent, and the last axis varies fastest. */
@@ -217,7 +236,9 @@ interface Description {
   rules: Rule[];
   cards: Card[];
   arcs: Arc[];
-  views: View[];
+  whole: View;
+  /** For a large graph, the view of each question, by its targets' places joined with commas. */
+  blankets: Record<string, View | undefined>;
 }
 
 /** One Gaussian of a number's posterior, on the scale on which the number is modelled. */
@@ -240,6 +261,21 @@ interface Question {
   rule: Rule;
 }
 
+/** A question as the page's settings pose it. */
+interface PosedQuestion extends Question {
+  /** The rule before any cost was edited. */
+  original: Rule;
+  /** Its places in the two menus. */
+  choice: number;
+  aim: number;
+  /** The ending of its costs' settings. */
+  scope: string;
+  /** Whether each edited cost can be read, by its setting. */
+  edited: Map<string, boolean>;
+  /** Why some settings were left out. */
+  ignored: string[];
+}
+
 /** All that a loss needs to know of the targets. */
 interface Beliefs {
   marginals: Floats[];
@@ -253,13 +289,22 @@ interface Decision {
   risk: number;
 }
 
-/** One part of the log odds. */
+/** One part of the answer. */
 interface Reason {
   kind: "finding" | "word" | "other labels";
   /** The variable's name, and its value or the word. */
   name: string;
   value: string;
-  weight: number;
+  /** What it adds to the log probability of each state, up to a constant. */
+  shift: number[];
+}
+
+/** What is believed if a variable turns out to have one value. */
+interface Outcome {
+  value: string;
+  /** In proportion to its probability. */
+  chance: number;
+  beliefs: Beliefs;
 }
 
 /** What it would be worth to observe a variable. */

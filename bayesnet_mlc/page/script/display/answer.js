@@ -1,150 +1,179 @@
 /** The question, its decision and its probabilities. The advice follows when it is ready. */
 
-import { ranked } from "../inference/arrays.js";
-import { decide, errorRate } from "../inference/decision.js";
+import { contrast } from "../inference/analysis.js";
+import { ranked, sum } from "../inference/arrays.js";
+import { actionRisks, bestBetween, decide } from "../inference/decision.js";
 import { nextPart, whyPart } from "./advice.js";
-import { hasCosts, showCosts } from "./costs.js";
-import { byId, element, filled, hint, selectById, setOptions, shortList } from "./elements.js";
-import { percent, rounded } from "./wording.js";
+import { Costs, costsAreEqual, isYesOrNo } from "./costs.js";
+import {
+  byId,
+  chanceBar,
+  element,
+  filled,
+  hint,
+  inSlices,
+  onChoice,
+  selectById,
+  setOptions,
+  shortList,
+} from "./elements.js";
+import { choicesOf, posed } from "./question.js";
+import { eventName, percent, rounded } from "./wording.js";
 /** @import { Model } from "../inference/model.js" */
 
 const LIST_LENGTH = 7;
-/** Long work pauses this often, so that a click never waits for it. */
-const SLICE_MILLISECONDS = 10;
-/** The costs of more states than this would be a table of over a million cells. */
-const MOST_STATES = 1000;
-
-/** @param {string} label @param {number} chance */
-const chanceBar = (label, chance) =>
-  filled(
-    element("li", "bar", element("span", "", label), element("span", "", percent(chance))),
-    chance,
-  );
 
 export class AnswerPanel {
   /** @type {Findings} */
   findings = new Map();
   /** @type {Posterior | null} */
   posterior = null;
-  /** The pending slice of the slower parts. */
-  timer = 0;
-  /** @type {Question | null} */
+  /** @type {Entries["settings"] | null} */
+  settings = null;
+  /** @type {PosedQuestion | null} */
   question = null;
-  /** Each question that was asked, with its edited costs. @type {Map<string, Question>} */
-  asked = new Map();
+  /** The target whose reasons are shown. @type {number | undefined} */
+  explained = undefined;
+  stopAdvice = () => {};
 
   /** @param {Model} model
-   * @param {{ask: (targets: number[]) => void, goTo: (name: string) => void}} actions */
+   * @param {{set: Enter, reset: (keys: string[]) => void, ask: (targets: number[]) => void,
+   *   goTo: (name: string) => void}} actions */
   constructor(model, actions) {
     this.model = model;
     this.actions = actions;
-    const { targets, rules, cards, variables } = model.description;
-    const others = cards
-      .flatMap(({ variable }) => variable ?? [])
-      .filter((at) => variables[at].isShared && String(at) !== String(targets))
-      .filter((at) => model.sizes[at] > 1 && model.sizes[at] <= MOST_STATES);
-    /** The model's own targets, then each single variable. */
-    this.choices = [targets, ...others.map((at) => [at])];
-    const titles = this.choices.map((own) =>
+    this.costs = new Costs(model, actions.set, actions.reset);
+    const { targets, rules, variables } = model.description;
+    const choices = choicesOf(model);
+    const titles = choices.map((own) =>
       own.length === 1 ? variables[own[0]].label : `All ${own.length} labels`,
     );
-    const labels = targets.map((at) => variables[at].label);
-    setOptions(selectById("question"), titles);
-    setOptions(
-      selectById("aim"),
-      rules.map((rule) => ("title" in rule ? rule.title : "")),
+    const aims = rules.map((rule) => ("title" in rule ? rule.title : ""));
+    onChoice(setOptions(selectById("question"), titles), (at, passing) =>
+      actions.set("question", at ? variables[choices[at][0]].name : undefined, passing),
     );
-    setOptions(selectById("explained"), ["The likeliest label", ...labels]);
-    for (const id of ["question", "aim", "explained"]) byId(id).onchange = () => this.#pose();
+    onChoice(setOptions(selectById("aim"), aims), (at, passing) =>
+      actions.set("aim", at ? String(at) : undefined, passing),
+    );
+    const labels = ["The likeliest label", ...targets.map((at) => variables[at].label)];
+    onChoice(setOptions(selectById("explained"), labels), () => this.#refresh());
     document.querySelector("main")?.classList.toggle("labels", targets.length > 1);
-    if (targets.length) this.#pose();
-    else
-      for (const part of document.querySelectorAll(".part, #summary"))
-        part.toggleAttribute("hidden");
+    document.body.classList.toggle("undecided", !targets.length);
   }
 
-  /** Take up the question and the loss that the menus name. */
-  #pose() {
-    const { model } = this;
-    const [choice, aim] = ["question", "aim"].map((id) => selectById(id).selectedIndex);
-    const targets = this.choices[choice];
-    const original = choice ? errorRate(model.variables[targets[0]]) : model.description.rules[aim];
-    const key = choice ? `variable ${choice}` : `aim ${aim}`;
-    const question = this.asked.get(key) ?? { targets, rule: structuredClone(original) };
-    this.asked.set(key, (this.question = question));
-    byId("aim-field").hidden = targets.length === 1 || model.description.rules.length === 1;
+  /** @param {Findings} findings @param {Posterior | null} posterior
+   * @param {Entries["settings"]} settings @param {string[]} cautions */
+  show(findings, posterior, settings, cautions) {
+    if (settings !== this.settings && this.model.description.targets.length) this.#pose(settings);
+    Object.assign(this, { findings, posterior, settings });
+    const all = [...cautions, ...(this.question?.ignored ?? [])];
+    byId("ignored").replaceChildren(...all.map((caution) => element("p", "", caution)));
+    byId("ignored").hidden = !all.length;
+    byId("summary").classList.toggle("doubted", all.length > 0);
+    this.#refresh();
+  }
+
+  /** @param {Entries["settings"]} settings */
+  #pose(settings) {
+    const { targets, choice, aim } = (this.question = posed(this.model, settings));
+    selectById("question").selectedIndex = choice;
+    selectById("aim").selectedIndex = aim;
+    byId("aim-field").hidden = targets.length === 1 || this.model.description.rules.length === 1;
     byId("explained").hidden = targets.length === 1;
-    const costs = /** @type {HTMLDetailsElement} */ (byId("costs-part"));
-    const fillCosts = () =>
-      costs.open && showCosts(model, question, original, () => this.#refresh());
-    Object.assign(costs, { hidden: !hasCosts(question.rule), ontoggle: fillCosts });
-    fillCosts();
+    this.costs.show(this.question, settings);
     this.actions.ask(targets);
-    this.#refresh();
-  }
-
-  /** @param {Findings} findings @param {Posterior | null} posterior */
-  show(findings, posterior) {
-    Object.assign(this, { findings, posterior });
-    this.#refresh();
   }
 
   #refresh() {
     const { posterior, question } = this;
-    clearTimeout(this.timer);
+    this.stopAdvice();
     if (!question) return;
-    for (const id of ["why", "next"]) byId(id).ariaBusy = String(Boolean(posterior));
-    if (!posterior) {
+    this.explained = question.targets[0];
+    const hasCosts = [...question.edited.values()].every(Boolean);
+    for (const id of ["why", "next"]) byId(id).ariaBusy = String(Boolean(posterior) && hasCosts);
+    if (!posterior || !hasCosts) {
+      const why = posterior ? "a cost cannot be read" : "the findings contradict each other";
       byId("decision").replaceChildren(
         element("p", "verdict", "No answer"),
-        hint("The findings contradict each other."),
+        hint(`There is none, since ${why}.`),
       );
-      byId("summary").textContent = "No answer: the case is impossible";
+      delete byId("decision").dataset.risk;
+      byId("summary").textContent = `No answer: ${why}`;
+      if (!posterior) byId("lead").replaceChildren();
       for (const id of ["chances", "why", "next"]) byId(id).replaceChildren();
-      return;
     }
+    if (!posterior) return;
     const beliefs = this.model.beliefs(posterior, question.targets);
+    const { rule, targets } = question;
+    const lead = targets.length === 1 ? this.#lead(targets[0], beliefs.marginals[0]) : null;
+    byId("lead").replaceChildren(
+      ...(lead ? [element("span", "", lead[0]), " ", element("b", "", lead[1])] : []),
+    );
+    if (!hasCosts) return;
     const decision = decide(this.model, question, beliefs);
-    if (question.rule.measure === "matrix")
-      this.#showClass(question, question.rule, beliefs, decision);
-    else this.#showLabels(question, question.rule, beliefs, decision);
-    const work = this.#analyse(question, posterior, beliefs);
-    const advance = () => {
-      const end = performance.now() + SLICE_MILLISECONDS;
-      while (!work.next().done) {
-        if (performance.now() > end) return void (this.timer = setTimeout(advance));
-      }
-    };
-    this.timer = setTimeout(advance);
+    byId("decision").dataset.risk = String(decision.risk);
+    if (rule.measure === "matrix") {
+      this.#showClass(this.model.variables[targets[0]], rule, beliefs.marginals[0], decision);
+      byId("summary").textContent =
+        `${lead?.join(": ")}. Decide ${rule.actions[decision.codes[0]]}`;
+    } else this.#showLabels(question, rule, beliefs, decision);
+    this.stopAdvice = inSlices(this.#analyse(question, posterior, beliefs));
   }
 
-  /** @param {Question} question @param {MatrixRule} rule @param {Beliefs} beliefs
+  /** Give the name and the probability of the positive state, or of the likeliest of many.
+   * @param {number} target @param {Floats} chances */
+  #lead(target, chances) {
+    const variable = this.model.variables[target];
+    const [state] = contrast(variable, chances);
+    // A probability that only rounds to 1 is no certainty.
+    const rest = sum(chances.filter((_, at) => at !== state));
+    return [eventName(variable, state), percent(Math.min(chances[state], rest ? 0.9999 : 1))];
+  }
+
+  /** @param {Variable} variable @param {MatrixRule} rule @param {Floats} chances
    * @param {Decision} decision */
-  #showClass({ targets }, { actions, costs }, { marginals: [chances] }, { codes: [action], risk }) {
-    const { label, stateLabels } = this.model.variables[targets[0]];
-    const state = stateLabels.indexOf(actions[action]);
-    const chance = state < 0 ? "" : ` ${percent(chances[state])} likely`;
-    const isPlain = costs.every((row, truth) => row.every((cost, at) => cost === +(at !== truth)));
-    byId("decision").replaceChildren(
-      element(
-        "p",
-        "verdict",
-        element("span", "", actions[action]),
-        element("span", "hint", chance),
-      ),
-      hint(
-        isPlain
-          ? "The likeliest state, as every mistake costs the same."
-          : `The least expected cost: ${rounded(risk)}.`,
-      ),
-    );
-    byId("decision").dataset.risk = String(risk);
-    byId("summary").textContent = `${label}: ${actions[action]}${chance && `,${chance}`}`;
+  #showClass(variable, rule, chances, { codes: [action] }) {
+    const { stateLabels, positive } = variable;
+    const isBinary = chances.length === 2;
+    const risks = actionRisks(rule, chances);
+    const spans = rule.actions.map((_, at) => (isBinary ? bestBetween(rule, positive, at) : null));
+    /** @param {number} at */
+    const whenBest = (at) => {
+      const span = spans[at];
+      if (!span) return isBinary ? "never" : "";
+      const [low, high] = [span.low, span.high].map(percent);
+      if (span.low > 0) return span.high < 1 ? `${low} to ${high}` : `above ${low}`;
+      return span.high < 1 ? `below ${high}` : "always";
+    };
+    const verdict = element("p", "verdict", element("span", "", rule.actions[action]));
+    /** @type {HTMLElement[]} */
+    const reasons = [hint("The likeliest state, as every mistake costs the same.")];
+    if (!costsAreEqual(rule)) {
+      const [missed, alarm] = [positive, 1 - positive].map((at) => rule.costs[at]?.[1 - at]);
+      const named = isYesOrNo(variable, rule)
+        ? `, if a missed case costs ${rounded(missed)} and a false alarm ${rounded(alarm)}`
+        : "";
+      const rows = ranked(risks)
+        .reverse()
+        .map((at) => {
+          const cells = [rule.actions[at], whenBest(at), rounded(risks[at])];
+          return element(
+            "li",
+            at === action ? "chosen" : "",
+            ...cells.map((cell) => element("span", "", cell)),
+          );
+        });
+      const headings = ["Choice", isBinary ? "Best when" : "", "Expected cost"];
+      rows.unshift(element("li", "hint", ...headings.map((text) => element("span", "", text))));
+      reasons.splice(0, 1, hint(`The least expected cost${named}.`), shortList(rows, 5, "choices"));
+    }
+    byId("decision").replaceChildren(verdict, ...reasons);
+    const thresholds = spans.flatMap((span) => (span?.low ? [filled(element("i"), span.low)] : []));
+    const bars = ranked(chances).map((at) => chanceBar(stateLabels[at], chances[at]));
     byId("chances").replaceChildren(
-      shortList(
-        ranked(chances).map((at) => chanceBar(stateLabels[at], chances[at])),
-        4,
-      ),
+      isBinary
+        ? filled(element("div", "meter", ...thresholds), chances[positive])
+        : shortList(bars, 4),
     );
   }
 
@@ -178,9 +207,8 @@ export class AnswerPanel {
       ...(unsure.length && !isSilent ? [hint(`No answer for ${unsure.join(", ")}.`)] : []),
       ...(Number.isNaN(risk)
         ? []
-        : [hint(`The least expected loss: ${rounded(Math.max(risk, 0))}.`)]),
+        : [hint(`The least expected cost: ${rounded(Math.max(risk, 0))}.`)]),
     );
-    byId("decision").dataset.risk = String(risk);
     byId("summary").textContent = tags.join(", ") || nothing;
     const singles = marginals.map((own, at) => {
       const code = own.length === 2 ? variables[at].positive : ranked(own)[0];
@@ -225,6 +253,7 @@ export class AnswerPanel {
     });
     const chosen = targets.length > 1 ? selectById("explained").selectedIndex : 0;
     const at = chosen ? chosen - 1 : ranked(chances)[0];
+    this.explained = targets[at];
     byId("why").replaceChildren(...(yield* whyPart(model, findings, targets[at], marginals[at])));
     byId("why").ariaBusy = "false";
     const next = yield* nextPart(model, findings, posterior, question, this.actions.goTo);

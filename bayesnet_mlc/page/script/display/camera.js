@@ -52,10 +52,27 @@ export class Camera {
 
   /** Pan just far enough for an element to be in sight. @param {Element} target */
   reveal(target) {
+    const [dx, dy] = this.#shortfall(target);
+    if (dx || dy) this.pan(dx + Math.sign(dx) * MARGIN, dy + Math.sign(dy) * MARGIN);
+  }
+
+  /** @param {Element} target */
+  shows(target) {
+    return !this.#shortfall(target).some(Boolean);
+  }
+
+  /** Give the function that brings the camera back to where it is. */
+  bookmark() {
+    const { x, y, scale, isFitted } = this;
+    return () => (isFitted ? this.fit() : this.#move(x, y, scale));
+  }
+
+  /** @param {Element} target */
+  #shortfall(target) {
     const [box, frame] = [target, this.viewport].map((each) => each.getBoundingClientRect());
     const dx = Math.max(frame.left - box.left, 0) || Math.min(frame.right - box.right, 0);
     const dy = Math.max(frame.top - box.top, 0) || Math.min(frame.bottom - box.bottom, 0);
-    if (dx || dy) this.pan(dx + Math.sign(dx) * MARGIN, dy + Math.sign(dy) * MARGIN);
+    return [dx, dy];
   }
 
   /** @param {number} dx @param {number} dy */

@@ -4,32 +4,36 @@ import { ranked } from "../inference/arrays.js";
 import { density, grid, moments } from "../inference/gaussian.js";
 import { read } from "../inference/values.js";
 import { breakable, button, element, shape } from "./elements.js";
-import { percent, rounded } from "./wording.js";
+import { measured, percent, rounded } from "./wording.js";
 /** @import { Model } from "../inference/model.js" */
 
 const CURVE_POINTS = 61;
 const SECONDS_PER_DAY = 86400;
 
-/** @typedef {{enter: (name: string, value: string | undefined) => void,
- *   open: (card: number) => void}} CardActions */
+/** @typedef {{enter: Enter, open: (card: number) => void}} CardActions */
 
 /** @param {number} share */
 const length = (share) => `${(100 * share).toFixed(1)}%`;
 
 export class NodeCard {
+  /** Counts the neighbours that the view leaves out. */
+  beyond = element("span", "beyond");
   /** How each bar was last drawn. @type {string[]} */
   looks = [];
 
-  /** @param {Model} model @param {number} at @param {Posterior | null} prior
-   * @param {CardActions} actions */
-  constructor(model, at, prior, { enter, open }) {
+  /** @param {Model} model @param {number} at @param {CardActions} actions */
+  constructor(model, at, { enter, open }) {
+    const { prior } = model;
     const { variable: place, label, isHistogram } = model.description.cards[at];
     this.place = place ?? -1;
     this.label = label;
     this.prior = prior?.marginals.get(this.place);
     const variable = (this.variable = place === null ? null : model.variables[place]);
     const title = button(element("span", "", ...breakable(label)), () => open(at), "title");
-    Object.assign(title, { title: `${label}: show its table`, ariaHasPopup: "dialog" });
+    Object.assign(title, {
+      title: `${label}: show its effect and its table`,
+      ariaHasPopup: "dialog",
+    });
     this.bars = (variable?.states ?? []).map((state, code) => {
       const { name, role, stateLabels } = /** @type {Variable} */ (variable);
       const toggle = () => enter(name, bar.ariaPressed === "true" ? undefined : state);
@@ -52,7 +56,7 @@ export class NodeCard {
     const rows = element("div", "rows", ...(variable ? bars : ["as input"]));
     if (this.number) rows.append(this.number);
     const kind = !variable ? "input" : variable.role === "hidden" ? "hidden" : "";
-    this.box = element("div", `card ${kind}`, title, rows);
+    this.box = element("div", `card ${kind}`, title, rows, this.beyond);
     Object.assign(this.box, { role: "group", ariaLabel: label });
     this.box.onkeydown = (event) => {
       const stops = [title, ...this.bars];
@@ -115,7 +119,7 @@ export class NodeCard {
       shape("path", { d: `M-9 2L${line.join(" ")}L${last + 9} 2` }),
     );
     const text = variable.isDate
-      ? `${new Date(1000 * mean).toJSON()?.slice(0, 10)} ± ${rounded(sd / SECONDS_PER_DAY, 2)} d`
+      ? `${measured(variable, mean)} ± ${rounded(sd / SECONDS_PER_DAY, 2)} d`
       : `${rounded(mean)} ± ${rounded(sd, 2)}`;
     box.replaceChildren(curve, element("span", "", text));
   }

@@ -1,7 +1,8 @@
-/** The dialog in which a node shows its table or weights, and its arcs. */
+/** The dialog in which a node shows its effect on the answer, its table or weights, and its arcs. */
 
 import { cellsOf, range, statesOf } from "../inference/arrays.js";
-import { byId, element, filled, hint, setOptions, table } from "./elements.js";
+import { effectPart } from "./effect.js";
+import { byId, element, filled, hint, inSlices, setOptions, table } from "./elements.js";
 import { arcFacts } from "./graph.js";
 import { percent, rounded } from "./wording.js";
 /** @import { Model } from "../inference/model.js" */
@@ -9,8 +10,9 @@ import { percent, rounded } from "./wording.js";
 /** Nobody reads more rows than these, and they take a moment to draw. */
 const MOST_ROWS = 2000;
 
-/** @param {Model} model @param {number} card */
-export function showDetails(model, card) {
+/** @param {Model} model @param {number} card @param {Findings} findings
+ * @param {number | undefined} target */
+export function showDetails(model, card, findings, target) {
   const { cards, arcs, pool } = model.description;
   const { label, variable } = cards[card];
   const name = variable === null ? null : model.variables[variable].name;
@@ -48,11 +50,47 @@ export function showDetails(model, card) {
     });
   const dialog = /** @type {HTMLDialogElement} */ (byId("details"));
   byId("details-title").textContent = label;
-  byId("details-body").replaceChildren(members, sheet);
+  const inputs = model.description.fields.filter(
+    (at) => model.variables[at].role === "input" && model.variables[at].kind !== "text",
+  );
+  const places = variable === null ? inputs : [variable];
+  const effects =
+    target === undefined || !places.length
+      ? []
+      : effectsOf(model, places, findings, target, dialog);
+  byId("details-body").replaceChildren(...effects, members, sheet);
   if (links.length)
     byId("details-body").append(element("h3", "", "Arcs"), element("ul", "", ...links));
   byId("close").onclick = () => dialog.close();
   dialog.showModal();
+}
+
+/** Show the effect of a variable, or of whichever of several the reader picks.
+ * @param {Model} model @param {number[]} places @param {Findings} findings @param {number} target
+ * @param {HTMLDialogElement} dialog */
+function effectsOf(model, places, findings, target, dialog) {
+  const labels = places.map((at) => model.variables[at].label);
+  const [menu, box] = [setOptions(element("select"), labels), element("div")];
+  function* fill() {
+    box.replaceChildren(
+      ...(yield* effectPart(model, findings, target, places[menu.selectedIndex])),
+    );
+    box.ariaBusy = "false";
+  }
+  let stop = () => {};
+  const start = () => {
+    stop();
+    box.ariaBusy = "true";
+    stop = inSlices(fill());
+  };
+  Object.assign(menu, { hidden: places.length < 2, onchange: start, ariaLabel: "Feature" });
+  dialog.onclose = () => {
+    if (dialog.open) return; // This event comes late, when another node may be shown.
+    stop();
+    box.ariaBusy = "false";
+  };
+  start();
+  return [menu, box];
 }
 
 /** @param {number} nRows */

@@ -1,6 +1,11 @@
 /** Making elements. Text only ever goes in as text, never as markup. */
 
+import { percent } from "./wording.js";
+
 /** @typedef {Node | string} Child */
+
+/** Long work pauses this often, so that a click never waits for it. */
+const SLICE_MILLISECONDS = 10;
 
 /** @param {string} id */
 export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -44,6 +49,35 @@ export function filled(target, share) {
   return target;
 }
 
+/** @param {string} label @param {number} chance */
+export const chanceBar = (label, chance) =>
+  filled(
+    element("li", "bar", element("span", "", label), element("span", "", percent(chance))),
+    chance,
+  );
+
+/** Report each choice, and whether it was made by keys, which pass through other options.
+ * @param {HTMLSelectElement} select @param {(at: number, passing: boolean) => void} choose */
+export function onChoice(select, choose) {
+  let byKeys = false;
+  select.onkeydown = ({ key }) => void (byKeys = key !== "Enter");
+  select.onpointerdown = select.onblur = () => void (byKeys = false);
+  select.oninput = () => choose(select.selectedIndex, byKeys);
+}
+
+/** Run long work in the background, and give the function that stops it.
+ * @param {Work<void>} work */
+export function inSlices(work) {
+  const advance = () => {
+    const end = performance.now() + SLICE_MILLISECONDS;
+    while (!work.next().done) {
+      if (performance.now() > end) return void (timer = setTimeout(advance));
+    }
+  };
+  let timer = setTimeout(advance);
+  return () => clearTimeout(timer);
+}
+
 /** Give each option its place as its value. @param {HTMLSelectElement} select
  * @param {string[]} labels */
 export function setOptions(select, labels) {
@@ -66,9 +100,12 @@ export function table(sides, columns, rows) {
     ...sides.map(heading("col", "side")),
     ...columns.map(heading("col", "")),
   );
-  const body = rows.map(([names, cells]) =>
-    element("tr", "", ...names.map(heading("row", "")), ...cells),
-  );
+  const body = rows.map(([names, cells]) => {
+    const all = [...names.map(heading("row", "")), ...cells];
+    // A phone stacks a wide table's cells, and each then needs its own heading.
+    all.forEach((cell, at) => (cell.dataset.heading = sides[at] ?? columns[at - sides.length]));
+    return element("tr", "", ...all);
+  });
   const made = element("table", "", element("thead", "", head), element("tbody", "", ...body));
   return Object.assign(element("div", "scroller", made), { tabIndex: 0 });
 }

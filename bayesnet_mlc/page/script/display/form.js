@@ -1,8 +1,9 @@
 /** The form for one case: a field for each variable that can be observed. */
 
 import { read } from "../inference/values.js";
-import { breakable, byId, element, setOptions } from "./elements.js";
-import { expectation, rounded } from "./wording.js";
+import { doubtAbout } from "./doubts.js";
+import { breakable, byId, element, onChoice, setOptions } from "./elements.js";
+import { matches, usualRange } from "./wording.js";
 /** @import { Model } from "../inference/model.js" */
 
 /** With fewer fields than this, all are in sight. */
@@ -10,49 +11,36 @@ const FILTER_FROM = 15;
 /** A name of more letters than this takes over two lines in the usual column. */
 const LONG_NAME = 28;
 
-/** @typedef {(name: string, value: string | undefined, isTyped: boolean) => void} Enter */
+/** A state of more letters than this needs the whole width of the form. */
+const LONG_STATE = 13;
 
 class Field {
-  /** The finding that the field shows. @type {string | undefined} */
-  value = undefined;
   problem = element("span", "problem");
 
   /** @param {Model} model @param {number} place @param {Enter} enter */
   constructor(model, place, enter) {
     const variable = (this.variable = model.variables[place]);
+    const { name, kind, role, states, stateLabels } = variable;
     const control = (this.control = Field.#control(variable));
-    const unit = variable.unit ? ` (${variable.unit})` : "";
-    const label = element("label", "", ...breakable(variable.label + unit));
+    const label = element("label", "", ...breakable(variable.label));
+    if (variable.unit) label.append(` (${variable.unit})`);
     label.htmlFor = control.id = `field-${place}`;
-    control.name = variable.name;
-    const input = model.description.inputs.find(({ numeric }) => numeric.includes(place));
-    const mean = variable.role === "input" && input?.means[input.numeric.indexOf(place)];
-    if (control instanceof HTMLInputElement && !variable.isDate) {
-      if (typeof mean === "number") control.placeholder = `avg ${rounded(mean, 2)}`;
-      if (variable.states.length === 1 && variable.isShared) control.placeholder = "no effect";
-    }
-    control.setAttribute("autocomplete", "off");
+    Object.assign(control, { name, autocomplete: "off" });
     control.setAttribute("aria-describedby", (this.problem.id = `problem-${place}`));
-    this.row = element(
-      "div",
-      `field ${variable.kind} ${variable.role}`,
-      label,
-      control,
-      this.problem,
-    );
-    control.addEventListener("input", () => {
-      const isTyped = !(control instanceof HTMLSelectElement);
-      const typed = control.value.trim() ? control.value : undefined;
-      const value = isTyped ? typed : variable.states[control.selectedIndex - 1];
-      const isValid = value === undefined || model.accepts(variable.name, value);
-      this.#complain(isValid ? "" : `Not used. Type ${expectation(variable)}.`);
-      this.value = isValid ? value : undefined;
-      enter(variable.name, this.value, isTyped);
-    });
+    const usual = kind === "states" || variable.isFlag ? "" : usualRange(variable);
+    const naming = element("div", "", label, element("p", "hint", usual && `usually ${usual}`));
+    const isWide = kind === "text" || (kind === "states" && stateLabels.some(isLong));
+    this.row = element("div", `field ${kind} ${role}`, naming, control, this.problem);
+    this.row.classList.toggle("stacked", isWide);
+    if (control instanceof HTMLSelectElement) {
+      onChoice(control, (at, passing) => enter(name, states[at - 1], passing));
+    } else {
+      control.oninput = () => enter(name, control.value.trim() ? control.value : undefined, true);
+    }
   }
 
   /** @param {Variable} variable */
-  static #control({ kind, states, stateLabels, isDate }) {
+  static #control({ kind, states, stateLabels, isDate, isFlag, isShared }) {
     if (kind === "states") {
       const select = setOptions(element("select"), ["unknown", ...stateLabels]);
       // A state may itself be called unknown.
@@ -62,39 +50,38 @@ class Field {
       return select;
     }
     if (kind === "text") {
-      return Object.assign(element("textarea"), { rows: 5, placeholder: "Type or paste a text" });
+      const options = { rows: 5, dir: "auto", placeholder: "Type or paste a text" };
+      return Object.assign(element("textarea"), options);
     }
-    return Object.assign(element("input"), { placeholder: isDate ? "yyyy-mm-dd" : "unknown" });
+    const wanted = isDate ? "yyyy-mm-dd" : isFlag ? "yes or no" : "unknown";
+    const placeholder = states.length === 1 && isShared ? "no effect" : wanted;
+    return Object.assign(element("input"), { placeholder });
   }
 
-  /** @param {string | undefined} value @param {boolean} overwrites Even what is half typed. */
-  show(value, overwrites) {
-    this.row.classList.toggle("known", value !== undefined);
-    if (value === this.value && !overwrites) return;
-    this.value = value;
-    this.#complain("");
-    if (!(this.control instanceof HTMLSelectElement)) this.control.value = value ?? "";
-    else this.control.selectedIndex = read(this.variable, value) + 1 || 0;
-  }
-
-  /** @param {string} message */
-  #complain(message) {
-    this.problem.textContent = message;
-    this.control.ariaInvalid = String(Boolean(message));
+  /** @param {Model} model @param {string | undefined} text */
+  show(model, text) {
+    const { control, variable } = this;
+    const doubt = doubtAbout(model, variable, text);
+    this.row.classList.toggle("known", text !== undefined);
+    this.problem.textContent = doubt?.inField ?? "";
+    control.ariaInvalid = String(Boolean(doubt));
+    if (control instanceof HTMLSelectElement) control.selectedIndex = read(variable, text) + 1 || 0;
+    else if (control.value.trim() !== (text ?? "").trim()) control.value = text ?? "";
   }
 }
+
+/** @param {string} state */
+const isLong = (state) => state.length > LONG_STATE;
 
 export class Form {
   /** @param {Model} model @param {Enter} enter */
   constructor(model, enter) {
+    this.model = model;
     this.fields = model.description.fields.map((place) => new Field(model, place, enter));
     const firstTarget = this.fields.findIndex(({ variable }) => variable.role === "target");
     for (const [at, { row }] of this.fields.entries()) {
       if (at && at === firstTarget) byId("fields").append(element("h3", "", "If already known"));
       byId("fields").append(row);
-    }
-    if (this.fields.some(({ variable }) => variable.role === "input" && variable.kind !== "text")) {
-      byId("case-hint").textContent = "A feature that is left unknown counts as its average.";
     }
     const hasLongNames = this.fields.some(({ variable }) => variable.label.length > LONG_NAME);
     document.querySelector("main")?.classList.toggle("long-names", hasLongNames);
@@ -103,9 +90,9 @@ export class Form {
     this.filter.oninput = () => this.#applyFilter();
   }
 
-  /** @param {Findings} findings @param {boolean} overwrites */
-  show(findings, overwrites) {
-    for (const field of this.fields) field.show(findings.get(field.variable.name), overwrites);
+  /** @param {Entries["fields"]} texts @param {Findings} findings */
+  show(texts, findings) {
+    for (const field of this.fields) field.show(this.model, texts.get(field.variable.name));
     byId("count").textContent = findings.size ? String(findings.size) : "";
   }
 
@@ -117,9 +104,9 @@ export class Form {
   }
 
   #applyFilter() {
-    const wanted = this.filter.value.trim().toLowerCase();
     for (const { row, variable } of this.fields) {
-      row.hidden = !`${variable.label}\n${variable.name}`.toLowerCase().includes(wanted);
+      row.hidden = !matches(this.filter.value, variable.label, variable.name);
     }
+    byId("no-field").hidden = this.fields.some(({ row }) => !row.hidden);
   }
 }

@@ -4,6 +4,7 @@ import { sum } from "../inference/arrays.js";
 import { Camera } from "./camera.js";
 import { NodeCard } from "./card.js";
 import { button, byId, element, shape } from "./elements.js";
+import { Search } from "./search.js";
 import { rounded } from "./wording.js";
 /** @import { Model } from "../inference/model.js" */
 /** @import { CardActions } from "./card.js" */
@@ -39,17 +40,17 @@ export class Graph {
   camera = new Camera();
   /** @type {View | null} */
   view = null;
+  /** The view of the question that is being asked, if the graph is large. @type {View | null} */
+  blanket = null;
   /** What is drawn for each arc of the view. @type {[Arc, SVGElement][]} */
   drawn = [];
 
   /** @param {Model} model @param {CardActions} actions */
   constructor(model, actions) {
-    const { cards, views } = (this.description = model.description);
-    const prior = model.posterior(new Map());
-    this.cards = cards.map((_, at) => new NodeCard(model, at, prior, actions));
-    for (const [at, { box, label }] of this.cards.entries()) {
+    this.description = model.description;
+    this.cards = this.description.cards.map((_, at) => new NodeCard(model, at, actions));
+    for (const [at, { box }] of this.cards.entries()) {
       byId("stage").append(box);
-      byId("names").append(new Option(label));
       box.onpointerenter = ({ pointerType }) => pointerType === "mouse" && this.#trace(at);
       box.onpointerleave = () => this.#trace(null);
       box.addEventListener("focusout", () => this.#trace(null));
@@ -59,25 +60,22 @@ export class Graph {
         this.camera.reveal(box);
       });
     }
-    this.switches = [...views, null].map((view) => {
-      const title = view && (views.length > 1 ? view.title : "Graph");
-      return { view, control: button(title ?? "List", () => this.#display(view)) };
-    });
+    const { whole } = this.description;
+    this.switches = [() => this.blanket, () => whole, () => null].map((view, at) => ({
+      view,
+      control: button(["", whole.title, "List"][at], () => this.#display(view())),
+    }));
     byId("views").append(...this.switches.map(({ control }) => control));
-    const search = /** @type {HTMLInputElement} */ (byId("search"));
-    search.oninput = () => this.#find(search.value);
-    search.onkeydown = (event) => {
-      if (event.key !== "Enter") return;
-      event.preventDefault();
-      this.#find(search.value)?.box.querySelector("button")?.focus();
-    };
+    new Search(this);
+    this.#holdStill();
     byId("widen").onclick = () => {
       const isWide = document.querySelector("main")?.classList.toggle("wide");
       byId("widen").ariaPressed = String(isWide);
     };
+    this.#offerBlanket(this.description.targets);
+    const first = this.blanket ?? whole;
     const isPhone = matchMedia("(max-width: 759px)").matches;
-    const isTiny = isPhone && this.camera.scaleToFit(views[0]) < LEAST_LEGIBLE_SCALE;
-    this.#display(isTiny ? null : views[0]);
+    this.#display(isPhone && this.camera.scaleToFit(first) < LEAST_LEGIBLE_SCALE ? null : first);
   }
 
   /** @param {Findings} findings @param {Posterior | null} posterior */
@@ -85,20 +83,66 @@ export class Graph {
     for (const card of this.cards) card.show(findings, posterior);
   }
 
-  /** @param {number[]} targets */
-  markTargets(targets) {
+  /** Mark the targets, and turn to their Markov blanket if one is in view.
+   * @param {number[]} targets */
+  ask(targets) {
     for (const { box, place } of this.cards)
       box.classList.toggle("target", targets.includes(place));
+    const earlier = this.blanket;
+    this.#offerBlanket(targets);
+    if (earlier && earlier === this.view && earlier !== this.blanket) {
+      this.#display(this.blanket ?? this.description.whole);
+    }
+  }
+
+  /** Give the function that brings back what is now in sight. */
+  bookmark() {
+    const [view, restoreCamera] = [this.view, this.camera.bookmark()];
+    return () => {
+      if (view !== this.view) this.#display(view);
+      restoreCamera();
+    };
+  }
+
+  /** Bring a node into sight, moving as little as possible. @param {NodeCard} card */
+  reveal({ box }) {
+    if (box.hidden) {
+      this.#display(this.description.whole);
+      if (box.hidden) this.#display(null);
+      const { offsetLeft, offsetTop, offsetWidth, offsetHeight } = box;
+      this.camera.centre(offsetLeft + offsetWidth / 2, offsetTop + offsetHeight / 2, 1);
+    }
+    if (this.view) this.camera.reveal(box);
+    else box.scrollIntoView({ block: "nearest" });
+  }
+
+  /** @param {number[]} targets */
+  #offerBlanket(targets) {
+    this.blanket = this.description.blankets[String(targets)] ?? null;
+    const [{ control }] = this.switches;
+    Object.assign(control, { hidden: !this.blanket, textContent: this.blanket?.title });
+  }
+
+  /** On a phone the answer stands above the graph, and must not move a bar from under a finger. */
+  #holdStill() {
+    const network = byId("network");
+    let top = network.offsetTop;
+    const observer = new ResizeObserver(() => {
+      if (network.contains(document.activeElement)) scrollBy(0, network.offsetTop - top);
+      top = network.offsetTop;
+    });
+    for (const above of ["case", "answer"]) observer.observe(byId(above));
   }
 
   /** @param {View | null} view Null is the list, which has every node. */
   #display(view) {
     this.view = this.camera.size = view;
     byId("network").classList.toggle("listed", !view);
-    for (const own of this.switches) own.control.ariaPressed = String(own.view === view);
+    for (const own of this.switches) own.control.ariaPressed = String(own.view() === view);
     for (const { box } of this.cards) box.hidden = Boolean(view);
     byId("viewport").scrollTo(0, 0);
     if (view) this.#draw(view);
+    this.#markHiddenNeighbours();
     const nBars = sum(this.cards.map(({ box, bars }) => (box.hidden ? 0 : bars.length)));
     byId("network").classList.toggle("animated", nBars <= MOST_ANIMATED_BARS);
     this.#showLegend();
@@ -136,6 +180,18 @@ export class Graph {
     this.camera.fit();
   }
 
+  #markHiddenNeighbours() {
+    const counts = this.cards.map(() => 0);
+    for (const { parent, child } of this.description.arcs) {
+      counts[parent] += +this.cards[child].box.hidden;
+      counts[child] += +this.cards[parent].box.hidden;
+    }
+    for (const [at, { beyond, box }] of this.cards.entries()) {
+      beyond.textContent = counts[at] && !box.hidden ? `+${counts[at]}` : "";
+      beyond.title = `Neighbours that this view leaves out: ${counts[at]}`;
+    }
+  }
+
   #showLegend() {
     const arcs = this.drawn.map(([arc]) => arc);
     /** @param {string} text @param {Partial<Arc>} look */
@@ -161,8 +217,12 @@ export class Graph {
         arcs.some((arc) => arc.support !== null),
         key("support under 50% of resamples", { support: 0 }),
       ],
+      [this.cards.some(({ beyond }) => beyond.textContent), "+ counts a node’s hidden neighbours."],
       [this.cards.some((card) => card.number), "Numbers show mean ± sd."],
-      [true, "A name opens its table. A thin line shows where a bar was before any finding."],
+      [
+        true,
+        "A name opens its effect and its table. A thin line shows where a bar was before any finding.",
+      ],
     ];
     const shown = entries.filter(([applies]) => applies);
     byId("legend").replaceChildren(
@@ -176,27 +236,5 @@ export class Graph {
     for (const [{ parent, child }, group] of this.drawn) {
       group.classList.toggle("traced", parent === card || child === card);
     }
-  }
-
-  /** Mark the nodes whose name holds a text, and go to the best of them. @param {string} text */
-  #find(text) {
-    const wanted = text.trim().toLowerCase();
-    const found = this.cards.filter(
-      ({ label, variable }) =>
-        wanted && `${label}\n${variable?.name ?? ""}`.toLowerCase().includes(wanted),
-    );
-    for (const card of this.cards) card.box.classList.toggle("found", found.includes(card));
-    const best = found.find(({ label }) => label.toLowerCase() === wanted) ?? found.at(0);
-    byId("search").ariaInvalid = String(Boolean(wanted) && !best);
-    if (!best) return undefined;
-    /** @param {View} view */
-    const holds = (view) => view.boxes.some(([card]) => this.cards[card] === best);
-    if (best.box.hidden) this.#display(this.description.views.find(holds) ?? null);
-    const { offsetLeft, offsetTop, offsetWidth, offsetHeight } = best.box;
-    const scale = Math.max(1, this.camera.scale);
-    if (this.view)
-      this.camera.centre(offsetLeft + offsetWidth / 2, offsetTop + offsetHeight / 2, scale);
-    else best.box.scrollIntoView({ block: "nearest" });
-    return best;
   }
 }

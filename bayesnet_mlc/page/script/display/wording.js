@@ -3,6 +3,8 @@
 import { read } from "../inference/values.js";
 /** @import { Model } from "../inference/model.js" */
 
+const RIGHT_TO_LEFT = /[\u0590-\u08ff\u200f\u202b\u202e\u2067\ufb1d-\ufdff\ufe70-\ufefc]/;
+
 /** Round a probability, but never to 0% or 100% unless it is that. @param {number} chance */
 export function percent(chance) {
   if (chance === 0 || chance === 1) return `${100 * chance}%`;
@@ -26,28 +28,61 @@ export function signed(weight) {
   return digits === "0.00" ? digits : `${weight > 0 ? "+" : "−"}${digits}`;
 }
 
-/** @param {Model} model @param {string} name */
-const variableNamed = ({ variables, description }, name) =>
-  description.fields.map((at) => variables[at]).find((variable) => variable.name === name);
+/** Write a change of probability in percentage points. @param {number} change */
+export function points(change) {
+  const digits = (100 * Math.abs(change)).toFixed(1);
+  return digits === "0.0" ? digits : `${change > 0 ? "+" : "−"}${digits}`;
+}
+
+/** Name the probability of one state. @param {Variable} variable @param {number} state */
+export function eventName({ label, stateLabels, positive, isPositiveNamed }, state) {
+  const own = stateLabels[state];
+  if (stateLabels.length === 2 && /^(1|yes|true|present)$/i.test(own))
+    return `Probability of ${label}`;
+  if (state === positive && isPositiveNamed) return `Probability of ${own}`;
+  return `Probability that ${label} is ${own}`;
+}
+
+/** Write a number, or the day that it stands for. @param {Variable} variable @param {number} value */
+export const measured = ({ isDate }, value) =>
+  isDate ? new Date(1000 * value).toJSON()?.slice(0, 10) : rounded(value);
+
+/** @param {Variable} variable */
+export const usualRange = (variable) =>
+  variable.usual?.map((end) => measured(variable, end)).join(" to ") ?? "";
+
+/** Say whether each word of a search is in one of the names.
+ * @param {string} search @param {(string | undefined)[]} names */
+export function matches(search, ...names) {
+  const [words, text] = [search, names.join("\n")].map((each) =>
+    each.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase(),
+  );
+  return words.split(/[\s_]+/).every((word) => text.includes(word));
+}
 
 /** @param {Model} model @param {string} name */
-export const labelOf = (model, name) => variableNamed(model, name)?.label ?? name;
+export const labelOf = (model, name) => model.fields.get(name)?.label ?? name;
 
 /** Give a finding's value: a number as it was typed, and a state by its label.
  * @param {Model} model @param {string} name @param {string} value */
 export function valueLabel(model, name, value) {
-  const variable = variableNamed(model, name);
+  const variable = model.fields.get(name);
   if (variable?.kind === "states" || variable?.states.includes(value)) {
     return variable.stateLabels[read(variable, value)];
   }
   return shortened(value);
 }
 
-/** @param {string} text */
-export const shortened = (text) => (text.length > 60 ? `${text.slice(0, 59)}…` : text);
+/** Cut what was typed, and fence it in if it could reorder the numbers beside it.
+ * @param {string} text */
+export function shortened(text) {
+  const short = text.length > 60 ? `${text.slice(0, 59)}…` : text;
+  return RIGHT_TO_LEFT.test(short) ? `\u2068${short}\u2069` : short;
+}
 
 /** Say, for a message, what a field takes. @param {Variable} variable */
-export function expectation({ kind, isDate, states }) {
+export function expectation({ kind, isDate, isFlag, unit, states }) {
   if (kind === "states") return `one of ${shortened(states.join(", "))}`;
-  return isDate ? "a date such as 2024-01-31" : "a number such as 12.5";
+  if (isDate || isFlag) return isDate ? "a date such as 2024-01-31" : "yes or no";
+  return unit ? `a number in ${unit}` : "a number alone, such as 12.5 or 1500";
 }

@@ -18,6 +18,21 @@ export const errorRate = ({ stateLabels }) => ({
 export const actionRisks = ({ actions, costs }, chances) =>
   actions.map((_, action) => sum(chances.map((chance, truth) => chance * costs[truth][action])));
 
+/** For a variable of two states, give the range of one's probability in which an action is best.
+ * @param {MatrixRule} rule @param {number} state @param {number} action */
+export function bestBetween({ actions, costs }, state, action) {
+  let [low, high] = [0, 1];
+  for (const other of range(actions.length)) {
+    // What the action costs beyond the other, without the state and with it.
+    const [without, within] = [costs[1 - state], costs[state]].map((c) => c[action] - c[other]);
+    const even = without / (without - within);
+    if (within < without) low = Math.max(low, even);
+    else if (within > without) high = Math.min(high, even);
+    else if (without > 0 || (!without && other < action)) return null;
+  }
+  return low < high ? { low, high } : null;
+}
+
 /** Give the first place that ties with the least. @param {number[]} risks */
 function firstMinimum(risks) {
   const least = risks.reduce((low, risk) => Math.min(low, risk));

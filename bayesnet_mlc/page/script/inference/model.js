@@ -3,7 +3,7 @@
 import { addTo, cellsOf, logSum, range, statesOf, sum } from "./arrays.js";
 import { additiveTable, Design } from "./design.js";
 import { Elimination } from "./elimination.js";
-import { conditioned, toModelScale } from "./gaussian.js";
+import { conditioned, grid, toModelScale, toOwnScale } from "./gaussian.js";
 import { read, withFinding } from "./values.js";
 
 /** One network, which turns findings into the factors of its plan. */
@@ -87,6 +87,8 @@ export class Model {
     const { variables, inputs, kept, bounds, pool } = description;
     this.description = description;
     this.variables = variables;
+    /** The variables that have a field, by name. */
+    this.fields = new Map(description.fields.map((at) => [variables[at].name, variables[at]]));
     this.sizes = variables.map((variable) => variable.states.length);
     this.designs = inputs.map((input) => new Design(input, variables));
     /** The states of the kept variables in each cell of their joint. */
@@ -107,6 +109,12 @@ export class Model {
       .sort((a, b) => this.sets[a].length - this.sets[b].length);
     /** @type {Member[][]} */
     this.members = pool.map(({ networks }) => networks.map((network) => new Member(network, this)));
+    this.prior = this.posterior(new Map());
+    // A network that was written by hand has no training rows, but says what it expects.
+    for (const [at, components] of this.prior?.numbers ?? []) {
+      const points = grid(components, 8).map((point) => toOwnScale(variables[at], point));
+      variables[at].usual ??= [points[1], points[6]];
+    }
   }
 
   /** @param {number} variable @param {number} code */
@@ -162,18 +170,21 @@ export class Model {
     return posterior;
   }
 
-  /** Give the log odds of one state against another, also where the chances underflow.
+  /** Give each state's log probability, up to a constant. Those of `codes` never underflow.
    * @param {Findings} findings @param {number} variable @param {number[]} codes */
-  logOdds(findings, variable, codes) {
+  logChances(findings, variable, codes) {
     const { name, states } = this.variables[variable];
     const { pool } = this.description;
-    const totals = pool.length > 1 ? this.#logEvidence(findings) : [0];
-    const [first, second] = codes.map((code) => {
+    const hasOthers = states.length > codes.length;
+    const chances = hasOthers ? this.posterior(findings)?.marginals.get(variable) : null;
+    const result = states.map((_, code) => Math.log(chances?.[code] || Number.MIN_VALUE));
+    const totals = pool.length > 1 || hasOthers ? this.#logEvidence(findings) : [0];
+    for (const code of codes) {
       const logs = this.#logEvidence(withFinding(findings, name, states[code]));
       const parts = logs.map((log, at) => Math.log(pool[at].weight) + log - totals[at]);
-      return logSum(parts.filter((part) => !Number.isNaN(part)));
-    });
-    return first - second;
+      result[code] = logSum(parts.filter((part) => !Number.isNaN(part)));
+    }
+    return result;
   }
 
   /** Pick out what a loss needs. @param {Posterior} posterior @param {number[]} targets

@@ -6,18 +6,45 @@ const DATE = /^(\d{4}-\d\d-\d\d)(?:[t ](\d\d:\d\d[\d:.]*)(z|[+-]\d\d:\d\d)?)?$/;
 const CODE_IN_DIGITS = /^(0\d.*|\d*\.\d+0|\d+e\d+)$/;
 const TRUTH_VALUES = new Map(Object.entries({ true: 1, yes: 1, false: 0, no: 0 }));
 
-/** Give a finite number, a date's seconds since 1970, or NaN. @param {string} text */
-function numberIn(text) {
+/** A comma before three digits may also separate thousands, so 1,500 is not read. */
+const DECIMAL_COMMA = /^[+-]?(0,\d+|\d+,(\d\d?|\d{4,}))$/;
+const THOUSANDS = /^[+-]?[1-9]\d{0,2}((,\d{3}){2,}|(,\d{3})+\.\d+)$/;
+
+/** Give a finite number as people type one, or NaN. @param {string} typed */
+export function numberIn(typed) {
+  let text = plain(typed).replace("−", "-");
+  if (DECIMAL_COMMA.test(text)) text = text.replace(",", ".");
+  if (THOUSANDS.test(text)) text = text.replaceAll(",", "");
+  return NUMBER.test(text) && Number.isFinite(Number(text)) ? Number(text) : NaN;
+}
+
+/** Give a date's seconds since 1970, or NaN. @param {string} text */
+function dateIn(text) {
   const [, day, time = "00:00", zone = "z"] = DATE.exec(text) ?? [];
   // Date.parse would take 30 February for a day in March.
-  if (day && !new Date(day).toJSON()?.startsWith(day)) return NaN;
-  if (day) return Date.parse(`${day}T${time}${zone.toUpperCase()}`) / 1000;
-  if (NUMBER.test(text) && Number.isFinite(Number(text))) return Number(text);
-  return TRUTH_VALUES.get(text) ?? NaN;
+  if (!day || !new Date(day).toJSON()?.startsWith(day)) return NaN;
+  return Date.parse(`${day}T${time}${zone.toUpperCase()}`) / 1000;
+}
+
+/** Give the number by which two spellings of a state are matched. @param {string} text */
+const keyOf = (text) => TRUTH_VALUES.get(text) ?? (NUMBER.test(text) ? Number(text) : dateIn(text));
+
+/** Give a measurement, which may be followed by its own unit but by no other, or NaN.
+ * @param {Variable} variable @param {string} text */
+export function quantity({ isDate, isFlag, unit }, text) {
+  const [typed, ending] = [plain(text), plain(unit)];
+  if (isDate) return dateIn(typed);
+  if (isFlag !== false && TRUTH_VALUES.has(typed)) return keyOf(typed);
+  return numberIn(ending && typed.endsWith(ending) ? typed.slice(0, -ending.length) : typed);
 }
 
 /** @param {string} text */
-const plain = (text) => text.trim().toLowerCase();
+const plain = (text) =>
+  text
+    .normalize("NFKC")
+    .replace(/\p{Cf}/gu, "")
+    .trim()
+    .toLowerCase();
 
 /**
  * Give a state's code, or a continuous variable's number. It is NaN if there is no such value.
@@ -29,16 +56,16 @@ export function read(variable, text) {
     if (names.includes(text)) return names.indexOf(text);
   }
   const typed = plain(text);
-  const number = variable.isDate && !DATE.test(typed) ? NaN : numberIn(typed);
+  const number = variable.kind === "states" ? keyOf(typed) : quantity(variable, text);
   if (variable.kind === "number") return number;
-  if (variable.kind === "bins" && !Number.isNaN(number)) {
+  if ((variable.kind === "bins" || variable.edges.length) && !Number.isNaN(number)) {
     return variable.edges.filter((edge) => edge < number).length;
   }
   const isLoose = !CODE_IN_DIGITS.test(typed) && Math.abs(number) <= Number.MAX_SAFE_INTEGER;
   const matches = variable.states.flatMap((state, at) =>
-    plain(state) === typed || (isLoose && numberIn(plain(state)) === number) ? [at] : [],
+    plain(state) === typed || (isLoose && keyOf(plain(state)) === number) ? [at] : [],
   );
-  return matches.length === 1 ? matches[0] : NaN; // Never guess between two states.
+  return matches.length === 1 ? matches[0] : (variable.other ?? NaN); // Never guess between two states.
 }
 
 /** Write a number so that `read` gives it back. @param {Variable} variable @param {number} number */

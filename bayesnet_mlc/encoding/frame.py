@@ -5,9 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from decimal import Decimal
 from functools import cached_property, lru_cache
-from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -26,18 +24,21 @@ from bayesnet_mlc.errors import (
     warn,
 )
 from bayesnet_mlc.network.ranges import COARSE
-from bayesnet_mlc.network.variable import MISSING, UNKNOWN, Variable, match_key
+from bayesnet_mlc.network.variable import (
+    MISSING,
+    UNKNOWN,
+    UNOBSERVED,
+    Variable,
+    factorize,
+    match_key,
+)
+from bayesnet_mlc.values.reading import hours_of, kind_of_type
+from bayesnet_mlc.values.times import zone_name
+from bayesnet_mlc.values.words import fold
 
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")
 _KIND_OF_DTYPE = dict.fromkeys("iuf", "number") | {"b": "boolean", "M": "date", "m": "duration"}
-# In this order, because a bool and a NumPy duration are integers too.
-_KIND_OF_CELL: dict[Any, str] = {
-    bool | np.bool_: "boolean",
-    datetime.timedelta | np.timedelta64: "duration",
-    datetime.date | np.datetime64: "date",
-    Real | Decimal: "number",
-    object: "text",
-}
+_FEW_ROWS = 1000  # Copying these costs less than taking a DataFrame apart by column.
 _warned: ContextVar[list[bool] | None] = ContextVar("warned", default=None)
 
 
@@ -51,6 +52,8 @@ class Frame:
     ----------
     labels : Index or None
         The row labels. Only pandas objects have any.
+    is_numbered : bool
+        Whether the columns had integers as labels, which their names keep: 3 becomes ``x3``.
     is_case : bool
         Whether the frame was a mapping of single values, which need name only what is known.
     converted : dict
@@ -59,6 +62,8 @@ class Frame:
         The schema that has read these rows, so that it need not do so twice.
     omitted : tuple of str
         The columns that `without` took away.
+    derived : dict
+        The columns that were added as parts of dates, each with its source and its part.
     """
 
     def __init__(self, data: Any, names: Sequence[str] | None = None, prefix: str = "x") -> None:
@@ -71,9 +76,11 @@ class Frame:
             self.names = tuple(names or _default_names(prefix, self.data.shape[1]))
         else:
             self.names = _text_names(columns, prefix)
+        self.is_numbered = columns is not None and not self.is_named and names is None
         self.is_case = isinstance(data, Mapping) and isinstance(self.data, np.ndarray)
         self.converted: dict[str, Array] = {}
-        self.schema: object = None
+        self.schema: Any = None
+        self.derived: dict[str, tuple[str, str]] = {}
         self.omitted: tuple[str, ...] = ()
         if any(
             dtype.kind == "c" for dtype in (self.dtypes if self._is_pandas else [self.data.dtype])
@@ -114,9 +121,14 @@ class Frame:
     @cached_property
     def dtypes(self) -> list[Any]:
         """The type of each column."""
-        if self._is_pandas:  # As in `column`, this spares the making of a Series.
-            return self.data._mgr.get_dtypes().tolist()
-        return [self.data.dtype] * len(self.names)
+        return (
+            self._bare.dtypes.tolist() if self._is_pandas else [self.data.dtype] * len(self.names)
+        )
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """What `read_dataset` noted of the file from which the rows came."""
+        return getattr(self.data, "attrs", {})
 
     @cached_property
     def kinds(self) -> dict[str, str]:
@@ -125,7 +137,7 @@ class Frame:
         for name, dtype in zip(self.names, self.dtypes, strict=True):
             found = {"text"} if isinstance(dtype, pd.StringDtype) else self.cell_kinds(name)
             kinds[name] = "text" if len(found) > 1 else next(iter(found), "empty")
-        return kinds
+        return kinds | {name: self.schema.kinds[name] for name in self.converted if self.schema}
 
     @cached_property
     def coarse_columns(self) -> frozenset[str]:
@@ -150,7 +162,27 @@ class Frame:
         if isinstance(cells, pd.Index) and isinstance(cells.dtype, pd.StringDtype) and len(cells):
             return {"text"}
         cells = np.asarray(cells, object)
-        return set(map(_kind_of_type, set(map(type, cells[~pd.isna(cells)]))))
+        return set(map(kind_of_type, set(map(type, cells[~pd.isna(cells)]))))
+
+    def zone(self, name: str) -> str | None:
+        """Name the time zone of a column of dates, if it has one."""
+        if self.schema and name in self.converted:
+            return self.schema.zones.get(name)
+        cells = pd.Series(self._stored(name), copy=False).dropna()
+        if cells.dtype.kind != "M" and len({zone_name(cell) is None for cell in cells}) > 1:
+            return "UTC"
+        return zone_name(cells.iloc[0]) if len(cells) else None
+
+    def with_columns(self, columns: Mapping[str, Any]) -> "Frame":
+        """Replace or add columns."""
+        if not columns:
+            return self
+        table = self._bare if self._is_pandas else pd.DataFrame(self.data, dtype=self.data.dtype)
+        data = table.set_axis(list(self.names), axis=1)
+        for name, values in columns.items():
+            data[name] = values
+        data.attrs = self.attrs
+        return self.view(data=data, names=tuple(data.columns))
 
     def rows(self, rows: slice | Array) -> "Frame":
         """Select rows by position."""
@@ -174,12 +206,10 @@ class Frame:
         return self.view(names=tuple(names))
 
     def respelt(self, names: Sequence[str]) -> "Frame":
-        """Give a column the spelling in ``names`` if it differs only in case and outer spaces."""
-        absent = {name.strip().casefold(): name for name in names if name not in self}
+        """Give a column the spelling in ``names`` if only case or what is invisible differs."""
+        absent = {fold(name): name for name in names if name not in self}
         exact = set(names)
-        return self.renamed(
-            [n if n in exact else absent.pop(n.strip().casefold(), n) for n in self.names]
-        )
+        return self.renamed([n if n in exact else absent.pop(fold(n), n) for n in self.names])
 
     def view(self, **changes: Any) -> "Frame":
         """Give a frame with some attributes replaced."""
@@ -200,19 +230,10 @@ class Frame:
         """
         if name in self.converted:
             return self.converted[name]
-        position = self._positions[name]
-        if self._is_pandas:
-            # A public way would make a Series, which takes forty times as long as this.
-            array = self.data._get_column_array(position)
-            if isinstance(array, pd.Categorical):
-                return array
-            if array.dtype.kind in "Mm":
-                return as_seconds(pd.Series(array))
-            return np.asarray(array) if isinstance(array.dtype, pd.SparseDtype) else array
-        if sparse.issparse(self.data):
-            return self._by_column[:, [position]].toarray().ravel()
-        column = self.data[:, position]
-        return as_seconds(pd.Series(column)) if column.dtype.kind in "Mm" else column
+        array = self._stored(name)
+        if array.dtype.kind in "Mm":
+            return as_seconds(pd.Series(array))
+        return np.asarray(array) if isinstance(array.dtype, pd.SparseDtype) else array
 
     def floats(self, name: str) -> Floats:
         """Give one column as floats, with NaN where it is missing."""
@@ -244,6 +265,14 @@ class Frame:
         for row, variable in zip(codes, variables, strict=True):
             column = self.column(variable.name)
             row[:] = variable.code(column[0]) if one_row else variable.encode(column)
+        has_unknown = codes.size and codes.min() == UNKNOWN
+        for row, variable in zip(codes, variables, strict=True) if self.schema else ():
+            if has_unknown or variable.pooled:  # Such cells may be other spellings of states.
+                rows = np.flatnonzero(
+                    row == (len(variable.own_states) if variable.pooled else UNKNOWN)
+                )
+                places, cells = factorize(self.column(variable.name)[rows], variable.name)
+                row[rows] = np.take([self.schema.loose_code(variable, c) for c in cells], places)
         if codes.size and codes.min() == UNKNOWN:
             unknown = codes == UNKNOWN
             found = {
@@ -288,15 +317,44 @@ class Frame:
         return self.data.columns.tolist()
 
     @cached_property
+    def _bare(self) -> pd.DataFrame:
+        """The DataFrame without its ``attrs``, which pandas would copy for every column."""
+        return pd.DataFrame(self.data, copy=False) if self.attrs else self.data
+
+    @cached_property
     def _by_column(self) -> Any:
-        return self.data.tocsc()
+        """The data as one matrix, or None if its columns must be taken one by one."""
+        if not self._is_pandas:
+            return self.data.tocsc() if self.is_sparse else self.data
+        is_plain = len(self) <= _FEW_ROWS and set(self.dtypes) in (
+            {np.dtype(float)},
+            {np.dtype(int)},
+        )
+        return self.data.to_numpy() if is_plain else None
+
+    @cached_property
+    def _arrays(self) -> dict[str, Any]:
+        return {}
+
+    def _stored(self, name: str) -> Any:
+        position = self._positions[name]
+        if (matrix := self._by_column) is not None:
+            return (
+                matrix[:, [position]].toarray().ravel() if self.is_sparse else matrix[:, position]
+            )
+        if name not in self._arrays:
+            series = self._bare[self._columns[position]]
+            self._arrays[name] = (
+                series.values if isinstance(series.dtype, np.dtype) else series.array
+            )
+        return self._arrays[name]
 
     def _sparse_numbers(self, names: Sequence[str]) -> Matrix:
         rows: list[Array] = [np.empty(0, dtype=np.int32)]
         values = [np.empty(0)]
         for name in names:
             if isinstance(dtype := self.dtype(name), pd.SparseDtype) and dtype.fill_value == 0:
-                stored = self.data[self._columns[self._positions[name]]].array
+                stored = self._stored(name)
                 rows.append(stored.sp_index.indices)
                 values.append(_to_floats(stored.sp_values, name))
             else:
@@ -448,11 +506,6 @@ def _as_rows(data: Any) -> Any:
     return sparse.csr_array(data) if sparse.issparse(data) else data
 
 
-@lru_cache
-def _kind_of_type(cls: type) -> str:
-    return next(kind for types, kind in _KIND_OF_CELL.items() if issubclass(cls, types))
-
-
 @lru_cache(maxsize=8)
 def _default_names(prefix: str, count: int) -> tuple[str, ...]:
     return tuple(f"{prefix}{position}" for position in range(count))
@@ -476,11 +529,12 @@ def _to_floats(values: Any, name: str) -> Floats:
     cells = np.where(pd.isna(cells), np.nan, cells)
     # NumPy would turn its own dates into a count of whichever unit they have.
     if not {np.datetime64, np.timedelta64} & set(map(type, cells)):
-        with suppress(TypeError, ValueError):
+        with suppress(TypeError, ValueError, OverflowError):
             return cells.astype(np.float64)
     try:
-        return np.array([float(match_key(cell)) for cell in cells])
-    except (TypeError, ValueError) as error:
+        keys = (hours_of(c) if isinstance(c, datetime.time) else match_key(c) for c in cells)
+        return np.array([np.nan if key == UNOBSERVED else float(key) for key in keys])
+    except (TypeError, ValueError, OverflowError) as error:
         refuse_intervals(cells, name)
         raise BayesNetError(
             f"Column {name!r} must hold numbers, or NaN where one is missing: {error}."

@@ -1,15 +1,14 @@
 """One row, given as a dict, encoded in microseconds.
 
-Only the usual cells are read here: numbers, known states, plain dates and gaps. A row with any
+Only the usual cells are read here: numbers, known states, times and gaps. A row with any
 other goes through `Frame` and the schema, which also word every warning and error.
 """
 
 import math
-import re
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from functools import partial
 from operator import getitem, itemgetter
 from struct import Struct
 from struct import error as StructError
@@ -21,18 +20,17 @@ import pandas as pd
 from bayesnet_mlc._typing import Codes, Floats, Matrix
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.frame import Frame
-from bayesnet_mlc.encoding.schema import Schema
+from bayesnet_mlc.encoding.schema import MOST_SHARE, Schema
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
 from bayesnet_mlc.network.variable import MISSING, Variable
+from bayesnet_mlc.values.numbers import EXACT_INTEGERS, SHARE
+from bayesnet_mlc.values.reading import UNITS, Reading
 
 Row = Mapping[Any, Any]
 
 _ONE_ROW = pd.RangeIndex(1)
 _NO_CODES = np.empty((0, 1), dtype=np.int16)
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?", re.ASCII)
-_YEARS = range(1700, 2200)  # Every version of pandas can hold these.
-_LARGEST_EXACT = 2**53  # Above this, a float may stand for several whole numbers.
 _MANY_COUNTS = 100  # From here on, small whole numbers are quicker to convert by way of bytes.
 
 
@@ -48,6 +46,10 @@ class RowReader:
         self._members = [RowReader(member, schema, on_unknown) for member in members]
         if members:
             return
+        self._parts = [
+            (name, source, _number_reader(schema, source), partial(schema.part, name))
+            for name, (source, _) in schema.derived.items()
+        ]
         features = [network.variable(name) for name in network.features]
         categories = [variable for variable in features if variable.edges is None]
         numbers = [variable for variable in features if variable.edges is not None]
@@ -67,6 +69,8 @@ class RowReader:
         if self._members:
             members = tuple(member.read(row) for member in self._members)
             return Evidence(_ONE_ROW, _NO_CODES, {}, {}, members=members)
+        if self._parts:
+            row = {n: part(read(row.get(of, ()))) for n, of, read, part in self._parts} | dict(row)
         designs = {reader.node: reader.design(row) for reader in self._inputs}
         if self._no_codes is not None:
             return Evidence(_ONE_ROW, self._no_codes, {}, designs, numbers=self._unobserved)
@@ -140,9 +144,10 @@ class _Cells:
         self._readers = [_number_reader(schema, name) for name in numbers]
         self._are_plain = all(reader is _number for reader in self._readers)
         self._get_states, self._categories = _getter([v.name for v in categories]), categories
-        self._lookups = [_lookup(v, schema.kinds[v.name]) for v in categories]
-        self._lenient = {v.name for v in categories if schema.kinds[v.name] == "text"}
-        self._ignores_unknown = unknown == "ignore"
+        self._lookups = [_lookup(v, schema.kinds.get(v.name, "number")) for v in categories]
+        self._lenient = {v.name for v in categories if schema.kinds.get(v.name) == "text"}
+        self._times = {v.name for v in categories if schema.kinds.get(v.name) in UNITS}
+        self._schema, self._ignores_unknown = schema, unknown == "ignore"
 
     def numbers(self, row: Row) -> tuple[Floats, bool]:
         """Give the numbers, and whether any may be NaN."""
@@ -184,8 +189,12 @@ class _Cells:
             return code
         if _is_gap(cell):
             return lookup[None]
+        if variable.ordered and variable.name not in self._times:
+            return variable.code(_number(cell))
         if isinstance(cell, str) and variable.name in self._lenient:
             code = variable.code(cell)
+            if code < MISSING or (variable.pooled and code == len(variable.own_states)):
+                code = self._schema.loose_code(variable, cell)
             if code >= MISSING or self._ignores_unknown:
                 return max(code, MISSING)
         raise UnusualRow
@@ -193,15 +202,15 @@ class _Cells:
 
 def _lookup(variable: Variable, kind: str) -> dict[Any, int]:
     """Give the code of each value that can be taken as it is, and that of a gap."""
-    states = () if kind in ("date", "duration") else variable.states
-    exact = [s for s in states if not (isinstance(s, int | float) and abs(s) >= _LARGEST_EXACT)]
+    states = () if kind in UNITS else variable.states
+    exact = [s for s in states if not (isinstance(s, int | float) and abs(s) >= EXACT_INTEGERS)]
     return {state: variable.code(state) for state in (*exact, None)}
 
 
 def _number_reader(schema: Schema, name: str) -> Callable[[Any], float]:
-    if schema.kinds[name] == "date":
-        return _zoned_time if schema.zones.get(name) else _naive_time
-    return _gap if schema.kinds[name] == "duration" else _number
+    if schema.kinds.get(name) in UNITS:
+        return partial(_time, schema.reading(name))
+    return _share if schema.units.get(name) == SHARE else _number
 
 
 def _number(cell: Any) -> float:
@@ -213,23 +222,14 @@ def _number(cell: Any) -> float:
     return _gap(cell)
 
 
-def _naive_time(cell: Any) -> float:
-    if isinstance(cell, str) and _ISO_TIME.fullmatch(cell):
-        with suppress(ValueError):
-            cell = datetime.fromisoformat(cell)
-    elif type(cell) is date:
-        cell = datetime(cell.year, cell.month, cell.day)
-    if type(cell) in (datetime, pd.Timestamp) and cell.tzinfo is None:
-        return _zoned_time(cell.replace(tzinfo=UTC))
+def _share(cell: Any) -> float:
+    return _gap(cell) if abs(number := _number(cell)) > MOST_SHARE else number
+
+
+def _time(reading: Reading, cell: Any) -> float:
+    if not _is_gap(cell) and not math.isnan(value := reading.cell(cell)):
+        return value
     return _gap(cell)
-
-
-def _zoned_time(cell: Any) -> float:
-    if type(cell) not in (datetime, pd.Timestamp) or not cell.tzinfo or cell.year not in _YEARS:
-        return _gap(cell)
-    if cell.microsecond or getattr(cell, "nanosecond", 0):  # pandas has its own rounding.
-        raise UnusualRow
-    return float(cell.timestamp())
 
 
 def _gap(cell: Any) -> float:

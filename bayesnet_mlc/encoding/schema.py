@@ -1,33 +1,56 @@
 """What a model knows of its training columns, and the reading of new rows by that alone."""
 
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from operator import is_
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnet_mlc._typing import Array, Floats
+from bayesnet_mlc.encoding.derived import possible_parts
 from bayesnet_mlc.encoding.frame import Frame, as_seconds, refuse_intervals
 from bayesnet_mlc.encoding.identifiers import IDENTIFIER
 from bayesnet_mlc.errors import BayesNetError, check_choice, listing, option, warn
 from bayesnet_mlc.network.pool import AnyNetwork
 from bayesnet_mlc.network.ranges import COARSE, Between
-from bayesnet_mlc.network.variable import Variable, factorize
+from bayesnet_mlc.network.variable import UNOBSERVED, Variable, factorize
+from bayesnet_mlc.values.numbers import CURRENCIES, PERCENT, SHARE, is_number, unit_of
+from bayesnet_mlc.values.reading import UNITS, Reading, kind_of_type
+from bayesnet_mlc.values.times import (
+    DATE_PARTS,
+    ORDER_IF_DAY_FIRST,
+    as_dates,
+    date_part,
+    to_date,
+    to_zone,
+    zone_name,
+)
+from bayesnet_mlc.values.words import MISSING, Respeller
 
 ONE_BIN = "a number that ended with one bin"
-KINDS = ("number", "date", "duration", "boolean", "text", "empty")
+KINDS = ("number", *UNITS, "boolean", "text", "empty")
 DIGIT_DATES = "YYYYMMDD"
 """The unit of numbers such as 20240131."""
 
-_UNITS = {"date": "seconds since 1970", "duration": "seconds"}
-# Only with the year first is there no doubt which part is the day. Eight digits must start with
-# a century from 1800 to 2199, which tells them from most other numbers.
-_YEAR_FIRST = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|(1[89]|2[01])\d{6})([T ].+)?")
+MOST_SHARE = 1.5
+"""Where the training percentages stayed within 100%, a number past this has lost its % sign."""
+
 _DIGIT_DATE_RANGE = 1800_00_00, 2200_00_00
-_PLAIN_NUMBERS = {int, float, bool, type(None)}
+_PLAIN_NUMBER = re.compile(r"\s*[-+]?[\d.]+([eE][-+]?\d+)?\s*")
+_ANY_DATE = Reading("date", zone="UTC")
+_LARGEST = int(np.finfo(float).max)
+_REMEDIES = {
+    "number": "Convert it to the numbers that were used in training.",
+    "clock": "Write it as 15:30.",
+    "duration": "Convert it with pandas.to_timedelta, which takes the unit.",
+    "date": "Format it as dates, or write it as 2024-01-31. A spreadsheet's serial numbers "
+    "become dates with pandas.to_datetime(column, unit='D', origin='1899-12-30').",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +62,8 @@ class Schema:
     Attributes
     ----------
     kinds : dict
-        For each column, in order: "number", "date", "duration", "boolean", "text" or "empty".
+        For each column, in order: "number", "date", "clock" (a time of day), "duration",
+        "boolean", "text" or "empty".
     states : dict
         The states of each column that is modelled as a category.
     units : dict
@@ -54,6 +78,11 @@ class Schema:
         Whether the training columns had names.
     recorded : bool
         False for a model saved in format 1, whose kinds were worked out from its network.
+    derived : dict
+        For each feature such as "when (hour)", the column of dates that it comes from, and the
+        part: "hour" (15.5 is 15:30), "weekday" (1 is Monday) or "month", in that column's zone.
+    current : bool
+        False for a model saved before format 3, which goes on reading new rows as it did then.
 
     Examples
     --------
@@ -71,25 +100,34 @@ class Schema:
     read_options: dict[str, Any] = field(default_factory=dict)
     named: bool = True
     recorded: bool = True
+    derived: dict[str, tuple[str, str]] = field(default_factory=dict)
+    current: bool = True
 
     def __post_init__(self) -> None:
         for kind in set(self.kinds.values()):
             check_choice("kind of column", kind, KINDS)
+        for source, part in self.derived.values():
+            check_choice("column of dates", source, self.kinds)
+            check_choice("part of a date", part, DATE_PARTS)
 
     @classmethod
     def learn(cls, frame: Frame, network: AnyNetwork, left_out: Mapping[str, str]) -> "Schema":
         """Describe the columns from which ``network`` was learned."""
-        kinds, attrs = dict(frame.kinds), getattr(frame.data, "attrs", {})
-        units = {name: unit for name, unit in attrs.get("units", {}).items() if name in kinds}
-        units |= {name: _UNITS[kind] for name, kind in kinds.items() if kind in _UNITS}
-        for name in _possible_dates_or_empty(frame):
+        kinds = {name: kind for name, kind in frame.kinds.items() if name not in frame.derived}
+        units = {name: unit for name, unit in frame.attrs.get("units", {}).items() if name in kinds}
+        units |= {name: UNITS[kind] for name, kind in kinds.items() if kind in UNITS}
+        shares = (n for n in units if units[n] == PERCENT and not (abs(frame.floats(n)) > 1).any())
+        units |= dict.fromkeys(shares, SHARE)
+        for name in _possible_dates_or_empty(frame, kinds):
             values = frame.floats(name)
             if np.isnan(values).all():
                 kinds[name] = "empty"
-            elif _are_digit_dates(values[~np.isnan(values)]):
+            elif not any(math.isnan(_ANY_DATE.cell(v)) for v in pd.unique(values) if v == v):
                 units[name] = DIGIT_DATES
-        zones = {name: _zone(frame.dtype(name)) for name, kind in kinds.items() if kind == "date"}
-        options = dict(attrs.get("read_options", {}))
+        zones = {name: frame.zone(name) for name, kind in kinds.items() if kind == "date"}
+        options = dict(frame.attrs.get("read_options", {}))
+        used = {*network.features, *(name for node in network.inputs for name in node.features)}
+        derived = {n: of for n, of in (possible_parts(frame) | frame.derived).items() if n in used}
         unused = dict(left_out) | {
             variable.name: ONE_BIN if variable.edges == () else "one value in every row"
             for variable in map(network.variable, network.features)
@@ -99,7 +137,9 @@ class Schema:
             if unused[name] == ONE_BIN:  # A chain in the same pool reads it without bins.
                 del unused[name]
         unused |= {name: "empty" for name in unused if kinds.get(name) == "empty"}
-        schema = cls(kinds, {}, units, zones, unused, options, frame.is_named)
+        sources = {source for name, (source, _) in derived.items() if name not in unused}
+        unused = {n: why for n, why in unused.items() if n not in derived and n not in sources}
+        schema = cls(kinds, {}, units, zones, unused, options, frame.is_named, derived=derived)
         return schema.with_states(network)
 
     @classmethod
@@ -114,11 +154,12 @@ class Schema:
         """Work out a schema from what format 1 kept of the training columns."""
         kinds = dict.fromkeys(names, "number") | dict.fromkeys(identifiers, "text")
         for name, variable in _categories(network).items():
-            kinds[name] = Frame(variable.values[: len(_own_states(variable)), None]).kinds["x0"]
+            kinds[name] = Frame(variable.values[: len(variable.own_states), None]).kinds["x0"]
         kinds |= dict.fromkeys(dates, "date")
-        units = dict.fromkeys(dates, _UNITS["date"])
+        units = dict.fromkeys(dates, UNITS["date"])
         left_out = dict.fromkeys(identifiers, IDENTIFIER)
-        return cls(kinds, {}, units, {}, left_out, {}, named, recorded=False).with_states(network)
+        schema = cls(kinds, {}, units, {}, left_out, {}, named, recorded=False, current=False)
+        return schema.with_states(network)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -128,7 +169,7 @@ class Schema:
     def with_states(self, network: AnyNetwork) -> "Schema":
         """Take the categories' states from a network."""
         found = _categories(network)
-        states = {name: _own_states(found[name]) for name in self.names if name in found}
+        states = {name: found[name].own_states for name in self.names if name in found}
         unused = {n: why for n, why in self.left_out.items() if len(states.get(n, ())) < 2}
         return replace(self, states=states, left_out=unused)
 
@@ -158,22 +199,58 @@ class Schema:
         self._check_units(frame)
         converted = {}
         for name in (*self._times, *self._numbers_held_otherwise(frame)):
-            convert = self._converted_coarse if name in frame.coarse_columns else self._converted
-            if name in frame and (values := convert(frame, name)) is not None:
+            if name in frame and (values := self._converted(frame, name)) is not None:
                 converted[name] = values
-        return frame.view(schema=self, converted=converted)
+        frame = frame.view(schema=self, converted=converted)
+        wanted = {n: of for n, of in self.derived.items() if of[0] in frame and n not in frame}
+        parts = {n: self.part(n, frame.column(of[0])) for n, of in wanted.items()}
+        return frame.with_columns(parts).view(derived=frame.derived | wanted) if parts else frame
+
+    def part(self, name: str, seconds: Any) -> Any:
+        """Give a derived feature's values from those of its source: one date or an array."""
+        source, part = self.derived[name]
+        if isinstance(seconds, float) or seconds.dtype.kind != "O":
+            return date_part(seconds, part, self.zones.get(source))
+        # A range of dates says nothing of the hour.
+        is_one = np.array([isinstance(cell, float) for cell in seconds], bool)
+        parts = self.part(name, np.where(is_one, seconds, np.nan).astype(float))
+        return np.where(is_one, parts.astype(object), UNOBSERVED)
+
+    def reading(self, name: str) -> Reading:
+        """Give the way in which the cells of a column of numbers or times are read."""
+        kind, options = self.kinds[name], self.read_options
+        if kind == "date":
+            zone = self.zones.get(name) if self.current else "UTC"
+            return Reading(kind, ORDER_IF_DAY_FIRST[options.get("day_first")], zone=zone)
+        return Reading(kind, options.get("decimal"), self.units.get(name, ""))
+
+    def loose_code(self, variable: Variable, cell: Any) -> int:
+        """Give the code of a cell, which may be another spelling of a state."""
+        if self.current and isinstance(cell, str) and variable.name in self.states:
+            cell = self._respellers[variable.name](cell)
+        return variable.code(cell)
 
     def __repr__(self) -> str:
         return repr(self.to_frame().fillna(""))
 
     @cached_property
     def _times(self) -> list[str]:
-        return [name for name, kind in self.kinds.items() if kind in _UNITS]
+        return [name for name, kind in self.kinds.items() if kind in UNITS]
+
+    @cached_property
+    def _respellers(self) -> dict[str, Callable[[str], str]]:
+        return {name: Respeller(states) for name, states in self.states.items()}
+
+    @cached_property
+    def _shares(self) -> list[str]:
+        return [name for name, unit in self.units.items() if unit == SHARE]
 
     def _matched(self, frame: Frame, model: str) -> Frame:
         """Match columns by name where both sides have names, and else by position."""
-        names = self.names
-        if frame.names == names or set(frame.names) == set(names):
+        names, has_labels = self.names, frame.is_named or frame.is_numbered or not self.current
+        if frame.names == names or (has_labels and set(frame.names) == set(names)):
+            return frame
+        if frame.is_numbered and not self.named and _are_chosen(names) and _are_chosen(frame.names):
             return frame
         is_named = frame.is_named and (self.named or self._names_any(frame.names))
         if is_named or (frame.is_case and not frame.names):
@@ -189,12 +266,29 @@ class Schema:
         return not self.kinds.keys().isdisjoint(labels)
 
     def _check_units(self, frame: Frame) -> None:
-        for name, unit in getattr(frame.data, "attrs", {}).get("units", {}).items():
-            trained = self.units.get(name, unit)
-            if self.kinds.get(name) == "number" and trained not in (unit, DIGIT_DATES):
+        stated = frame.attrs.get("units", {})
+        for name, unit in stated.items():
+            if self.kinds.get(name) == "number" and not self._fits_unit(name, unit):
+                trained = f"was in {self.units[name]!r}" if name in self.units else "had no unit"
                 raise BayesNetError(
-                    f"{name!r} was in {trained!r} in training, and is in {unit!r} here. Convert it."
+                    f"{name!r} {trained} in training, and is in {unit!r} here. Convert it."
                 )
+        for name in (name for name in self._shares if name in frame and name not in stated):
+            cells = pd.Series(frame.column(name))
+            plain = cells if cells.dtype.kind in "iuf" else pd.to_numeric(cells, errors="coerce")
+            if len(large := plain[plain.abs() > MOST_SHARE]):
+                raise BayesNetError(
+                    f"{name!r} held percentages in training, and has {large.iloc[0]:g} here. Write "
+                    f"it as '{large.iloc[0]:g}%', or divide it by 100."
+                )
+
+    def _fits_unit(self, name: str, unit: str) -> bool:
+        trained = self.units.get(name)
+        if trained is None:  # Nobody knows whether 10% was written as 10 or as 0.1 in training.
+            return unit != PERCENT or not self.current
+        is_sign = unit in (PERCENT, *CURRENCIES)  # which earlier formats did not compare
+        fits = trained in (unit, DIGIT_DATES) or (trained, unit) == (SHARE, PERCENT)
+        return fits or (is_sign and not self.current)
 
     def _numbers_held_otherwise(self, frame: Frame) -> list[str]:
         """Name the columns of numbers that now come in another type, and so may be no numbers."""
@@ -207,117 +301,129 @@ class Schema:
             if dtype.kind not in "biuf" and self.kinds.get(name) == "number"
         ]
         if isinstance(data, np.ndarray) and data.dtype == object:
-            types = dict(zip(frame.names, data.T.tolist(), strict=True))
-            names = [
-                name for name in names if not _PLAIN_NUMBERS.issuperset(map(type, types[name]))
-            ]
+            cells = dict(zip(frame.names, data.T.tolist(), strict=True))
+            names = [name for name in names if not all(map(_is_plain_number, cells[name]))]
         return [name for name in names if name not in self.left_out]
 
-    def _converted(self, frame: Frame, name: str) -> Floats | None:
+    def _converted(self, frame: Frame, name: str) -> Array | None:
         """Give a column in its training unit, or None if it can be read as it is."""
-        kind, found = self.kinds[name], frame.cell_kinds(name)
-        if found <= {kind}:
-            self._check_zone(frame, name)
-            return None
         if frame.dtype(name).kind in "Mm":
-            return self._times_as_numbers(name, frame.column(name), found)
-        positions, distinct = factorize(frame.column(name), name)
-        cells = np.asarray(distinct, dtype=object)
-        if kind == "number" and not (found & set(_UNITS) or any(map(_is_date_text, cells))):
+            return self._converted_times(frame, name)
+        reading, column = self.reading(name), frame.column(name)
+        read = partial(self._number if reading.kind == "number" else self._time, name, reading)
+        if name in frame.coarse_columns:
+            return np.fromiter((_throughout(cell, read) for cell in column), object)
+        positions, distinct = factorize(column, name)
+        cells = np.asarray(distinct, dtype=object).tolist()
+        values = list(map(read, cells))
+        if cells and all(map(is_, values, cells)) and reading.kind == "number":
             return None
-        as_durations = kind == "duration" or (kind == "number" and "duration" in found)
-        seconds = _parse_durations(cells) if as_durations else _parse_dates(cells)
-        if unread := [cell for cell in cells[np.isnan(seconds)] if str(cell).strip()]:
-            refuse_intervals(unread, name)
-            raise _changed_kind(name, kind, found - {kind}, unread)
-        seconds = np.append(seconds, np.nan)[positions]
-        if kind == "number":
-            return self._times_as_numbers(name, seconds, {"duration" if as_durations else "date"})
-        return seconds
+        are_floats = all(isinstance(value, float) for value in values)
+        return np.array([*values, np.nan], float if are_floats else object)[positions]
 
-    def _converted_coarse(self, frame: Frame, name: str) -> Array | None:
-        """Convert a column's values, with the ends of its ranges and the members of its sets."""
-        cells = np.asarray(frame.column(name), dtype=object)
-        parts: list[Any] = [
-            (c.low, c.high) if isinstance(c, Between) else c if isinstance(c, COARSE) else [c]
-            for c in cells
-        ]
-        flat = np.fromiter((value for part in parts for value in part), np.object_)
-        if (values := self._converted(Frame(flat[:, None], [name]), name)) is None:
-            return None
-        numbers, result = iter(None if v != v else v for v in values.tolist()), cells.copy()
-        for at, (cell, part) in enumerate(zip(cells, parts, strict=True)):
-            own = [next(numbers) for _ in part]
-            if isinstance(cell, Between):
-                result[at] = Between(*own)
-            else:
-                result[at] = set(own) if isinstance(cell, COARSE) else own[0]
-        return result
-
-    def _times_as_numbers(self, name: str, seconds: Floats, found: set[str]) -> Floats:
-        """Read dates or durations in a column that was of another kind, or refuse them."""
-        kind = self.kinds[name]
-        if found == {"date"} and self.units.get(name) == DIGIT_DATES:
-            dates = pd.to_datetime(seconds, unit="s")
-            return np.asarray(10_000 * dates.year + 100 * dates.month + dates.day, dtype=np.float64)
+    def _converted_times(self, frame: Frame, name: str) -> Floats | None:
+        """Convert a column whose type says that it holds dates or durations."""
+        (found,), seconds = frame.cell_kinds(name), frame.column(name)
         if np.isnan(seconds).all():
             return seconds
-        if self.recorded or kind != "number":
-            raise _changed_kind(name, kind, found)
+        if found != self.kinds[name]:
+            return self._times_as_numbers(name, seconds, found)
+        if found != "date" or (zone := frame.zone(name)) == (trained := self.zones.get(name)):
+            return None
+        if (zone and trained) or {zone, trained} == {None, "UTC"} or not self.recorded:
+            return None
+        if not self.current:
+            return warn(f"{_changed_zone(name, trained, zone)} Times without one count as UTC.")
+        if not trained:
+            raise self._refusal(name, found, as_dates(seconds[~np.isnan(seconds)][:1], zone)[0])
+        # As in Python's own dates, a repeated hour is its first run and a skipped one moves on.
+        local = as_dates(seconds, None).tz_localize(
+            to_zone(trained), ambiguous=np.ones(len(seconds), bool), nonexistent=pd.Timedelta("1h")
+        )
+        return as_seconds(pd.Series(local))
+
+    def _time(self, name: str, reading: Reading, cell: Any) -> Any:
+        if isinstance(cell, str) and cell == UNOBSERVED:
+            return cell
+        if pd.isna(cell) is True or (isinstance(cell, str) and cell.strip() in ("", *MISSING)):
+            return math.nan
+        if math.isnan(value := reading.cell(cell)):
+            raise self._refusal(name, kind_of_type(type(cell)), cell)
+        return value
+
+    def _number(self, name: str, reading: Reading, cell: Any) -> Any:
+        """Give a cell's number, or else the cell itself, which may be a state or a bin's name."""
+        if isinstance(cell, int) and abs(cell) > _LARGEST:
+            raise BayesNetError(f"{name!r} has a whole number too large for a float. Correct it.")
+        found = kind_of_type(type(cell))
+        if isinstance(cell, str) and not _PLAIN_NUMBER.fullmatch(cell):
+            found = "date" if to_date(cell) else found
+            unit = unit_of(cell)
+            fits = unit in ("", reading.unit) or (is_number(cell) and self._fits_unit(name, unit))
+            if self.current and fits and not math.isnan(number := reading.text(cell)):
+                return number
+        if found not in UNITS or pd.isna(cell):
+            return cell
+        seconds = Reading(found, zone="UTC").cell(cell)
+        return self._times_as_numbers(name, np.array([seconds]), found).item()
+
+    def _times_as_numbers(self, name: str, seconds: Floats, found: str) -> Floats:
+        """Read dates or durations in a column that was of another kind, or refuse them."""
+        if found == "date" and self.units.get(name) == DIGIT_DATES:
+            dates = as_dates(seconds, None)
+            return np.asarray(10_000 * dates.year + 100 * dates.month + dates.day, dtype=np.float64)
+        if self.recorded or self.kinds[name] != "number":
+            raise self._refusal(name, found)
         # Format 1 did not note durations, or dates that were stored as objects.
         warn(
-            f"{name!r} holds {min(found)}s, which count as seconds. If it held plain numbers in "
+            f"{name!r} holds {found}s, which count as seconds. If it held plain numbers in "
             "training, pass those. Fit the model again to have this checked."
         )
         return seconds
 
-    def _check_zone(self, frame: Frame, name: str) -> None:
-        if name not in self.zones or frame.dtype(name).kind != "M":
-            return
-        zones = self.zones[name], _zone(frame.dtype(name))
-        if None in zones and not set(zones) <= {None, "UTC"}:
-            trained, found = (f"the time zone {zone}" if zone else "no time zone" for zone in zones)
-            warn(
-                f"{name!r} had {trained} in training, and has {found} here. Times without one "
-                "count as UTC. Use tz_localize if they are local times."
+    def _refusal(self, name: str, found: str, *cells: Any) -> BayesNetError:
+        """Make the error for a column, or a cell, that is not of its training kind."""
+        refuse_intervals(cells, name)
+        kind = self.kinds[name]
+        if kind == "date" and cells and (zone := zone_name(to_date(str(cells[0])))):
+            return BayesNetError(
+                f"{_changed_zone(name, None, zone)} Convert it to the zone of the training times "
+                "with .dt.tz_convert(zone).dt.tz_localize(None), or write it without its zone."
             )
+        held = [{"text": "text", "clock": "times of day"}.get(k, f"{k}s") for k in (kind, found)]
+        example = f", such as {listing(cells)}" if cells else ""
+        return BayesNetError(
+            f"{name!r} held {held[0]} in training, and holds {held[1]} here{example}. "
+            + _REMEDIES[kind]
+        )
 
 
-def _changed_kind(name: str, kind: str, found: set[str], cells: Any = ()) -> BayesNetError:
-    held = " and ".join("text" if each == "text" else f"{each}s" for each in sorted(found))
-    example = f", such as {listing(cells[:1])}" if len(cells) else ""
-    remedies = {
-        "number": "Convert it to the numbers that were used in training.",
-        "duration": "Convert it with pandas.to_timedelta, which takes the unit.",
-        "date": "Format it as dates, or write it as 2024-01-31. A spreadsheet's serial numbers "
-        "become dates with pandas.to_datetime(column, unit='D', origin='1899-12-30').",
-    }
-    return BayesNetError(
-        f"{name!r} held {kind}s in training, and holds {held} here{example}. {remedies[kind]}"
+def _changed_zone(name: str, *zones: str | None) -> str:
+    trained, found = (f"the time zone {zone}" if zone else "no time zone" for zone in zones)
+    return f"{name!r} had {trained} in training, and has {found} here."
+
+
+def _are_chosen(names: tuple[str, ...]) -> bool:
+    """Say whether numbered columns have other numbers than their positions."""
+    return any(name != f"x{position}" for position, name in enumerate(names))
+
+
+def _is_plain_number(cell: Any) -> bool:
+    return (
+        cell is None or type(cell) in (float, bool) or (type(cell) is int and abs(cell) < _LARGEST)
     )
 
 
-def _is_date_text(cell: Any) -> bool:
-    text = cell.strip() if isinstance(cell, str) else ""
-    return not text.isdigit() and _YEAR_FIRST.fullmatch(text) is not None
+def _throughout(cell: Any, read: Callable[[Any], Any]) -> Any:
+    """Read a value, the ends of a range or the members of a set."""
+    if isinstance(cell, Between):
+        return Between(*(None if end is None else read(end) for end in (cell.low, cell.high)))
+    return set(map(read, cell)) if isinstance(cell, COARSE) else read(cell)
 
 
-def _parse_dates(cells: Any) -> Floats:
-    """Give seconds since 1970, or NaN for a cell that is not beyond doubt a date."""
-    texts = [re.sub(r"^(\d{8})\.0*$", r"\1", str(cell).strip()) for cell in cells]
-    dates = pd.Series([t if _YEAR_FIRST.fullmatch(t) else None for t in texts], dtype=object)
-    return as_seconds(pd.to_datetime(dates, format="ISO8601", errors="coerce", utc=True))
-
-
-def _parse_durations(cells: Any) -> Floats:
-    """Give seconds, or NaN for a cell that does not state its unit."""
-    stated = [cell if re.search("[a-df-z:]", str(cell).lower()) else None for cell in cells]
-    return as_seconds(pd.to_timedelta(pd.Series(stated, dtype=object), errors="coerce"))
-
-
-def _possible_dates_or_empty(frame: Frame) -> list[str]:
+def _possible_dates_or_empty(frame: Frame, kinds: dict[str, str]) -> list[str]:
     """Name the columns of numbers whose first row is missing, or could be a date in digits."""
-    names = [name for name, kind in frame.kinds.items() if kind == "number"]
+    names = [name for name, kind in kinds.items() if kind == "number"]
     if frame.is_sparse or not names:
         return []
     first = frame.rows(slice(1)).numbers(names)[0]
@@ -325,21 +431,7 @@ def _possible_dates_or_empty(frame: Frame) -> list[str]:
     return [names[at] for at in np.flatnonzero(~((first < low) | (first > high)))]
 
 
-def _are_digit_dates(values: Floats) -> bool:
-    in_range = _DIGIT_DATE_RANGE[0] < values.min() and values.max() < _DIGIT_DATE_RANGE[1]
-    return bool(in_range and not np.isnan(_parse_dates(pd.unique(values))).any())
-
-
-def _zone(dtype: Any) -> str | None:
-    zone = getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
-    return None if zone is None else str(zone)
-
-
 def _categories(network: AnyNetwork) -> dict[str, Variable]:
     variables = [network.variable(name) for name in network.features]
     variables += [variable for node in network.inputs for variable in node.categories]
     return {variable.name: variable for variable in variables if variable.edges is None}
-
-
-def _own_states(variable: Variable) -> tuple[Any, ...]:
-    return variable.states[: variable.size - variable.missing_state]

@@ -1,8 +1,16 @@
 """Texts that a reader takes for the same, and the words for no and yes."""
 
-from collections.abc import Callable
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 from unicodedata import normalize
+
+MISSING = (
+    *("?", "NA", "na", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>"),
+    *("#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"),
+)
+"""What R, pandas, Weka, databases and spreadsheets write for a missing value."""
 
 TRUTH = {
     **dict.fromkeys(("0", "0.0", "no", "n", "false", "f"), 0),
@@ -53,6 +61,31 @@ def fold(text: str) -> str:
 def to_truth(value: object) -> int | None:
     """Give 0 for a word or number that means no, 1 for one that means yes, and otherwise None."""
     return TRUTH.get(fold(str(value)))
+
+
+def spelling_key(text: str) -> str:
+    """Ignore a final stop, and the case of words but not that of codes like Aa."""
+    text = re.sub(r"(?<=[^.])\.$", "", visible(text))
+    is_plain_case = text in (text.lower(), text.upper(), text.title(), text.capitalize())
+    return fold(text) if is_plain_case and len(set(fold(text))) > 2 else text
+
+
+class Respeller:
+    """Turns a text into the one state of which it is another spelling, if there is one.
+
+    >>> list(map(Respeller(["red", "blue"]), ["RED.", "green"]))
+    ['red', 'green']
+    """
+
+    def __init__(self, states: Iterable[object]) -> None:
+        self._texts = {state for state in states if isinstance(state, str)}
+        is_truth = all(len(text) > 1 and to_truth(text) is not None for text in self._texts)
+        self._key = to_truth if is_truth else spelling_key
+        uses = Counter(map(self._key, self._texts))
+        self._known = {key: text for text in self._texts if uses[key := self._key(text)] == 1}
+
+    def __call__(self, text: str) -> str:
+        return text if text in self._texts else self._known.get(self._key(text), text)
 
 
 @cache

@@ -53,8 +53,8 @@ def as_loss(loss: LossLike) -> Loss:
     if isinstance(loss, Loss):
         return loss
     if isinstance(loss, str):
-        if loss in NAMED_LOSSES:
-            return NAMED_LOSSES[loss]
+        if loss in NAMED_LOSSES or loss == "auto":  # Until a fit says more; see `own_loss`.
+            return NAMED_LOSSES.get(loss, SubsetLoss())
         if match := re.fullmatch(r"f1_(micro|macro)", loss):  # As scikit-learn spells them.
             return AveragedF1Loss(match[1])
         if match := re.fullmatch(r"f(\d+(?:\.\d+)?)", loss):
@@ -202,9 +202,9 @@ def decide(
     ``beliefs`` covers the rows of ``index`` that ``possible`` flags. The others get missing values.
     Nothing is proved in those of its rows that ``exact_evidence`` does not flag.
     """
-    chosen, space = _checked(loss, beliefs, thresholds)
     possible = None if possible is None or possible.all() else possible
     index = beliefs.index if index is None else index
+    chosen, space = _checked(as_loss(loss).for_rows(index, possible), beliefs, thresholds)
     return Decision(chosen, space, beliefs, index, possible, exact_evidence)
 
 
@@ -220,8 +220,8 @@ def expected_loss(
 
     ``attrs["exact"]`` of the result says whether every value is exact rather than estimated.
     """
-    chosen, space = _checked(loss, beliefs)
     index = beliefs.index if index is None else index
+    chosen, space = _checked(as_loss(loss).for_rows(index, possible), beliefs)
     if isinstance(prediction, Decision):
         prediction = prediction.prediction
     table = vector_table(in_row_order(prediction, index, "prediction"), "prediction", space.names)
@@ -232,7 +232,7 @@ def expected_loss(
         )
     if possible is not None and len(table) == len(index):
         table = table.rows(np.flatnonzero(possible))
-    encoded = chosen._encode(space, table, "prediction")
+    encoded = chosen.encode(space, table, "prediction")
     risk = chosen._risk(
         space, beliefs, np.broadcast_to(encoded, (len(beliefs.index), len(space))).copy()
     )
@@ -242,11 +242,10 @@ def expected_loss(
 
 
 def _checked(
-    loss: LossLike, beliefs: Beliefs, thresholds: pd.DataFrame | None = None
+    loss: Loss, beliefs: Beliefs, thresholds: pd.DataFrame | None = None
 ) -> tuple[Loss, LabelSpace]:
-    chosen, space = as_loss(loss), LabelSpace(beliefs.variables, thresholds)
-    chosen._check(space)
-    return chosen, space
+    loss._check(space := LabelSpace(beliefs.variables, thresholds))
+    return loss, space
 
 
 def _widened(values: Array, possible: Flags | None, fill: float) -> Array:

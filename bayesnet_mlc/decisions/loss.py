@@ -1,12 +1,12 @@
 """What every loss does: score a prediction, give its risk, and find the best prediction."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ import pandas as pd
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats
 from bayesnet_mlc.decisions.beliefs import Beliefs
 from bayesnet_mlc.decisions.constraints import CountBounds
+from bayesnet_mlc.decisions.costs import for_rows
 from bayesnet_mlc.decisions.scorer import Scorer
 from bayesnet_mlc.decisions.ties import first_minimum
 from bayesnet_mlc.decisions.vectors import (
@@ -24,7 +25,8 @@ from bayesnet_mlc.decisions.vectors import (
     vector_table,
 )
 from bayesnet_mlc.encoding.alignment import in_rows_of
-from bayesnet_mlc.encoding.frame import Frame
+from bayesnet_mlc.encoding.frame import Frame, labels_of
+from bayesnet_mlc.encoding.positive import with_positive_states
 from bayesnet_mlc.encoding.tags import on_common_tags
 from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.network.variable import Variable
@@ -138,6 +140,8 @@ class Loss(ABC):
     """Whether a prediction may have missing values."""
     by_row = True
     """Whether the loss is a mean over rows, as micro- and macro-averaged F1 are not."""
+    has_row_costs = False
+    """Whether some cost differs by row. `for_rows` then matches it to the rows in hand."""
     actions: Any = None
     """What may be predicted for one class column, if that is not just its classes."""
 
@@ -146,7 +150,9 @@ class Loss(ABC):
     def name(self) -> str:
         """A short name for tables and messages."""
 
-    def score_rows(self, y_true: Any, y_pred: Any, *, classes: Any = None) -> Floats:
+    def score_rows(
+        self, y_true: Any, y_pred: Any, *, classes: Any = None, positive: Any = None
+    ) -> Floats:
         """Give the loss of each row.
 
         Parameters
@@ -156,26 +162,34 @@ class Loss(ABC):
             Columns are matched by name where both have names.
         classes : list, optional
             The states of every target, or a list of them for each, as in a model's ``classes_``.
-            By default they are the values that occur, sorted.
+            A network's target variables also serve. By default they are the values that occur.
+        positive : optional
+            The positive state, or a dict of them by label. By default it is found in ``y_true``
+            as a fit would find it.
         """
         if not self.by_row:
             raise BayesNetError(f"The {self.name} loss has no value for one row. Use score.")
         (y_pred,) = in_rows_of(y_true, y_pred=y_pred)
-        return self._losses(*self._encoded(y_true, y_pred, classes))
+        loss, space, truth, prediction = self._encoded(y_true, y_pred, classes, positive)
+        return loss._losses(space, truth, prediction)
 
     def score(
-        self, y_true: Any, y_pred: Any, *, sample_weight: Any = None, classes: Any = None
+        self,
+        y_true: Any,
+        y_pred: Any,
+        *,
+        sample_weight: Any = None,
+        classes: Any = None,
+        positive: Any = None,
     ) -> float:
         """Give the loss of all rows together, which for most losses is the mean of `score_rows`.
 
         The F-measure and Jaccard index of one class column are those of its positive class.
         """
         y_pred, weights = in_rows_of(y_true, y_pred=y_pred, sample_weight=sample_weight)
-        space, truth, prediction = self._encoded(y_true, y_pred, classes)
+        loss, space, truth, prediction = self._encoded(y_true, y_pred, classes, positive)
         weights = score_weights(weights, len(truth))
-        return float(
-            np.average(self._row_terms(space, truth, prediction, weights), weights=weights)
-        )
+        return float(np.average(loss.row_terms(space, truth, prediction, weights), weights=weights))
 
     def scorer(self, *, decide: bool = True) -> Scorer:
         """Give a value for scikit-learn's ``scoring=``: minus the mean loss, so higher is better.
@@ -186,6 +200,38 @@ class Loss(ABC):
             Whether a model of this package decides under this loss, or keeps to its own ``loss``.
         """
         return Scorer(self, decide)
+
+    def check(self, space: LabelSpace) -> None:
+        """Refuse targets on which this loss is not defined."""
+        self._check(space)
+
+    def best_codes(self, space: LabelSpace, beliefs: Beliefs) -> Array:
+        """Give the predictions of least expected loss as bare codes."""
+        return self._minimise(space, beliefs).values
+
+    def of_codes(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:
+        """Give the loss of each pair of encoded rows."""
+        return self._losses(space, truth, prediction)
+
+    def threshold(self, space: LabelSpace) -> float | None:
+        """Give the probability above which a lone target is positive, if its model found one."""
+        return None
+
+    def _row_terms(self, *arguments: Any) -> Floats:
+        return self.row_terms(*arguments)
+
+    def _encode(self, *arguments: Any) -> Array:
+        return self.encode(*arguments)
+
+    def for_rows(self, index: pd.Index, kept: Flags | None = None) -> Self:
+        """Give this loss with the costs of the rows in ``index``, or of those that are ``kept``."""
+        if not self.has_row_costs:
+            return self
+        matched = copy.copy(self)
+        for name, part in vars(self).items():
+            match = part.for_rows if isinstance(part, Loss) else partial(for_rows, part)
+            vars(matched)[name] = match(index, kept)
+        return matched
 
     @abstractmethod
     def _losses(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:
@@ -199,20 +245,23 @@ class Loss(ABC):
     def _minimise(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
         """Give the predictions of least expected loss that the constraints allow."""
 
-    def _row_terms(
+    def row_terms(
         self, space: LabelSpace, truth: Codes, prediction: Array, weights: Floats
     ) -> Floats:
         """Give a term a row: their weighted mean is the score, and their spread its error."""
         return self._losses(space, truth, prediction)
 
     def _check(self, space: LabelSpace) -> None:  # noqa: B027
-        """Refuse targets on which this loss is not defined."""
+        """Do the work of `check`. By default, all targets will do."""
 
     def _classes(self) -> Any:
         """Give the targets' states, if the loss itself names them."""
         return None
 
-    def _encoded(self, y_true: Any, y_pred: Any, classes: Any) -> tuple[LabelSpace, Codes, Array]:
+    def _encoded(
+        self, y_true: Any, y_pred: Any, classes: Any, positive: Any
+    ) -> tuple[Self, LabelSpace, Codes, Array]:
+        labels = labels_of(y_true)
         y_true, y_pred = on_common_tags(y_true, y_pred)
         truth = vector_table(y_true, "y_true")
         prediction = vector_table(y_pred, "y_pred", truth.names)
@@ -224,14 +273,17 @@ class Loss(ABC):
         classes = self._classes() if classes is None else classes
         holds_states = not self.gives_scores and self.actions is None
         variables = target_variables(truth, prediction if holds_states else None, classes)
-        self._check(space := LabelSpace(variables))
-        return (
-            space,
-            as_codes(truth, variables, "y_true"),
-            self._encode(space, prediction, "y_pred"),
-        )
+        codes = as_codes(truth, variables, "y_true")
+        if positive is None and classes is not None and isinstance(next(iter(classes)), Variable):
+            pairs = zip(truth.names, classes, strict=True)
+            positive = {name: own.states[own.positive] for name, own in pairs}
+        space = LabelSpace(with_positive_states(variables, codes.T, positive))
+        loss = self.for_rows(truth.index if labels is None else labels)
+        loss._check(space)
+        return loss, space, codes, self.encode(space, prediction, "y_pred")
 
-    def _encode(self, space: LabelSpace, table: Frame, argument: str) -> Array:
+    def encode(self, space: LabelSpace, table: Frame, argument: str) -> Array:
+        """Read a prediction as codes, or as scores under a rank loss."""
         if self.gives_scores:
             return as_scores(table, space.variables, argument)
         variables = space.of_actions(self.actions).variables
@@ -247,10 +299,3 @@ def ratio_terms(shared: Array, whole: Array, weights: Floats, if_empty: float) -
     divisor = np.where(bottom > 0, bottom, 1.0)
     ratio = np.where(bottom > 0, top / divisor, if_empty)
     return 1 - ratio - (shared - ratio * whole) / divisor
-
-
-def checked_cost(argument: str, value: object) -> float:
-    """Refuse anything but a finite number from zero up."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-        raise BayesNetError(f"{argument} must be a finite number of 0 or more, not {value!r}.")
-    return float(value)

@@ -10,7 +10,8 @@ import pandas as pd
 
 from bayesnet_mlc._typing import Array, Codes, Floats
 from bayesnet_mlc.decisions.beliefs import Beliefs
-from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Loss, Risk, checked_cost
+from bayesnet_mlc.decisions.costs import RowCost, checked_cost, has_row_costs, stacked
+from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Loss, Risk
 from bayesnet_mlc.decisions.ties import TIE, first_minimum
 from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.network.variable import Variable
@@ -29,7 +30,9 @@ class HammingLoss(Loss):
     ----------
     weights, false_positive, false_negative : number, sequence or mapping
         One value for all labels, one for each in order, or values by name with 1 for the rest.
-        A mistake costs the label's weight times the cost of its kind.
+        A mistake costs the label's weight times the cost of its kind. A value may be a Series
+        with a cost for each row, such as ``X["amount"]``. If the rows' labels are text, which
+        would be taken for the labels' names, give it by name: ``{"status": X["amount"]}``.
 
     Examples
     --------
@@ -44,16 +47,20 @@ class HammingLoss(Loss):
     def __post_init__(self) -> None:
         for argument in _COSTS:
             object.__setattr__(self, argument, _checked_costs(argument, getattr(self, argument)))
+        object.__setattr__(self, "has_row_costs", has_row_costs(vars(self)))
 
     @property
     def name(self) -> str:
         """``"hamming"``, or ``"weighted_hamming"`` with costs."""
-        plain = all(getattr(self, argument) == 1.0 for argument in _COSTS)
+        plain = not self.has_row_costs and all(
+            getattr(self, argument) == 1.0 for argument in _COSTS
+        )
         return "hamming" if plain else "weighted_hamming"
 
     def _check(self, space: LabelSpace) -> None:
-        false_positive, false_negative = self._costs(space)
-        space.require_binary("A cost for each kind of error", false_positive != false_negative)
+        false_positive, false_negative = self.label_costs(space)
+        differ = np.atleast_2d(false_positive != false_negative).any(axis=0)
+        space.require_binary("A cost for each kind of error", differ)
 
     def _losses(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:
         return self._label_losses(space, truth, prediction).mean(axis=1)
@@ -65,7 +72,7 @@ class HammingLoss(Loss):
     def _minimise(self, space: LabelSpace, beliefs: Beliefs, cap: float = math.inf) -> Choice:
         """Minimise the sum of the labels' risks, each counted up to ``cap``."""
         marginals, exact, method = beliefs.marginals()
-        false_positive, false_negative = self._costs(space)
+        false_positive, false_negative = self.label_costs(space)
         p = space.p_positive(marginals)
         if cap == math.inf:  # ``extra`` is what a positive prediction costs beyond a negative one.
             total = false_positive + false_negative
@@ -84,9 +91,13 @@ class HammingLoss(Loss):
         return Risk(np.maximum(1.0 - p_right, 0) * self._cost_if_wrong(space, prediction), exact)
 
     def _cost_if_wrong(self, space: LabelSpace, prediction: Codes) -> Floats:
-        return np.where(prediction == space.positive, *self._costs(space))
+        return np.where(prediction == space.positive, *self.label_costs(space))
 
     def _costs(self, space: LabelSpace) -> tuple[Floats, Floats]:
+        return self.label_costs(space)
+
+    def label_costs(self, space: LabelSpace) -> tuple[Floats, Floats]:
+        """Give what a false positive and a false negative of each label cost."""
         weights, false_positive, false_negative = (
             _by_label(argument, getattr(self, argument), space.names) for argument in _COSTS
         )
@@ -133,7 +144,8 @@ class CostMatrix(Loss):
     ----------
     costs : array, DataFrame, or mapping of true class to predicted class to cost
         A DataFrame or a mapping names its classes, and may name more than a model has seen. Its
-        further columns are actions that are no classes, such as ``"refer"``.
+        further columns are actions that are no classes, such as ``"refer"``. In a mapping, a cost
+        may be a Series or an array with one for each row, such as ``X["amount"]``.
     classes : sequence, optional
         The classes of an array's rows and columns. By default, the model's ``classes_``.
     actions : sequence, optional
@@ -155,7 +167,8 @@ class CostMatrix(Loss):
     def __post_init__(self) -> None:
         costs, classes, actions = self.costs, self.classes, self.actions
         if isinstance(costs, Mapping):
-            costs = pd.DataFrame.from_dict(dict(costs), orient="index")
+            cells = {true: _with_row_costs(row) for true, row in costs.items()}
+            costs = pd.DataFrame.from_dict(cells, orient="index")
         if isinstance(costs, pd.DataFrame):
             costs, classes = _aligned(costs, actions), costs.index if classes is None else classes
             if actions is None and costs.shape[1] > costs.shape[0]:
@@ -164,13 +177,22 @@ class CostMatrix(Loss):
             object.__setattr__(self, "actions", Variable("actions", tuple(actions)).states)
         matrix = _checked_matrix(costs, self.actions)
         object.__setattr__(self, "costs", tuple(map(tuple, matrix.tolist())))
+        object.__setattr__(self, "has_row_costs", matrix.dtype == object)
         if classes is not None:
             object.__setattr__(self, "classes", Variable("classes", tuple(classes)).states)
             self._check_size("classes", self.classes)
 
     def matrix(self, variable: Variable) -> Floats:
-        """Give the costs as true × predicted, in the order of a variable's states."""
-        costs = np.array(self.costs)
+        """Give the costs as true × predicted, in the order of a variable's states.
+
+        Costs that differ by row add a first axis of rows.
+        """
+        costs = (
+            stacked([cost for row in self.costs for cost in row])
+            if self.has_row_costs
+            else np.ravel(self.costs)
+        )
+        costs = costs.reshape(*costs.shape[:-1], len(self.costs), len(self.costs[0]))
         if self.classes is None:
             self._check_size(repr(variable.name), variable.states)
             return costs
@@ -181,7 +203,7 @@ class CostMatrix(Loss):
                 f"The cost matrix has no row for {listing(absent)} of {variable.name!r}. "
                 f"It names {listing(self.classes)}."
             )
-        return costs[np.ix_(order, order)] if self.actions is None else costs[order]
+        return costs[..., order, :][..., order if self.actions is None else slice(None)]
 
     def _classes(self) -> Any:
         return self.classes
@@ -195,20 +217,25 @@ class CostMatrix(Loss):
         self.matrix(space.variables[0])
 
     def _losses(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:
-        return self.matrix(space.variables[0])[truth[:, 0], prediction[:, 0]]
+        return self._of_prediction(space, prediction)[np.arange(len(truth)), truth[:, 0]]
 
     def _risk(self, space: LabelSpace, beliefs: Beliefs, prediction: Array) -> Risk:
         marginals, exact, _ = beliefs.marginals()
-        costs = self.matrix(space.variables[0]).T[prediction[:, 0]]
-        return Risk((marginals * costs).sum(axis=1), exact)
+        return Risk((marginals * self._of_prediction(space, prediction)).sum(axis=1), exact)
+
+    def _of_prediction(self, space: LabelSpace, prediction: Array) -> Floats:
+        """Give the cost of each row's prediction, as rows × true classes."""
+        costs = self.matrix(space.variables[0])
+        costs = np.broadcast_to(costs, (len(prediction), *costs.shape[-2:]))
+        return costs[np.arange(len(prediction)), :, prediction[:, 0]]
 
     def _minimise(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
         marginals, exact, method = beliefs.marginals()
         costs = self.matrix(space.variables[0])
-        risks = marginals @ costs
+        risks = np.einsum("rt,rtp->rp", marginals, costs) if costs.ndim > 2 else marginals @ costs
         if beliefs.constraints is not None and self.actions is None:
             risks[:, ~beliefs.constraints.allows(space.all_vectors() == space.positive)] = np.inf
-        best = first_minimum(risks, np.abs(costs).max())
+        best = first_minimum(risks, np.abs(costs).max(axis=(-2, -1))[..., None])
         return Choice(best.astype(np.int16)[:, None], exact, method)
 
     def _check_size(self, owner: str, states: tuple[Any, ...]) -> None:
@@ -220,26 +247,45 @@ class CostMatrix(Loss):
 
 
 def _checked_costs(argument: str, costs: Any) -> Any:
-    if isinstance(costs, Mapping | pd.Series):
-        return {name: checked_cost(argument, cost) for name, cost in costs.items()}
+    def checked(cost: Any) -> float | RowCost:
+        if isinstance(cost, pd.Series | np.ndarray) and cost.ndim == 1:
+            return RowCost.checked(argument, cost)
+        return cost if isinstance(cost, RowCost) else checked_cost(argument, cost)
+
+    is_series = isinstance(costs, pd.Series)
+    if isinstance(costs, Mapping) or (is_series and costs.index.inferred_type == "string"):
+        return {name: checked(cost) for name, cost in costs.items()}
     if isinstance(costs, np.ndarray):
         costs = costs.tolist()
-    if isinstance(costs, Iterable) and not isinstance(costs, str):
-        return tuple(checked_cost(argument, cost) for cost in costs)
-    return checked_cost(argument, costs)
+    if isinstance(costs, Iterable) and not (is_series or isinstance(costs, str)):
+        return tuple(map(checked, costs))
+    return checked(costs)
 
 
 def _by_label(argument: str, costs: Any, names: tuple[str, ...]) -> Floats:
+    """Give a cost for each label, or rows × labels."""
+    advice = f" For a cost in each row, pass {{{names[0]!r}: costs}}."
     if isinstance(costs, dict):
         if unknown := costs.keys() - set(names):
             raise BayesNetError(
                 f"{argument} names the unknown labels {listing(sorted(unknown, key=str))}. "
-                f"The targets are {listing(names)}."
+                f"The targets are {listing(names)}.{advice * (len(costs) > len(names))}"
             )
-        return np.array([costs.get(name, 1.0) for name in names])
-    if isinstance(costs, tuple) and len(costs) != len(names):
-        raise BayesNetError(f"{argument} has {len(costs)} values for {len(names)} labels.")
-    return np.full(len(names), costs)
+        costs = tuple(costs.get(name, 1.0) for name in names)
+    if not isinstance(costs, tuple):
+        return stacked([costs]).repeat(len(names), axis=-1)
+    if len(costs) != len(names):
+        raise BayesNetError(f"{argument} has {len(costs)} values for {len(names)} labels.{advice}")
+    return stacked(list(costs))
+
+
+def _with_row_costs(row: Any) -> Any:
+    if not isinstance(row, Mapping):
+        return row
+    return {
+        action: RowCost.checked("A cost", cost, -math.inf) if np.ndim(cost) == 1 else cost
+        for action, cost in row.items()
+    }
 
 
 def _aligned(costs: pd.DataFrame, actions: Any) -> pd.DataFrame:
@@ -255,9 +301,16 @@ def _aligned(costs: pd.DataFrame, actions: Any) -> pd.DataFrame:
     return costs.iloc[:, order + [at for at in range(columns.size) if at not in order]]
 
 
-def _checked_matrix(costs: Any, actions: tuple[Any, ...] | None) -> Floats:
+def _checked_matrix(costs: Any, actions: tuple[Any, ...] | None) -> Array:
+    """Give an array of floats, or of objects if some cost is a `RowCost`."""
     try:
-        matrix = np.array(costs, dtype=np.float64)
+        cells = np.asarray(costs)
+        by_row = cells.dtype == object and np.vectorize(has_row_costs, [bool])(cells)
+        matrix = (
+            np.where(by_row, 0, cells).astype(np.float64)
+            if np.any(by_row)
+            else cells.astype(np.float64)
+        )
     except (TypeError, ValueError) as error:
         raise BayesNetError(f"A cost matrix must be a table of numbers: {error}") from None
     if matrix.ndim != 2 or not matrix.size or matrix.shape[1] != len(actions or matrix):
@@ -267,4 +320,4 @@ def _checked_matrix(costs: Any, actions: tuple[Any, ...] | None) -> Floats:
         )
     if not np.isfinite(matrix).all():
         raise BayesNetError("A cost matrix must hold a finite number in every cell, and no NaN.")
-    return matrix
+    return np.where(by_row, cells, matrix) if np.any(by_row) else matrix

@@ -8,8 +8,10 @@ import numpy as np
 from bayesnet_mlc._compiled import compiled
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
 from bayesnet_mlc.decisions.beliefs import Beliefs, SizeTable
+from bayesnet_mlc.decisions.costs import checked_cost
 from bayesnet_mlc.decisions.joint import JointLoss, Outcomes, by_chunks
-from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Risk, checked_cost, ratio_terms
+from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Risk, ratio_terms
+from bayesnet_mlc.decisions.thresholds import class_threshold
 from bayesnet_mlc.decisions.ties import TIE, first_minimum, smallest
 from bayesnet_mlc.errors import BayesNetError
 
@@ -19,6 +21,21 @@ _MAXIMISER = "F-measure maximiser"
 
 class _OverlapLoss(JointLoss):
     """One minus a ratio of set sizes, in which two empty sets agree fully."""
+
+    def threshold(self, space: LabelSpace) -> float | None:
+        # The Jaccard index rises with F1, so the same cut is best for both.
+        return class_threshold(space, getattr(self, "beta", 1.0))
+
+    def _minimise(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
+        if (cut := self.threshold(space)) is None:
+            return self._best_sets_of_rows(space, beliefs)
+        marginals, exact, method = beliefs.marginals()
+        codes = space.cheapest(marginals, cut - space.p_positive(marginals), beliefs.constraints)
+        return Choice(codes, np.zeros_like(exact), f"thresholds on {method}")
+
+    @abstractmethod
+    def _best_sets_of_rows(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
+        """Minimise each row's own expected loss."""
 
     @abstractmethod
     def _ratio(self, hits: Array, n_true: Array, n_predicted: Array) -> tuple[Array, Array]:
@@ -35,7 +52,7 @@ class _OverlapLoss(JointLoss):
         true, chosen = truth == space.positive, prediction == space.positive
         return self._of_counts((true & chosen).sum(axis=1), true.sum(axis=1), chosen.sum(axis=1))
 
-    def _row_terms(
+    def row_terms(
         self, space: LabelSpace, truth: Codes, prediction: Array, weights: Floats
     ) -> Floats:
         if len(space) > 1:
@@ -83,6 +100,9 @@ class FBetaLoss(_OverlapLoss):
     Two empty sets have F = 1. The general F-measure maximiser (Dembczyński, Waegeman, Cheng and
     Hüllermeier, 2011) finds the best set for any number of labels. A tie gives the smaller set.
 
+    On one class column of two states, it is the measure of the positive class over all rows. A
+    fitted model then predicts that class above the threshold which maximises it.
+
     Parameters
     ----------
     beta : float
@@ -114,7 +134,7 @@ class FBetaLoss(_OverlapLoss):
         _maximise_f(*outcomes.arrays, self.beta**2, chosen)
         return chosen
 
-    def _minimise(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
+    def _best_sets_of_rows(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
         if beliefs.constraints is not None and len(space) <= _MAX_LISTED_LABELS:
             return self._try_all(space, beliefs)
         codes = np.empty((len(beliefs.index), len(space)), dtype=np.int16)
@@ -200,7 +220,7 @@ class JaccardLoss(_OverlapLoss):
         _climb_jaccard(*outcomes.arrays, chosen)
         return chosen
 
-    def _minimise(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
+    def _best_sets_of_rows(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
         if len(space) <= _MAX_LISTED_LABELS:
             return self._try_all(space, beliefs)
         choice = self._search(space, beliefs, "local search")

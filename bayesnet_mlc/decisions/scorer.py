@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesnet_mlc._typing import Array, Floats
 from bayesnet_mlc.encoding.alignment import in_rows_of
+from bayesnet_mlc.encoding.training import encode_targets
 from bayesnet_mlc.network.variable import Variable, with_both_states
 
 
@@ -32,14 +33,15 @@ class Scorer:
         y, sample_weight = in_rows_of(X, y=y, sample_weight=sample_weight)
         model, features = final_step(estimator, X)
         if hasattr(model, "posterior"):
-            names, classes = list(model.network_.targets), model.classes_
+            names = list(model.network_.targets)
+            classes: Any = list(map(model.network_.variable, names))
             if isinstance(y, pd.DataFrame) and set(y.columns) == set(names):
                 y = y[names]
             prediction = model.predict(features, self.loss if self.decide else None)
         else:
             n_targets = 1 if np.ndim(y) == 1 else np.shape(y)[1]
             classes = model.classes_ if np.ndim(y) == 1 else None
-            prediction = foreign_prediction(model, features, self.loss, n_targets)
+            prediction = foreign_prediction(model, features, self.loss, n_targets, y)
         return -self.loss.score(y, prediction, sample_weight=sample_weight, classes=classes)
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
@@ -71,11 +73,15 @@ def final_step(estimator: Any, X: Any) -> tuple[Any, Any]:
     return estimator, X
 
 
-def foreign_prediction(model: Any, X: Any, loss: Measure, n_targets: int) -> Array:
-    """Give what a model without a posterior offers: scores to rank by, or else its ``predict``."""
+def foreign_prediction(model: Any, X: Any, loss: Measure, n_targets: int, y: Any = None) -> Array:
+    """Give what a model without a posterior offers: scores to rank by, or else its ``predict``.
+
+    The true ``y`` settles which state is positive, where the spelling leaves that open.
+    """
     if loss.gives_scores and hasattr(model, "predict_proba"):
         tables, classes = foreign_marginals(model, X, [(0, 1)] * n_targets)
-        labels = (Variable("label", states) for states in with_both_states(classes))
+        labels: Any = [Variable("label", states) for states in with_both_states(classes)]
+        labels = labels if y is None else encode_targets(y).variables
         positives = [label.states[label.positive] for label in labels]
         parts = zip(tables, classes, positives, strict=True)
         return np.column_stack([table @ [s == on for s in own] for table, own, on in parts])

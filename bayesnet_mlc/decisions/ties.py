@@ -8,7 +8,7 @@ TIE = 1e-12
 """Expected losses closer than this are equal. It is well above the rounding error of their sums."""
 
 
-def first_minimum(risks: Array, scale: float = 1.0) -> Array:
+def first_minimum(risks: Array, scale: Floats | float = 1.0) -> Array:
     """Give, for each row, the first column that ties with the smallest."""
     return (risks <= risks.min(axis=1, keepdims=True) + TIE * scale).argmax(axis=1)
 

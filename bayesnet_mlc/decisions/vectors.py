@@ -37,6 +37,8 @@ def vector_table(data: Any, argument: str, names: Sequence[str] | None = None) -
         data = data.toarray()
     elif isinstance(data, pd.Series) and several and set(data.index) == set(names or ()):
         data = data.to_dict()
+    elif isinstance(data, pd.Series) and names is None and isinstance(data.name, str):
+        data = data.to_frame()
     if not isinstance(data, pd.DataFrame | Mapping) and (data := as_array(data)).ndim < 2:
         data = data.reshape((1, -1) if several else (-1, 1))
     table = Frame(data, prefix="y")
@@ -143,6 +145,7 @@ def warn_of_unseen(classes: Mapping[str, Sequence[Any]]) -> None:
 def _declared_states(classes: Any, names: Sequence[str]) -> list[tuple[Any, ...]]:
     if classes is None:
         return [()] * len(names)
+    classes = [each.states if isinstance(each, Variable) else each for each in classes]
     if all(np.ndim(states) == 0 for states in classes):
         return [tuple(classes)] * len(names)
     if len(classes) != len(names):

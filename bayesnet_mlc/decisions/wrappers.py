@@ -8,8 +8,9 @@ import numpy as np
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats
 from bayesnet_mlc.decisions.beliefs import Beliefs
 from bayesnet_mlc.decisions.constraints import CountBounds
+from bayesnet_mlc.decisions.costs import checked_cost
 from bayesnet_mlc.decisions.decision import as_loss
-from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Loss, Risk, checked_cost
+from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Loss, Risk
 from bayesnet_mlc.decisions.mistakes import HammingLoss
 from bayesnet_mlc.decisions.ties import TIE
 from bayesnet_mlc.errors import BayesNetError, ImpossibleEvidenceError, check_count
@@ -48,6 +49,7 @@ class Abstain(Loss):
         object.__setattr__(self, "cost", checked_cost("cost", self.cost))
         object.__setattr__(self, "loss", _on_label_vectors("Abstain", self.loss))
         object.__setattr__(self, "actions", self.loss.actions)
+        object.__setattr__(self, "has_row_costs", self.loss.has_row_costs)
         if not self.loss.by_row:
             raise BayesNetError(
                 f"Abstain needs each row's expected loss, and {self.loss.name!r} has none. "
@@ -136,6 +138,7 @@ class LabelCount(Loss):
     def __post_init__(self) -> None:
         object.__setattr__(self, "loss", _on_label_vectors("LabelCount", self.loss))
         object.__setattr__(self, "by_row", self.loss.by_row)
+        object.__setattr__(self, "has_row_costs", self.loss.has_row_costs)
         check_count("at_least", self.at_least, least=0)
         if self.at_most is not None:
             check_count("at_most", self.at_most, least=max(self.at_least, 1))
@@ -157,10 +160,10 @@ class LabelCount(Loss):
     def _losses(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:
         return self.loss._losses(space, truth, prediction)
 
-    def _row_terms(
+    def row_terms(
         self, space: LabelSpace, truth: Codes, prediction: Array, weights: Floats
     ) -> Floats:
-        return self.loss._row_terms(space, truth, prediction, weights)
+        return self.loss.row_terms(space, truth, prediction, weights)
 
     def _risk(self, space: LabelSpace, beliefs: Beliefs, prediction: Array) -> Risk:
         return self.loss._risk(space, beliefs, prediction)

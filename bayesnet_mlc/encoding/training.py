@@ -13,6 +13,7 @@ from scipy import sparse
 from bayesnet_mlc._compiled import compiled
 from bayesnet_mlc._typing import Array, Codes, Floats
 from bayesnet_mlc.encoding.alignment import in_row_order
+from bayesnet_mlc.encoding.derived import with_values
 from bayesnet_mlc.encoding.frame import Frame, as_array, as_pandas, labels_of
 from bayesnet_mlc.encoding.identifiers import COUNTER, IDENTIFIER, NO_SIGNAL, find_identifiers
 from bayesnet_mlc.encoding.positive import with_positive_states
@@ -244,7 +245,7 @@ class TrainingSet:
         positive: Any = None,
     ) -> "TrainingSet":
         """Check what a user passed to ``fit``."""
-        features = Frame.of(X)
+        features = with_values(Frame.of(X))
         for count, kind in zip(features.data.shape, ("sample", "feature"), strict=True):
             if count == 0:
                 raise BayesNetError(

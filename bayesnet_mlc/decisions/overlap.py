@@ -8,10 +8,10 @@ import numpy as np
 from bayesnet_mlc._compiled import compiled
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
 from bayesnet_mlc.decisions.beliefs import Beliefs, SizeTable
+from bayesnet_mlc.decisions.class_threshold import class_threshold
 from bayesnet_mlc.decisions.costs import checked_cost
 from bayesnet_mlc.decisions.joint import JointLoss, Outcomes, by_chunks
 from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Risk, ratio_terms
-from bayesnet_mlc.decisions.thresholds import class_threshold
 from bayesnet_mlc.decisions.ties import TIE, first_minimum, smallest
 from bayesnet_mlc.errors import BayesNetError
 

@@ -16,6 +16,7 @@ _ADDED: dict[int, dict[str, Fields]] = {
         "graph": {"hidden": ()},
     },
     3: {
+        "Schema": {"derived": {}, "current": False},
         "Variable": {"pooled": False, "ordered": False, "positive_state": None},
     },
 }

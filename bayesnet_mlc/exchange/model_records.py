@@ -87,8 +87,12 @@ def _schema(
     read_options: dict[str, Any],
     named: bool,
     recorded: bool,
+    derived: dict[str, tuple[str, str]],
+    current: bool,
 ) -> Schema:
-    return Schema(kinds, states, units, zones, left_out, read_options, named, recorded)
+    return Schema(
+        kinds, states, units, zones, left_out, read_options, named, recorded, derived, current
+    )
 
 
 def _kernel(
@@ -211,7 +215,10 @@ def _check_model(model: NetworkClassifier) -> None:
     n_targets = len(network.targets)
     if not n_targets or (model.single_target_ and n_targets > 1):
         raise ValueError("the model's targets are not its network's")
-    if not model.feature_names_ or not features <= set(model.feature_names_):
+    if not model.feature_names_ or not features <= {
+        *model.feature_names_,
+        *getattr(model.schema_, "derived", ()),
+    }:
         raise ValueError("the model's features are not its network's")
     if not isinstance(model.schema_, Schema) or model.schema_.names != model.feature_names_:
         raise ValueError("the model's schema is not of its features")

@@ -10,14 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayesnet_mlc._typing import Array, Codes, Floats
+from bayesnet_mlc._typing import Array, Codes, Floats, Indices
 from bayesnet_mlc.decisions.beliefs import Beliefs
+from bayesnet_mlc.decisions.class_threshold import F_MEASURES, fit_class_thresholds
 from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Loss, Risk, ratio_terms
 from bayesnet_mlc.errors import BayesNetError, check_choice
 from bayesnet_mlc.network.variable import Variable
 
 _MOST_CELLS = 500_000  # Sorting these takes under 0.1 s, and further rows move a threshold little.
 _LEAST_F1 = 1e-6  # Keeps the logarithm finite for a label whose marginal is always zero.
+_POSITIVES_PER_BAND, _MOST_BANDS = 200, 6  # Fewer positive cells would show a cut only by chance.
 
 
 @dataclass(frozen=True)
@@ -48,9 +50,9 @@ class AveragedF1Loss(Loss):
         space.require_binary(f"The {self.name} loss", len(space) > 1)
 
     def _losses(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:
-        return self._row_terms(space, truth, prediction, np.ones(len(truth)))
+        return self.row_terms(space, truth, prediction, np.ones(len(truth)))
 
-    def _row_terms(
+    def row_terms(
         self, space: LabelSpace, truth: Codes, prediction: Array, weights: Floats
     ) -> Floats:
         wanted = space.positive if len(space) > 1 else np.union1d(truth, prediction)
@@ -85,14 +87,15 @@ class AveragedF1Loss(Loss):
 
 
 def has_thresholds(variables: Sequence[Variable]) -> bool:
-    """Say whether targets are two or more binary labels, for which thresholds can be found."""
-    return len(variables) > 1 and all(variable.size == 2 for variable in variables)
+    """Say whether every target has two states, so that thresholds can be found."""
+    return all(variable.size == 2 for variable in variables)
 
 
 def check_thresholds(thresholds: object, labels: Sequence[str]) -> None:
     """Refuse thresholds, such as a damaged file's, that lack a number for some label."""
     if thresholds is not None:
-        table = pd.DataFrame(thresholds).reindex(index=labels, columns=["micro_f1", "macro_f1"])
+        columns = ["micro_f1", "macro_f1"] if len(labels) > 1 else F_MEASURES
+        table = pd.DataFrame(thresholds).reindex(index=labels, columns=columns)
         if not isinstance(thresholds, pd.DataFrame) or table.astype(float).isna().any(axis=None):
             raise BayesNetError("the model's thresholds do not fit its labels")
 
@@ -100,7 +103,7 @@ def check_thresholds(thresholds: object, labels: Sequence[str]) -> None:
 def fit_thresholds(
     variables: Sequence[Variable], marginals: Sequence[Floats], codes: Codes, weights: Floats
 ) -> pd.DataFrame | None:
-    """Find each label's threshold for both losses, if the targets are binary labels.
+    """Find each label's threshold for both losses, or a lone target's for each F-beta.
 
     Parameters
     ----------
@@ -116,11 +119,34 @@ def fit_thresholds(
     positive = [[variable.positive] for variable in variables]
     truth = np.where(codes[:, rows] < 0, p, codes[:, rows] == positive)
     weights = weights[rows] / weights[rows].mean()
+    if len(variables) == 1:
+        return fit_class_thresholds(variables[0].name, p[0], weights)
     thresholds = {
         "micro_f1": _common_threshold(p.ravel(), truth.ravel(), np.tile(weights, len(p))),
         "macro_f1": _label_thresholds(p, weights),
     }
     return pd.DataFrame(thresholds, [variable.name for variable in variables])
+
+
+def fit_tag_thresholds(
+    names: Sequence[str], counts: Floats, tags: Indices, p: Floats, truth: Floats, weights: Floats
+) -> pd.DataFrame:
+    """Find thresholds for many tags from a weighted sample of held-out cells, each of one tag.
+
+    Most tags have too few cells to show a cut of their own. So under macro-F1, tags with similar
+    ``counts`` in training share one.
+    """
+    order = np.argsort(counts, kind="stable")
+    n_bands = int(np.clip(truth.sum() // _POSITIVES_PER_BAND, 1, _MOST_BANDS))
+    # By square roots, the bands lie between equal numbers of tags and equal numbers of cells.
+    shares = np.cumsum(np.sqrt(counts[order]) + 1e-9)
+    bands = (shares / shares[-1] * (n_bands - 1e-9)).astype(np.intp)[np.argsort(order)]
+    micro, macro = _common_threshold(p, truth, weights), []
+    for own in bands[tags] == np.arange(n_bands)[:, None]:
+        macro.append(
+            _common_threshold(p[own], truth[own], weights[own]) if truth[own].any() else micro
+        )
+    return pd.DataFrame({"micro_f1": micro, "macro_f1": np.array(macro)[bands]}, names)
 
 
 def _common_threshold(p: Floats, truth: Floats, weights: Floats) -> float:

@@ -8,18 +8,15 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from bayesnet_mlc._typing import Codes, Floats, Matrix
+from bayesnet_mlc._typing import Codes, Flags, Floats, Matrix
 from bayesnet_mlc.errors import BayesNetError, listing
-from bayesnet_mlc.network.blanks import WithBlanks
 from bayesnet_mlc.network.kernel import Kernel
 from bayesnet_mlc.network.text import TextFeatures, Texts
 from bayesnet_mlc.network.trees import Trees
-from bayesnet_mlc.network.variable import MISSING, Variable
+from bayesnet_mlc.network.variable import MISSING, MISSING_STATE, Variable
 
 _MOST_DENSE_COLUMNS_PER_FEATURE = 5
 """A design that is wider than this is at most a fifth full, and so is smaller if kept sparse."""
-_MOST_WRITTEN_SHARES = 16
-"""Blanks in a category with more states would take more cells than a typical row has."""
 
 
 class Columns(Protocol):
@@ -42,8 +39,8 @@ class Input:
     """Feature columns, and their fitted encoding as a design matrix in raw units.
 
     The design has the numeric columns first, then an indicator for each state of each category,
-    then the encoding of any prose. A missing number or category takes its design columns'
-    ``means``, and missing prose is an empty text.
+    one for each ``flagged`` column's blanks, and the encoding of any prose. A missing number or
+    category takes its design columns' ``means``, and missing prose is an empty text.
 
     Parameters
     ----------
@@ -62,6 +59,12 @@ class Input:
         The columns of prose, with their fitted encoding.
     trees : Trees, optional
         Replace the design's first columns, as many as the trees take, by the trees' scores.
+    bounds : array of shape (2, n_numeric), optional
+        Each number is clipped to these, so that a wild one counts as the most extreme in training.
+    flagged : sequence of str
+        Numbers and prose whose blank says something, and so is no gap.
+    marks_gaps : bool
+        Whether the design tells the nodes of its gaps. See `split`.
 
     Examples
     --------
@@ -81,8 +84,11 @@ class Input:
         kernel: Kernel | None = None,
         text: TextFeatures | None = None,
         trees: Trees | None = None,
+        bounds: Floats | None = None,
+        flagged: Sequence[str] = (),
+        marks_gaps: bool = False,
     ) -> None:
-        self.trees = trees
+        self.trees, self.flagged, self.marks_gaps = trees, tuple(flagged), marks_gaps
         self.name, self.coded, self.kernel, self.text = name, coded, kernel, text
         self.numeric = tuple(numeric)
         self.categories = tuple(categories)
@@ -90,12 +96,21 @@ class Input:
         self.features += text.columns if text else ()
         if repeated := [name for name, count in Counter(self.features).items() if count > 1]:
             raise BayesNetError(f"The input lists the feature {listing(repeated)} twice.")
-        n_columns = len(self.numeric) + sum(variable.size for variable in self.categories)
+        self.bounds = None if bounds is None else np.array(bounds, dtype=np.float64)
+        if self.bounds is not None and not (
+            self.bounds.shape == (2, len(self.numeric)) and np.less_equal(*self.bounds).all()
+        ):
+            raise BayesNetError("bounds needs a lowest and a highest value for each number.")
+        self._flaggable = self.numeric + (text.columns if text else ())
+        if not set(self.flagged) <= set(self._flaggable):
+            raise BayesNetError("Only the input's numbers and prose can be flagged.")
+        self._starts = np.cumsum([len(self.numeric), *(v.size for v in self.categories)])
+        n_columns = int(self._starts[-1]) + len(self.flagged)
         self.means = np.zeros(n_columns) if means is None else np.array(means, dtype=np.float64)
         if self.means.shape != (n_columns,) or not np.isfinite(self.means).all():
             raise BayesNetError(
-                f"means needs {n_columns} finite numbers: one for each numeric feature and for "
-                "each state of each category."
+                f"means needs {n_columns} finite numbers: one for each numeric feature, each "
+                "state of each category and each flagged column."
             )
         n_columns += len(text.names) if text else 0
         if kernel and (coded or len(kernel.scales) != n_columns):
@@ -105,6 +120,12 @@ class Input:
                 f"The trees must be on {n_columns} columns, or on all but those of prose, with no "
                 "codes and no kernel."
             )
+        n_columns += len(trees.names) - trees.n_columns if trees else 0
+        n_columns = kernel.landmarks.shape[0] if kernel else n_columns
+        self.width = len(self.features) if coded else n_columns
+        """The number of design columns."""
+        self.n_parts = len(self.numeric) + len(self.categories) + bool(text)
+        """The number of things that can be missing: each number, each category, and all prose."""
 
     @property
     def is_linear(self) -> bool:
@@ -113,7 +134,8 @@ class Input:
 
     def through(self, kernel: Kernel | None = None, trees: Trees | None = None) -> "Input":
         """Give the input whose design is this one's, passed through a kernel or trees."""
-        same: dict[str, Any] = {"means": self.means, "name": self.name, "text": self.text}
+        names = "means", "name", "text", "bounds", "flagged", "marks_gaps"
+        same: dict[str, Any] = {name: getattr(self, name) for name in names}
         return Input(self.numeric, self.categories, kernel=kernel, trees=trees, **same)
 
     @cached_property
@@ -124,98 +146,148 @@ class Input:
         if self.coded:
             return tuple((name, None) for name in self.features)
         indicators = [(v.name, state) for v in self.categories for state in v.states]
+        indicators += [(name, MISSING_STATE) for name in self.flagged]
         terms = [(name, None) for name in self.text.names] if self.text else []
         columns = (*((name, None) for name in self.numeric), *indicators, *terms)
         if self.trees:
             return (*((name, None) for name in self.trees.names), *columns[self.trees.n_columns :])
         return columns
 
-    @property
-    def width(self) -> int:
-        """The number of design columns."""
-        return len(self.design_columns)
-
     def design(self, table: Columns, on_unknown: str = "raise") -> Matrix:
         """Encode rows as finite floats: CSR if the rows are sparse or have many states."""
+        numbers, codes, texts = self.read(table, on_unknown)
+        design = self.transformed(self.assemble(numbers, codes, texts))
+        if not self.marks_gaps or (gaps := self._gaps(numbers, codes, texts)) is None:
+            return design
+        return side_by_side(design, gaps if sparse.issparse(design) else dense(gaps))
+
+    def split(self, design: Matrix) -> tuple[Matrix, Matrix | None]:
+        """Take off the further columns, one for each part, that rows with gaps give a `design`."""
+        if not self.marks_gaps or design.shape[1] != self.width + self.n_parts:
+            return design, None
+        return design[:, : self.width], design[:, self.width :] if self.n_parts else None
+
+    def read(self, table: Columns, on_unknown: str = "raise") -> tuple[Matrix, Codes, Texts]:
+        """Give the numbers, the categories' codes and the prose of some rows."""
         table.require(self.features)
-        design = self.assemble(
-            table.numbers(self.numeric), table.codes(self.categories, on_unknown)
-        )
+        texts = table.texts(self.text.columns) if self.text else ()
+        return table.numbers(self.numeric), table.codes(self.categories, on_unknown), texts
+
+    def assemble(
+        self, numbers: Matrix, codes: Codes, texts: Texts = (), encoded: Matrix | None = None
+    ) -> Matrix:
+        """Make the design, less any kernel or trees. ``encoded`` spares encoding the ``texts``."""
+        if self.coded:
+            return np.hstack([dense(numbers), np.where(codes == MISSING, np.nan, codes).T])
+        design = self._filled(numbers)
+        if self.categories:
+            design = side_by_side(design, self._indicators(codes))
+        if self.flagged:
+            design = side_by_side(design, dense(blanks(numbers, texts)[:, self._flags]) * 1.0)
         if self.text:
-            design = side_by_side(design, self.text.encode(table.texts(self.text.columns)))
+            design = side_by_side(design, self.text.encode(texts) if encoded is None else encoded)
+        return design
+
+    def training_design(self, numbers: Matrix, codes: Codes, text: Matrix | None) -> Matrix:
+        """Give the design with prose that is already encoded."""
+        return self.assemble(numbers, codes, encoded=text)
+
+    def transformed(self, design: Matrix) -> Matrix:
+        """Pass an assembled design through the kernel or the trees."""
         if self.trees:
             if (stop := self.trees.n_columns) == design.shape[1]:
                 return self.trees.scores(design)
             return side_by_side(self.trees.scores(design[:, :stop]), design[:, stop:])
         return self.kernel.similarities(design) if self.kernel else design
 
-    def assemble(self, numbers: Matrix, codes: Codes) -> Matrix:
-        """Make the design, less any prose, kernel or trees, from the numbers and the codes."""
-        if self.coded:
-            dense = numbers.toarray() if sparse.issparse(numbers) else numbers
-            return np.hstack([dense, np.where(codes == MISSING, np.nan, codes).T])
-        filled = self._filled(numbers)
-        if not self.categories:
-            return filled
-        indicators = self._indicators(codes)
-        is_sparse = self._is_wide or sparse.issparse(filled)
-        return side_by_side(filled, indicators if is_sparse else indicators.toarray())
+    def clipped(self, numbers: Floats, columns: Any = slice(None)) -> Floats:
+        """Bring numbers within their bounds."""
+        if self.bounds is None:
+            return numbers
+        return np.minimum(np.maximum(numbers, self.bounds[0][columns]), self.bounds[1][columns])
 
-    def training_design(self, numbers: Matrix, codes: Codes, text: Matrix | None) -> Matrix:
-        """Give the design with any prose, as `WithBlanks` if a wide category has blanks."""
-        sizes = np.array([variable.size for variable in self.categories], np.intp)
-        apart = (sizes > _MOST_WRITTEN_SHARES) & (codes == MISSING).any(axis=1) & self._is_wide
-        owners = np.repeat(np.arange(-1, len(sizes)), [len(self.numeric), *sizes])
-        columns = np.flatnonzero(np.append(apart, False)[owners])
-        means = self.means.copy()
-        means[columns] = 0
-        lean = Input(self.numeric, self.categories, means=means, coded=self.coded)
-        known = lean.assemble(numbers, codes)
-        known = known if text is None else side_by_side(known, text)
-        if not apart.any():
-            return known
-        cells = self.means[columns], (owners[columns], columns)
-        shares = sparse.csr_array(cells, (len(sizes), known.shape[1]))[np.flatnonzero(apart)]
-        return WithBlanks(known, sparse.csr_array((codes[apart] == MISSING).T, dtype=float), shares)
+    @cached_property
+    def _flags(self) -> list[int]:
+        return list(map(self._flaggable.index, self.flagged))
 
-    @property
-    def _is_wide(self) -> bool:
-        most_columns = _MOST_DENSE_COLUMNS_PER_FEATURE * len(self.features)
-        return len(self.means) > most_columns and not self.coded
+    def _gaps(self, numbers: Matrix, codes: Codes, texts: Texts) -> Matrix | None:
+        """Give rows × parts with 1 at each gap, or None if there is none."""
+        others = codes.T == MISSING
+        if self.text and set(self.flagged).isdisjoint(self.text.columns):
+            others = np.column_stack([others, _blank_texts(texts).all(axis=1)])
+        elif self.text:
+            others = np.column_stack([others, np.zeros(len(others), bool)])
+        if not (others.any() or np.isnan(cells_of(numbers)).any()):
+            return None
+        counted = np.isin(np.arange(len(self.numeric)), self._flags, invert=True) * 1.0
+        gaps = side_by_side(blanks(numbers) * counted, others * 1.0)
+        if sparse.issparse(gaps):
+            gaps.eliminate_zeros()
+        return gaps
 
     def _indicators(self, codes: Codes) -> Matrix:
-        sizes = [variable.size for variable in self.categories]
-        starts = np.cumsum([0, *sizes])
-        owners, rows = np.nonzero(codes != MISSING)
+        """Give an indicator for each state. A missing cell takes the states' shares."""
+        starts, is_gap = self._starts - self._starts[0], codes == MISSING
+        shares = self.means[self._starts[0] : self._starts[-1]]
+        owners, rows = np.nonzero(~is_gap)
         columns = starts[owners] + codes[owners, rows]
-        shape = codes.shape[1], starts[-1]
+        if self._starts[-1] <= _MOST_DENSE_COLUMNS_PER_FEATURE * len(self.features):
+            table = is_gap.T.repeat(np.diff(starts), axis=1) * shares
+            table[rows, columns] = 1
+            return table
+        shape = codes.shape[1], len(shares)
         indicators = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=shape)
         if len(rows) == codes.size:
             return indicators
-        cells = self.means[len(self.numeric) :], np.arange(starts[-1]), starts
-        shares = sparse.csr_array(cells, copy=True)
-        shares.eliminate_zeros()
-        return indicators + sparse.csr_array((codes == MISSING).T) @ shares
+        by_category = sparse.csr_array((shares, np.arange(len(shares)), starts), copy=True)
+        by_category.eliminate_zeros()
+        return indicators + sparse.csr_array(is_gap.T) @ by_category
 
     def _filled(self, numbers: Matrix) -> Matrix:
-        is_sparse = sparse.issparse(numbers)
-        cells = numbers.data if is_sparse else numbers
-        if np.isfinite(cells).all():
-            return numbers
-        columns = numbers.indices if is_sparse else np.indices(cells.shape)[1]
-        if (infinite := np.isinf(cells)).any():
-            names = [self.numeric[column] for column in np.unique(columns[infinite])]
-            raise BayesNetError(
-                f"Infinite values (inf) in {listing(names)}. Clip them, or replace them with NaN."
-            )
-        filled = np.where(np.isnan(cells), self.means[columns], cells)
-        if is_sparse:
-            return sparse.csr_array((filled, columns, numbers.indptr), shape=numbers.shape)
-        return filled
+        is_sparse, cells = sparse.issparse(numbers), cells_of(numbers)
+        columns = numbers.indices if is_sparse else slice(len(self.numeric))
+        if not np.isfinite(cells).all():
+            if (infinite := np.isinf(cells)).any():
+                places = np.unique(columns[infinite] if is_sparse else infinite.nonzero()[1])
+                raise BayesNetError(
+                    f"Infinite values (inf) in {listing([self.numeric[at] for at in places])}. "
+                    "Clip them, or replace them with NaN."
+                )
+            cells = np.where(np.isnan(cells), self.means[columns], cells)
+        return with_cells(numbers, self.clipped(cells, columns))
+
+
+def blanks(numbers: Matrix, texts: Texts = ()) -> Matrix:
+    """Flag the missing cells of the numbers, and then of the columns of prose."""
+    flags = with_cells(numbers, np.isnan(cells_of(numbers)))
+    return side_by_side(flags, _blank_texts(texts)) if len(texts) else flags
+
+
+def _blank_texts(texts: Texts) -> Flags:
+    return np.array([[not text.strip() for text in column] for column in texts], bool).T
+
+
+def cells_of(matrix: Matrix) -> Floats:
+    """Give the cells that are stored."""
+    return matrix.data if sparse.issparse(matrix) else matrix
+
+
+def with_cells(matrix: Matrix, cells: Any) -> Matrix:
+    """Give a matrix that stores ``cells`` in place of its own."""
+    if not sparse.issparse(matrix):
+        return cells
+    return sparse.csr_array((cells, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
+
+
+def dense(matrix: Matrix) -> Floats:
+    """Give a matrix as an array."""
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 def side_by_side(left: Matrix, right: Matrix) -> Matrix:
     """Join columns, as CSR if either part is sparse."""
+    if sparse.issparse(right) and not left.shape[1]:
+        return right
     if sparse.issparse(left) or sparse.issparse(right):
         return sparse.hstack([sparse.csr_array(left), sparse.csr_array(right)], format="csr")
     return np.hstack([left, right])

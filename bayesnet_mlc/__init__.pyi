@@ -24,6 +24,7 @@ from .decisions.constraints import ExactlyOne as ExactlyOne
 from .decisions.constraints import Implies as Implies
 from .decisions.decision import Decision as Decision
 from .decisions.decision import as_loss as as_loss
+from .decisions.joint import JointLoss as JointLoss
 from .decisions.loss import Loss as Loss
 from .decisions.mistakes import CostMatrix as CostMatrix
 from .decisions.mistakes import HammingLoss as HammingLoss
@@ -42,6 +43,7 @@ from .errors import ImpossibleEvidenceError as ImpossibleEvidenceError
 from .errors import TooLargeError as TooLargeError
 from .exchange.network_files import read_network as read_network
 from .exchange.network_files import write_network as write_network
+from .exchange.onnx_model import to_onnx as to_onnx
 from .exchange.pgmpy_networks import from_pgmpy as from_pgmpy
 from .exchange.pgmpy_networks import to_pgmpy as to_pgmpy
 from .exchange.saving import load as load

@@ -51,3 +51,16 @@ def made_up_rows(n_rows=120, seed=0):
         {"big": big.astype(int), "rare": rare, "tame": np.where(big | wet, "yes", "no")}
     )
     return X, Y, pd.Series(kind, name="kind")
+
+
+def visits(n_rows, seed, zone="America/St_Johns"):
+    """Add a date whose parts matter, a wide category and a telling blank."""
+    X, _, y = made_up_rows(n_rows, seed)
+    rng = np.random.default_rng(seed)
+    seconds = rng.integers(15 * 10**8, 17 * 10**8, n_rows)
+    when = pd.Series(pd.to_datetime(seconds, unit="s", utc=True)).dt.tz_convert(zone)
+    y = y.mask(when.dt.hour < 5, "owl").mask(when.dt.day_of_week > 4, "fish")
+    y = y.mask(when.dt.month == 2, "bird")
+    shop = [f"shop {at}" for at in rng.zipf(1.3, n_rows) % 300]
+    note = np.where((y == "owl") & (rng.random(n_rows) < 0.9), "yes", None)
+    return X.assign(when=when, shop=shop, note=note, t0=1, t1=X["legs"] * 2.5), y

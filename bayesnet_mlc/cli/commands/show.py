@@ -23,7 +23,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     part.add_argument("--cpd", metavar="VARIABLE", help="one variable's table or weights")
     part.add_argument("--history", action="store_true", help="the arcs as a search found them")
     part.add_argument(
-        "--export", metavar="FILE", help="write a .bif, .xmlbif, .net, .xdsl, .dot or .graphml file"
+        "--export",
+        metavar="FILE",
+        help="write a .bif, .xmlbif, .net, .xdsl, .onnx, .dot or .graphml file",
     )
     parser.add_argument(
         "--bins", type=int, metavar="N", help="with --export, cut each Gaussian number into N bins"
@@ -43,7 +45,7 @@ def run(arguments: Namespace) -> None:
     source = cli.inputs.model_or_network(arguments)
     network = getattr(source, "network_", source)
     if arguments.export:
-        _export(network, arguments.export, arguments.bins)
+        _export(source, network, arguments.export, arguments.bins)
     elif arguments.cpd:
         node = network.cpd(arguments.cpd)
         cli.output.write_tables([_cpd(node)], arguments)
@@ -57,7 +59,14 @@ def run(arguments: Namespace) -> None:
         cli.output.write_text(map(printable, _summary(source, network)), arguments.output)
 
 
-def _export(network: Any, path: str, bins: int | None) -> None:
+def _export(source: Any, network: Any, path: str, bins: int | None) -> None:
+    if path.lower().endswith(".onnx"):
+        from bayesnet_mlc._files import atomic_write
+
+        exported = bm.to_onnx(source)
+        with atomic_write(path) as file:
+            file.write(exported.SerializeToString())
+        return
     is_chain = network.inputs and not isinstance(network, bm.Pool)
     if is_chain and not path.lower().endswith((".dot", ".gv", ".graphml")):
         raise BayesNetError(

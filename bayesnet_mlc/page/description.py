@@ -7,16 +7,19 @@ from typing import Any
 from bayesnet_mlc.decisions.constraints import count_bounds
 from bayesnet_mlc.decisions.decision import LossLike, as_loss
 from bayesnet_mlc.decisions.loss import LabelSpace
+from bayesnet_mlc.decisions.usual import own_loss
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, counted
+from bayesnet_mlc.exchange.zones import utc_offsets
 from bayesnet_mlc.models.base import network_of
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
-from bayesnet_mlc.network.variable import Variable, range_names
+from bayesnet_mlc.network.variable import ContinuousVariable, Variable, range_names
 from bayesnet_mlc.page.computation import MOST_JOINT_LABELS, Json, Networks, Prose, pooled
 from bayesnet_mlc.page.drawing import card, drawing
 from bayesnet_mlc.page.losses import rules
 from bayesnet_mlc.page.wording import Wording, date_labels, isolated
 from bayesnet_mlc.plots.selection import weighted_graph
+from bayesnet_mlc.values.numbers import PERCENT, SHARE
 
 _KINDS = "states", "bins", "number", "text"
 """From the strictest to the freest. A field takes what every variable of its name can read."""
@@ -44,6 +47,9 @@ def describe(
         )
     kept = own if has_joint and (len(own) > 1 or bounds) else []
     networks = Networks(source, [variable.name for variable in kept], allows_rows)
+    for column in {column: None for column, _ in schema.derived.values()}:
+        if all(variable.name != column for variable in networks.variables):
+            networks.place(ContinuousVariable(column))  # A date that counts only by its parts.
     graph = weighted_graph(drawn)
     wording.check(networks.variables, [*graph, *schema.names])
     usual = model.profile_.usual_ranges if hasattr(model, "profile_") else {}
@@ -52,7 +58,8 @@ def describe(
     targets = _targets(source, target) if target or not own else own
     places, is_own = list(map(networks.place, targets)), targets == own
     if loss is None:
-        loss = getattr(model, "loss", "subset" if has_joint else "hamming") if is_own else "subset"
+        is_bare = model is source and not has_joint
+        loss = ("hamming" if is_bare else own_loss(model)) if is_own else "subset"
     space = LabelSpace(targets, getattr(model, "thresholds_", None))
     labels = variables[places[0]]["stateLabels"] if places else []
 
@@ -120,7 +127,10 @@ def _variable(
     usual: Mapping[str, Any],
 ) -> Json:
     name, column = variable.name, schema.kinds.get(variable.name)
-    is_date = column == "date"
+    is_date, origin = column == "date", schema.derived.get(name)
+    zone = schema.zones.get(name) if schema.current else None
+    is_clock = column == "clock" or (origin is not None and origin[1] == "hour")
+    unit = "" if is_date or is_clock else schema.units.get(name, "")
     if isinstance(variable, Prose) or variable.is_continuous:
         kind, states = "number" if variable.is_continuous else "text", []
     else:
@@ -134,10 +144,10 @@ def _variable(
     if all(isinstance(state, float) for state in variable.states):
         labels = [label.removesuffix(".0") for label in labels]
     if is_date and variable.edges and variable.own_states == range_names(variable.edges):
-        labels = date_labels(variable)
+        labels = date_labels(variable, zone)
     if states == ["0", "1"] and name in source.targets and len(source.targets) > 1:
         labels = ["no", "yes"]
-    is_unrecorded = column is None and variable not in source.variables
+    is_unrecorded = column is None and not origin and variable not in source.variables
     named = wording.named_states(variable)
     roles = {"target": source.targets, "hidden": source.hidden, "feature": source.positions}
     return {
@@ -153,8 +163,12 @@ def _variable(
         "edges": variable.cuts or (),
         "other": len(variable.own_states) if variable.pooled else None,
         "asinh": getattr(variable, "asinh", None),
-        "unit": isolated(wording.units.get(name, "" if is_date else schema.units.get(name, ""))),
+        "unit": isolated(wording.units.get(name, unit)),
         "usual": usual.get(name),
         "isFlag": None if is_unrecorded else kind == "number" and column == "boolean",
         "isDate": is_date,
+        "isClock": is_clock,
+        "isFraction": unit in (PERCENT, SHARE),
+        "zone": zone and utc_offsets(zone),
+        "origin": origin,
     }

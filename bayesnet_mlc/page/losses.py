@@ -25,7 +25,7 @@ def rules(loss: Loss, space: LabelSpace, labels: list[str], has_joint: bool) -> 
 
     ``labels`` is what to call the states of a lone target.
     """
-    loss._check(space)
+    loss.check(space)
     if len(space) == 1:
         return [_matrix_rule(loss, space, labels)]
     own = _label_rule(loss, space)
@@ -53,10 +53,12 @@ def _matrix_rule(loss: Loss, space: LabelSpace, labels: list[str]) -> Json:
         raise _not_covered(loss)
     if not loss.by_row:  # An averaged F1 on one column chooses the likeliest class.
         loss = SubsetLoss()
+    if (cut := loss.threshold(space)) is not None:  # An F-measure of the positive class.
+        loss = HammingLoss(false_positive=cut, false_negative=1 - cut)
     actions = labels if loss.actions is None else list(map(isolated, loss.actions))
     codes = [*range(len(actions)), *[-1] * loss.may_abstain]
     truths, chosen = np.meshgrid(range(len(labels)), codes, indexing="ij")
-    costs = loss._losses(
+    costs = loss.of_codes(
         space, *(each.reshape(-1, 1).astype(np.int16) for each in (truths, chosen))
     )
     return {
@@ -84,7 +86,7 @@ def _label_rule(loss: Loss, space: LabelSpace) -> Json:
             title = f"{inner['title']}, {least} to {most} labels"
             return inner | {"title": title, "least": least, "most": most}
         case HammingLoss():
-            costs = np.transpose(loss._costs(space)).tolist()
+            costs = np.transpose(loss.label_costs(space)).tolist()
             return rule("hamming", "Each label right (Hamming)", costs=costs)
         case SubsetLoss():
             return rule("subset", "The whole set right")

@@ -5,11 +5,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.network.variable import Variable
 from bayesnet_mlc.plots.selection import node_names
+from bayesnet_mlc.values.times import to_zone
 
 # The bidirectional classes of right-to-left letters and digits, and of the marks that turn text.
 _RIGHT_TO_LEFT = {"R", "AL", "AN", "RLE", "RLO", "RLI"}
@@ -57,9 +59,10 @@ def isolated(text: Any) -> str:
     return str(text) if is_plain else f"\N{FIRST STRONG ISOLATE}{text}\N{POP DIRECTIONAL ISOLATE}"
 
 
-def date_labels(variable: Variable) -> list[str]:
+def date_labels(variable: Variable, zone: str | None) -> list[str]:
     """Name the bins of a column of dates by days, where their own names count seconds."""
-    cuts = [str(pd.Timestamp(round(edge), unit="s")) for edge in variable.edges or ()]
-    cuts = [cut.removesuffix(" 00:00:00") for cut in cuts]
+    times = pd.to_datetime(np.round(variable.edges or ()), unit="s", utc=True)
+    local = times.tz_convert(to_zone(zone or "UTC")).strftime("%Y-%m-%d %H:%M")
+    cuts = [cut.removesuffix(" 00:00") for cut in local]
     bins = [f"up to {cuts[0]}", *map("{} to {}".format, cuts, cuts[1:]), f"after {cuts[-1]}"]
     return [*bins, *variable.states[len(bins) :]]

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import bayesnet_mlc as bm
+from tests.exchange.cases import visits
 from tests.page.samples import cases, chest_clinic, letters, patients
 
 X, y, Y = patients()
@@ -90,6 +91,14 @@ def test_nodes_that_keep_rows_are_exact_once_allowed(nodes, open_page):
     page = open_page(model, allow_training_rows=True)
     assert_same_bars(page, model.network_, cases(rows, 3))
     assert "Training rows could be recovered" in page.settled().text("#colophon")
+
+
+def test_a_boosted_network_reads_dates_in_their_zone_blanks_and_rare_values(open_page):
+    model = bm.AugmentedNaiveBayes("boosted").fit(*visits(1500, 0))
+    page, rows = open_page(model), visits(12, 1)[0].fillna({"note": "(missing)"})
+    for case, expected in zip(rows.to_dict("records"), model.predict_proba(rows), strict=True):
+        page.follow(case | {"when": f"{case['when']:%Y-%m-%d %H:%M:%S}"})
+        assert [page.bars()["kind", kind] for kind in model.classes_] == close(expected)
 
 
 def test_gaussian_nodes_give_the_same_bars_and_moments(open_page):

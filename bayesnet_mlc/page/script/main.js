@@ -111,7 +111,7 @@ class App {
   /** @param {Entries} entries @param {string[]} ignored */
   show(entries, ignored) {
     const { model } = this;
-    const findings = new Map([...entries.fields].filter((entry) => model.accepts(...entry)));
+    const findings = model.findingsIn(entries.fields);
     const posterior = model.posterior(findings);
     const doubts = [...model.fields.values()].flatMap(
       (field) => doubtAbout(model, field, entries.fields.get(field.name))?.inAnswer ?? [],

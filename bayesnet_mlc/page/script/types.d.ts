@@ -40,6 +40,14 @@ interface Variable {
   /** The range of nearly all of a number's training values, if the model kept it. */
   usual: [number, number] | null;
   isDate: boolean;
+  /** Whether it counts hours since midnight. */
+  isClock: boolean;
+  /** Whether its training values were percentages. */
+  isFraction: boolean;
+  /** For dates in a time zone: when its clocks change, and the offsets around those times. */
+  zone: [changes: Floats, offsets: Floats] | null;
+  /** For a part of a date, which follows from the date. */
+  origin: [date: string, part: "hour" | "weekday" | "month"] | null;
   /** Whether it is a truth value that a chain reads as 0 or 1. A bare network cannot say. */
   isFlag: boolean | null;
 }

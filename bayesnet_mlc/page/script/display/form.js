@@ -40,7 +40,7 @@ class Field {
   }
 
   /** @param {Variable} variable */
-  static #control({ kind, states, stateLabels, isDate, isFlag, isShared }) {
+  static #control({ kind, states, stateLabels, isDate, isClock, isFlag, isShared }) {
     if (kind === "states") {
       const select = setOptions(element("select"), ["unknown", ...stateLabels]);
       // A state may itself be called unknown.
@@ -53,8 +53,8 @@ class Field {
       const options = { rows: 5, dir: "auto", placeholder: "Type or paste a text" };
       return Object.assign(element("textarea"), options);
     }
-    const wanted = isDate ? "yyyy-mm-dd" : isFlag ? "yes or no" : "unknown";
-    const placeholder = states.length === 1 && isShared ? "no effect" : wanted;
+    const wanted = isDate ? "yyyy-mm-dd" : isClock ? "hh:mm" : isFlag ? "yes or no" : "unknown";
+    const placeholder = states.length === 1 && isShared && !isDate ? "no effect" : wanted;
     return Object.assign(element("input"), { placeholder });
   }
 

@@ -1,6 +1,6 @@
 /** Numbers, names and values, as the page writes them. */
 
-import { read } from "../inference/values.js";
+import { onTheClock, read } from "../inference/values.js";
 /** @import { Model } from "../inference/model.js" */
 
 const RIGHT_TO_LEFT = /[\u0590-\u08ff\u200f\u202b\u202e\u2067\ufb1d-\ufdff\ufe70-\ufefc]/;
@@ -43,9 +43,11 @@ export function eventName({ label, stateLabels, positive, isPositiveNamed }, sta
   return `Probability that ${label} is ${own}`;
 }
 
-/** Write a number, or the day that it stands for. @param {Variable} variable @param {number} value */
-export const measured = ({ isDate }, value) =>
-  isDate ? new Date(1000 * value).toJSON()?.slice(0, 10) : rounded(value);
+/** Write a number, or the day or time that it stands for. @param {Variable} variable @param {number} value */
+export function measured({ isDate, isClock, zone }, value) {
+  if (isClock) return new Date(3600e3 * value).toJSON()?.slice(11, 16);
+  return isDate ? new Date(1000 * onTheClock(zone, value)).toJSON()?.slice(0, 10) : rounded(value);
+}
 
 /** @param {Variable} variable */
 export const usualRange = (variable) =>
@@ -70,7 +72,9 @@ export function valueLabel(model, name, value) {
   if (variable?.kind === "states" || variable?.states.includes(value)) {
     return variable.stateLabels[read(variable, value)];
   }
-  return shortened(value);
+  return variable?.origin && variable.isClock
+    ? measured(variable, read({ ...variable, kind: "number" }, value))
+    : shortened(value);
 }
 
 /** Cut what was typed, and fence it in if it could reorder the numbers beside it.
@@ -81,8 +85,9 @@ export function shortened(text) {
 }
 
 /** Say, for a message, what a field takes. @param {Variable} variable */
-export function expectation({ kind, isDate, isFlag, unit, states }) {
+export function expectation({ kind, isDate, isClock, isFlag, unit, states }) {
   if (kind === "states") return `one of ${shortened(states.join(", "))}`;
+  if (isClock) return "a time such as 15:30";
   if (isDate || isFlag) return isDate ? "a date such as 2024-01-31" : "yes or no";
   return unit ? `a number in ${unit}` : "a number alone, such as 12.5 or 1500";
 }

@@ -4,7 +4,7 @@ import { addTo, cellsOf, logSum, range, statesOf, sum } from "./arrays.js";
 import { additiveTable, Design } from "./design.js";
 import { Elimination } from "./elimination.js";
 import { conditioned, grid, toModelScale, toOwnScale } from "./gaussian.js";
-import { read, withFinding } from "./values.js";
+import { datePart, read, withFinding } from "./values.js";
 
 /** One network, which turns findings into the factors of its plan. */
 class Member {
@@ -127,6 +127,18 @@ export class Model {
   accepts(name, value) {
     const namesakes = this.variables.filter((variable) => variable.name === name);
     return namesakes.every((own) => own.kind === "text" || !Number.isNaN(read(own, value)));
+  }
+
+  /** Give the entries that can be read, and the parts of the dates among them.
+   * @param {Entries["fields"]} entries @returns {Findings} */
+  findingsIn(entries) {
+    const findings = new Map([...entries].filter((entry) => this.accepts(...entry)));
+    for (const { name, origin } of this.fields.values()) {
+      const date = origin && this.fields.get(origin[0]);
+      const part = date ? datePart(date, findings.get(date.name), origin[1]) : NaN;
+      if (!findings.has(name) && !Number.isNaN(part)) findings.set(name, String(part));
+    }
+    return findings;
   }
 
   /** Give log P(findings), up to a constant, under each mixture. @param {Findings} findings */

@@ -2,6 +2,7 @@
 
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/;
 const DATE = /^(\d{4}-\d\d-\d\d)(?:[t ](\d\d:\d\d[\d:.]*)(z|[+-]\d\d:\d\d)?)?$/;
+const CLOCK = /^([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?$/;
 /** Digits that no program would print for a number, and so are a code: 007, 1.10, 2E5. */
 const CODE_IN_DIGITS = /^(0\d.*|\d*\.\d+0|\d+e\d+)$/;
 const TRUTH_VALUES = new Map(Object.entries({ true: 1, yes: 1, false: 0, no: 0 }));
@@ -18,12 +19,29 @@ export function numberIn(typed) {
   return NUMBER.test(text) && Number.isFinite(Number(text)) ? Number(text) : NaN;
 }
 
-/** Give a date's seconds since 1970, or NaN. @param {string} text */
-function dateIn(text) {
-  const [, day, time = "00:00", zone = "z"] = DATE.exec(text) ?? [];
+/** Give what a zone's clocks show, in seconds. @param {Variable["zone"]} zone
+ * @param {number} seconds */
+export const onTheClock = (zone, seconds) =>
+  seconds + (zone?.[1][zone[0].filter((change) => change <= seconds).length] ?? 0);
+
+/** Give a date's seconds since 1970, or NaN. Without an offset, it is in the zone of its column.
+ * @param {string} text @param {Variable["zone"]} zone */
+function dateIn(text, zone = null) {
+  const [, day, time = "00:00", offset] = DATE.exec(text) ?? [];
   // Date.parse would take 30 February for a day in March.
   if (!day || !new Date(day).toJSON()?.startsWith(day)) return NaN;
-  return Date.parse(`${day}T${time}${zone.toUpperCase()}`) / 1000;
+  const typed = Date.parse(`${day}T${time}${(offset ?? "z").toUpperCase()}`) / 1000;
+  /** @param {number} guess */
+  const corrected = (guess) => guess + typed - onTheClock(zone, guess);
+  return offset ? typed : corrected(corrected(typed));
+}
+
+/** Give a part of a date. @param {Variable} date @param {string | undefined} text
+ * @param {"hour" | "weekday" | "month"} part */
+export function datePart(date, text, part) {
+  const local = new Date(1000 * onTheClock(date.zone, quantity(date, text ?? "")));
+  if (part === "hour") return (+local - new Date(local).setUTCHours(0, 0, 0, 0)) / 3600e3;
+  return part === "weekday" ? ((local.getUTCDay() + 6) % 7) + 1 : local.getUTCMonth() + 1;
 }
 
 /** Give the number by which two spellings of a state are matched. @param {string} text */
@@ -31,11 +49,16 @@ const keyOf = (text) => TRUTH_VALUES.get(text) ?? (NUMBER.test(text) ? Number(te
 
 /** Give a measurement, which may be followed by its own unit but by no other, or NaN.
  * @param {Variable} variable @param {string} text */
-export function quantity({ isDate, isFlag, unit }, text) {
-  const [typed, ending] = [plain(text), plain(unit)];
-  if (isDate) return dateIn(typed);
+export function quantity({ isDate, isClock, isFlag, isFraction, unit, zone }, text) {
+  const typed = plain(text);
+  const [, hours, minutes, seconds = 0] = CLOCK.exec(typed) ?? [];
+  if (isDate) return dateIn(typed, zone);
+  if (isClock && hours) return (3600 * +hours + 60 * +minutes + +seconds) / 3600;
   if (isFlag !== false && TRUTH_VALUES.has(typed)) return keyOf(typed);
-  return numberIn(ending && typed.endsWith(ending) ? typed.slice(0, -ending.length) : typed);
+  if (isFraction && typed.endsWith("%")) return numberIn(typed.slice(0, -1)) / 100;
+  const sign = plain(unit);
+  if (sign && typed.endsWith(sign)) return numberIn(typed.slice(0, -sign.length));
+  return numberIn(typed.startsWith(sign) ? typed.slice(sign.length) : typed);
 }
 
 /** @param {string} text */

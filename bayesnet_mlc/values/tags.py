@@ -1,0 +1,109 @@
+"""The tags in a cell: in a list, in the object of an annotation tool, or between separators."""
+
+import ast
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from bayesnet_mlc.errors import BayesNetError
+
+LISTS = list, tuple, set, frozenset, np.ndarray
+
+SEPARATORS = ";|、；｜•\t\n,，"
+"""These stand between tags. A comma comes last, since it may also stand inside one."""
+
+DOUBTFUL_SEPARATORS = "/+&・· "
+"""These stand between tags, and just as often within the name of one class."""
+
+# Where spaCy, Prodigy and Label Studio keep a row's tags, from the outside in.
+_KEYS = "annotations", "result", "value", "cats", "accept", "choices", "taxonomy", "labels", "name"
+_LIST = re.compile(r"""\[.*\]|\{.*\}|\((['"].*)?\)""", re.DOTALL)
+_INTERVAL = re.compile(r"\[[-\d.]+ ?[-,;] ?[-\d.]+\]")
+_QUOTED = re.compile(r"""["](?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
+
+
+def tags_in(cell: Any) -> list[Any]:
+    """Give the tags in a list or an object. Anything else is one tag.
+
+    >>> tags_in({"pop": 1.0, "rock": 0.0}), tags_in({"choices": ["pop", "rock"]})
+    (['pop'], ['pop', 'rock'])
+    """
+    if isinstance(cell, LISTS):
+        return [tag for part in cell for tag in ([part] if type(part) is str else tags_in(part))]
+    if not isinstance(cell, Mapping):
+        return [] if cell is None else [cell]
+    if all(not isinstance(flag, LISTS) and flag in (0, 1, None) for flag in cell.values()):
+        return [tag for tag, flag in cell.items() if flag]
+    for key in _KEYS:
+        if cell.get(key) is not None:
+            return tags_in(cell[key])
+    raise BayesNetError(
+        f"Cannot tell the tags in {str(cell)[:80]}. Give a list of tags for each row, or an "
+        "object from each tag to 0 or 1."
+    )
+
+
+def are_flags(cells: Sequence[Any]) -> bool:
+    """Say whether cells are equally long lists of 0 and 1, with a place for each label."""
+    if not all(isinstance(cell, list | tuple | np.ndarray) for cell in cells):
+        return False
+    is_even = len(set(map(len, cells))) == 1 and len(cells[0]) > 1
+    return is_even and all(np.isscalar(flag) and flag in (0, 1) for cell in cells for flag in cell)
+
+
+def split(text: str, separator: str) -> Any:
+    """Read tags that were joined, or written by JSON, Python, NumPy or PostgreSQL."""
+    if _LIST.fullmatch(text):
+        inner = text[1:-1]
+        if not _QUOTED.sub("", inner).strip(", \n"):  # NumPy writes no commas.
+            return list(map(_literal, _QUOTED.findall(inner)))
+        if not isinstance(value := _literal(text), str):
+            return value
+        text, separator = inner, separator if separator in inner or "," in inner else " "
+        if re.fullmatch(r"([01]\.?0?\s*)+", text):
+            return list(map(float, text.split()))
+    return [tag for part in text.split(separator) if (tag := part.strip().strip("'\""))]
+
+
+def are_lists(texts: Sequence[str]) -> bool:
+    """Say whether texts are lists or objects, and not merely classes such as [10-20]."""
+    lists = list(filter(_LIST.fullmatch, texts))
+    # Label Studio writes one tag bare, and several in an object.
+    if len(lists) < len(texts):
+        return any(text.startswith('{"') for text in lists)
+    are_intervals = all(map(_INTERVAL.fullmatch, lists)) and not are_flags(
+        list(map(_literal, lists))
+    )
+    return not are_intervals and any(re.search(r"""[,'"]|\d\.? \d|^..$""", text) for text in lists)
+
+
+def find_separator(texts: Sequence[str]) -> str | None:
+    """Give the separator between which the parts of distinct texts recur and move about."""
+    joined = "".join(texts)
+    for separator in filter(joined.__contains__, SEPARATORS + DOUBTFUL_SEPARATORS):
+        lists = [[part.strip() for part in text.split(separator) if part.strip()] for text in texts]
+        later = [tag for tags in lists for tag in tags[1:]]
+        counts = Counter(tag for tags in lists for tag in set(tags))
+        recurring = {tag for tag in later if counts[tag] > 1}
+        if separator in ",，" + DOUBTFUL_SEPARATORS:  # The parts of "Salem, OR" keep their places.
+            recurring &= {tags[0] for tags in lists if tags}
+        if separator in DOUBTFUL_SEPARATORS and recurring.isdisjoint(t[0] for t in lists if t[1:]):
+            continue  # So do those of "very good", even beside "good".
+        # Most tags may be rare, so it also counts how often the recurring ones are used.
+        n_uses = sum(tag in recurring for tag in later)
+        if later and (2 * len(recurring) >= len(set(later)) or 2 * n_uses > len(later)):
+            return separator
+    return None
+
+
+def _literal(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return ast.literal_eval(text)
+    return text.strip("'\"")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnet_mlc.cli.arguments import flag
+from bayesnet_mlc.cli.arguments import COST_OPTIONS, flag
 from bayesnet_mlc.cli.messages import tell
 from bayesnet_mlc.cli.output import side_by_side
 from bayesnet_mlc.decisions.decision import LossLike, as_loss
@@ -31,7 +31,7 @@ class AnswerTables:
         decision = posterior.decide(loss)
         answered = decision.prediction.notna().any(axis=1)
         self._n_rows += len(decision)
-        if as_loss(loss).by_row:
+        if as_loss(loss).by_row and not decision.method.startswith("thresholds"):
             self._n_unproved += int((answered & ~decision.exact).sum())
         else:  # Thresholds are never proved, and no option changes that. Marginals can be exact.
             self._n_estimated += len(decision) * (not posterior.exact)
@@ -151,6 +151,6 @@ def numbered(table: pd.DataFrame, kept: pd.DataFrame) -> pd.DataFrame:
 
 def refuse_decision_options(arguments: Namespace, remedy: str) -> None:
     """Refuse the options that mean nothing unless a decision is asked for."""
-    for name in ("risk", "abstain", "min_tags", "max_tags"):
+    for name in ("risk", "abstain", "min_tags", "max_tags", *COST_OPTIONS):
         if (value := getattr(arguments, name)) is not None and value is not False:
             raise BayesNetError(f"{flag(name)} belongs to a decision. {remedy}")

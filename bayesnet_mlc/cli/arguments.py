@@ -10,7 +10,7 @@ from typing import Any
 
 from bayesnet_mlc.evaluation.model_names import MODEL_NAMES
 
-MODELS = f"{', '.join(MODEL_NAMES)} (default: pcc for labels, tan for one class column)"
+MODELS = f"{', '.join(MODEL_NAMES)} (default: best, which tries several)"
 LOSSES = (
     "hamming, subset, rank, normalized_rank, f1, f0.5 and the like, micro_f1, macro_f1, jaccard, "
     "precision@K"
@@ -33,6 +33,20 @@ def _share(text: str) -> tuple[str, float]:
         return name.strip(), float(share if name else "")
     except ValueError:
         raise argparse.ArgumentTypeError(f"expected NAME=NUMBER, not {text!r}") from None
+
+
+def _cost(text: str) -> tuple[str, ...]:
+    cell, _, cost = text.rpartition("=")
+    if len(classes := _names(cell)) != 2:
+        raise argparse.ArgumentTypeError(f"expected TRUE,ANSWER=COST, not {text!r}")
+    return *classes, cost
+
+
+def _direction(text: str) -> tuple[str, int]:
+    name, _, sign = text.rpartition("=")
+    if not name or sign not in ("1", "+1", "-1"):
+        raise argparse.ArgumentTypeError(f"expected NAME=1 or NAME=-1, not {text!r}")
+    return name.strip(), int(sign)
 
 
 _ARCS = {"action": "append", "type": _arc, "metavar": "PARENT,CHILD"}
@@ -64,8 +78,22 @@ MODEL_OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "NAME=SHARE",
         "help": "how common a class or label is where the model will be used; may be repeated",
     },
+    "monotone": {
+        "action": "append",
+        "type": _direction,
+        "metavar": "NAME=1|-1",
+        "help": "the positive class only gets likelier (1), or less likely, as this number rises",
+    },
 }
 """The parameters of a model that have a flag of their own, besides ``--set``."""
+
+COST_OPTIONS: dict[str, tuple[Any, str, str]] = {
+    "threshold": (str, "[LABEL=]P", "answer positive above this probability"),
+    "false_positive": (str, "[LABEL=]COST", "the cost of a wrong positive answer (1)"),
+    "false_negative": (str, "[LABEL=]COST", "the cost of a wrong negative answer (1)"),
+    "cost": (_cost, "TRUE,ANSWER=COST", "a cell of a cost matrix (0 if right, else 1)"),
+}
+"""The type, the placeholder and the help of each flag that states a loss by its costs."""
 
 CONSTRAINTS = {
     "exactly_one": ("ExactlyOne", "one of these labels holds, and no other; or 'all'"),
@@ -83,9 +111,9 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def add_model(parser: ArgumentParser) -> None:
+def add_model(parser: ArgumentParser, meaning: str = MODELS) -> None:
     """Add the choice of one model."""
-    parser.add_argument("--model", choices=MODEL_NAMES, metavar="NAME", help=MODELS)
+    parser.add_argument("--model", choices=MODEL_NAMES, metavar="NAME", help=meaning)
 
 
 def add_training(parser: ArgumentParser) -> None:
@@ -97,6 +125,13 @@ def add_training(parser: ArgumentParser) -> None:
         metavar="NAME",
         help="the class column, or once for each label (default: as the file says, else the last)",
     )
+    parser.add_argument(
+        "--positive",
+        action="append",
+        metavar="[LABEL=]STATE",
+        help="the positive class (default: by its spelling, else the rarer)",
+    )
+    parser.add_argument("--weight", metavar="COLUMN", help="each row's weight")
     parser.add_argument(
         "--set",
         action="append",
@@ -192,8 +227,17 @@ def add_keep(parser: ArgumentParser) -> None:
     )
 
 
+def add_costs(parser: ArgumentParser) -> None:
+    """Add the ways to state a loss by a threshold or by costs."""
+    title = "costs (may be repeated; a COST is a number, a column, or a product as in 0.1*amount)"
+    group = parser.add_argument_group(title)
+    for name, (kind, metavar, meaning) in COST_OPTIONS.items():
+        group.add_argument(flag(name), action="append", type=kind, metavar=metavar, help=meaning)
+
+
 def add_label_rules(parser: ArgumentParser) -> Any:
-    """Add constraints and bounds on the number of labels, and give their group."""
+    """Add costs, constraints and bounds on the number of labels, and give the last two's group."""
+    add_costs(parser)
     group = parser.add_argument_group("rules for decisions (constraints may be repeated)")
     for name, (_, meaning) in CONSTRAINTS.items():
         group.add_argument(flag(name), action="append", type=_names, metavar="A,B", help=meaning)

@@ -11,16 +11,14 @@ import pandas as pd
 import bayesnet_mlc as bm
 from bayesnet_mlc import cli
 from bayesnet_mlc.cli.arguments import CONSTRAINTS, MODEL_OPTIONS
-from bayesnet_mlc.cli.messages import tell
 from bayesnet_mlc.datasets.file_targets import targets_like
 from bayesnet_mlc.datasets.read import iter_with_kept
 from bayesnet_mlc.datasets.table_options import TableOptions
 from bayesnet_mlc.encoding.discretise import Cuts
-from bayesnet_mlc.encoding.frame import Frame
-from bayesnet_mlc.encoding.prose import find_prose
-from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.evaluation.model_names import default_model_name, make_model
 from bayesnet_mlc.exchange.archive import is_archive
+from bayesnet_mlc.network.variable import UNOBSERVED
 
 
 def reading_options(arguments: Namespace) -> dict[str, Any]:
@@ -51,29 +49,47 @@ def arc_support(path: str) -> Any:
 
 
 def new_model(name: str, arguments: Namespace, X: Any, Y: Any) -> Any:
-    """Give an unfitted model with the parameters on the command line, and defaults for tags."""
-    flagged = given(**{parameter: getattr(arguments, parameter) for parameter in MODEL_OPTIONS})
-    if arguments.class_prior:
-        flagged["class_prior"] = dict(arguments.class_prior)
-    flagged |= given(missing="em" if arguments.em else None) | _graph_options(name, arguments)
-    chosen = flagged | given(text=arguments.prose) | dict(arguments.set)
+    """Give an unfitted model with the parameters on the command line."""
+    return make_model(name, **_graph_options(name, arguments) | _parameters(arguments, Y))
+
+
+def usual_model_name(arguments: Namespace, Y: Any) -> str:
+    """Give the default model, or the usual one that has the options on the command line."""
+    if arguments.graph or arguments.hidden or arguments.tier:
+        return "bn"
+    return default_model_name(Y, _parameters(arguments, Y))
+
+
+def _parameters(arguments: Namespace, Y: Any) -> dict[str, Any]:
+    chosen = {parameter: getattr(arguments, parameter) for parameter in MODEL_OPTIONS}
+    chosen |= {name: dict(chosen[name]) for name in ("class_prior", "monotone") if chosen[name]}
+    chosen |= {"missing": "em" if arguments.em else None, "text": arguments.prose}
+    chosen = given(**chosen, positive=positive_of(arguments, Y)) | dict(arguments.set)
     if arguments.cuts:
         if not isinstance(others := chosen.get("bins", {}), dict):
             raise BayesNetError("With --cuts, --set bins= must be a dict by column.")
         chosen["bins"] = others | {name: _cuts(text) for name, text in arguments.cuts}
-    if not _is_tag_data(X, Y, arguments):
-        return make_model(name, **chosen)
-    # The likeliest whole set of tags is often empty, and a full chain of many tags is slow.
-    always_tagged = Y.any(axis=1).all()
-    usual = {"loss": bm.LabelCount("micro_f1", at_least=1) if always_tagged else "micro_f1"}
-    if name == "pcc" and arguments.model is None and "order" not in chosen:
-        chosen = {"structure": "auto"} | chosen
-    return make_model(name, **usual | chosen)
+    return chosen
 
 
-def usual_model_name(arguments: Namespace, Y: Any) -> str:
-    """Give the model that the options imply, or else the usual one for these targets."""
-    return "bn" if arguments.graph or arguments.hidden or arguments.tier else default_model_name(Y)
+def positive_of(arguments: Namespace, Y: Any) -> Any:
+    """Read ``--positive``: one state, or LABEL=STATE for each of some labels."""
+    texts, names = arguments.positive or [], list(Y) if Y.ndim == 2 else [Y.name]
+    pairs = [text.partition("=")[::2] for text in texts]  # A class such as <=50K has the sign too.
+    if len(texts) == 1 and not (pairs[0][0] in names and pairs[0][1]):
+        return texts[0]
+    return dict(pairs) or None
+
+
+def weights_of(arguments: Namespace, X: Any) -> Any:
+    """Take the column of ``--weight`` out of the features."""
+    if arguments.weight is None:
+        return None
+    if arguments.weight not in X or X[arguments.weight].dtype.kind not in "iuf":
+        raise BayesNetError(
+            f"--weight needs a column of numbers among {listing(X)}, not {arguments.weight!r}."
+        )
+    return X.pop(arguments.weight)
 
 
 def _graph_options(name: str, arguments: Namespace) -> dict[str, Any]:
@@ -104,18 +120,17 @@ def _cuts(text: str) -> Cuts:
     return Cuts(points.tolist(), parts[::4], closed)
 
 
-def chosen_model(arguments: Namespace, X: Any, Y: Any) -> tuple[str, Any]:
-    """Give the model that is named, or else the usual one for these targets, with its name."""
+def chosen_model(
+    arguments: Namespace, X: Any, Y: Any, graphs_only: bool = False
+) -> tuple[str, Any]:
+    """Give the model that is named, or else the usual one, with its name.
+
+    With ``graphs_only``, the usual one is a model whose graph can be compared between fits.
+    """
     name = arguments.model or usual_model_name(arguments, Y)
+    if graphs_only and name == "best" and not arguments.model:
+        name = "tan" if Y.ndim == 1 else "pcc"
     return name, new_model(name, arguments, X, Y)
-
-
-def _is_tag_data(X: Any, Y: Any, arguments: Namespace) -> bool:
-    """Say whether Y is 0/1 labels that came from a column of tags, or that belong to prose."""
-    if Y.ndim == 1 or Y.shape[1] < 2 or not (Y.isin([0, 1]) | Y.isna()).all(axis=None):
-        return False
-    has_tag_column = "tag_columns" in X.attrs.get("read_options", {})
-    return has_tag_column or bool(find_prose(Frame(X), arguments.prose or "auto"))
 
 
 def training_data(arguments: Namespace) -> tuple[Any, Any]:
@@ -181,9 +196,11 @@ def inference_options(arguments: Namespace, model: Any) -> dict[str, Any]:
 def evidence_of(pairs: Sequence[tuple[str, str]], source: Any) -> dict[str, Any]:
     """Collect ``--evidence``. An empty value is unobserved."""
     network = getattr(source, "network_", source)
-    return {
-        name: _finding(text, network.variable(name)) if text and name in network.positions else text
-        for name, text in _by_name("--evidence", pairs).items()
+    texts = _by_name("--evidence", pairs)
+    return texts | {
+        name: _finding(text, network.variable(name))
+        for name, text in texts.items()
+        if name in network.positions
     }
 
 
@@ -208,29 +225,16 @@ def _by_name(flag: str, pairs: Sequence[tuple[str, str]]) -> dict[str, str | Non
     return values
 
 
-def _finding(text: str, variable: Any) -> Any:
+def _finding(text: str | None, variable: Any) -> Any:
     """Read LOW..HIGH as a range and A,B as a set, unless the text is itself a state."""
+    if text is None:
+        return UNOBSERVED if variable.missing_state else None
     if variable.code(text) >= 0:
         return text
     if ".." in text:
         return bm.Between(*(end.strip() or None for end in text.split("..", 1)))
     # In a number, a comma may be a decimal mark, so it makes no set there.
     return set(map(str.strip, text.split(","))) if "," in text and variable.edges is None else text
-
-
-def loss_of(arguments: Namespace, usual: Any = None) -> Any:
-    """Give the loss that is named, else the usual one, with any bounds and option to abstain."""
-    if arguments.per_label and arguments.abstain is None:
-        raise BayesNetError("--per-label says how to abstain. Give its cost with --abstain.")
-    loss = bm.as_loss(arguments.loss or ("hamming" if arguments.per_label else usual))
-    if arguments.abstain is not None and not (arguments.loss or loss.by_row):
-        loss = bm.as_loss("f1")  # To abstain, a row needs a risk of its own.
-        tell("Abstaining where a row's expected f1 loss is above the cost.")
-    if bounds := given(at_least=arguments.min_tags, at_most=arguments.max_tags):
-        loss = replace(loss if isinstance(loss, bm.LabelCount) else bm.LabelCount(loss), **bounds)
-    if arguments.abstain is None:
-        return loss
-    return bm.Abstain(arguments.abstain, loss=loss, per_label=arguments.per_label)
 
 
 def constraints_of(arguments: Namespace, labels: Sequence[str]) -> list[Any]:

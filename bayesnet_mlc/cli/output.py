@@ -1,26 +1,24 @@
 """Tables in each output format, on standard output or in a file."""
 
 import csv
-import errno
 import gzip
 import io
 import json
 import math
-import os
 import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import partial
-from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
 from pandas.api.types import infer_dtype
 
+from bayesnet_mlc._file_kinds import ending_of
 from bayesnet_mlc._files import atomic_write
-from bayesnet_mlc._typing import FilePath
 from bayesnet_mlc.cli.arguments import TABLE_FORMATS
 from bayesnet_mlc.cli.messages import printable, tell
 from bayesnet_mlc.datasets.parsers.records import import_pyarrow
@@ -32,27 +30,19 @@ _ENDINGS = {form: form for form in TABLE_FORMATS if form != "text"} | {"ndjson":
 _PLAIN_ENDINGS = ("", "txt", "out", "dat", "log")  # These promise no format.
 # A program that goes by one of these endings would fail on anything that is written here.
 _FOREIGN_ENDINGS = ("xls", "xlsm", "ods", "feather", "arff", "xml", "html", "pdf", "pkl", "zip")
+# A workbook spells these as _xHHHH_, and so also an underscore that would start such a code.
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[\dA-Fa-f]{4}_)")
 _EXCEL_LIMITS = {"rows": 2**20, "columns": 2**14, "characters in a cell": 2**15 - 1}
 _EXCEL_INTEGERS = 10**15  # Excel keeps 15 digits.
 
 
-def check_output(output: str | None, *inputs: FilePath | None) -> None:
-    """Refuse, before any long work, a file that cannot be written or that is also read."""
-    if output is None:
-        return
-    path = Path(output)
-    if path.is_dir():
-        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), output)
-    if not path.parent.is_dir():
-        raise BayesNetError(f"Cannot write {output}: there is no folder {path.parent}.")
-    if path.is_file() and any(name and path.samefile(name) for name in inputs):
-        raise BayesNetError(f"{output} is also an input, and would be lost. Choose another name.")
+def check_output(*paths: object) -> None:
+    """Do nothing: `paths.check_outputs` runs before every command."""
 
 
-def check_table_output(arguments: Namespace, *inputs: FilePath | None) -> None:
-    """Check a table's file and its format, before any long work."""
-    check_output(arguments.output, *inputs)
-    form, ending = format_of(arguments), _ending(arguments.output)
+def check_table_output(arguments: Namespace, *inputs: object) -> None:
+    """Check a table's format, before any long work."""
+    form, ending = format_of(arguments), ending_of(arguments.output or "")
     if form == "parquet":
         import_pyarrow()
     if form in _BINARY and arguments.output is None and sys.stdout.isatty():
@@ -68,7 +58,9 @@ def check_table_output(arguments: Namespace, *inputs: FilePath | None) -> None:
 
 def format_of(arguments: Namespace) -> str:
     """Give the format asked for, else that of the output file's ending, else the usual one."""
-    return arguments.format or _ENDINGS.get(_ending(arguments.output), arguments.usual_format)
+    return arguments.format or _ENDINGS.get(
+        ending_of(arguments.output or ""), arguments.usual_format
+    )
 
 
 def write_tables(tables: Iterable[pd.DataFrame], arguments: Namespace) -> None:
@@ -110,10 +102,6 @@ def _write_bytes(pieces: Iterable[bytes], path: str | None) -> None:
         file.writelines(map(gzip.compress, pieces) if path.lower().endswith(".gz") else pieces)
 
 
-def _ending(path: str | None) -> str:
-    return Path((path or "").lower().removesuffix(".gz")).suffix.removeprefix(".")
-
-
 def aligned(table: pd.DataFrame, header: bool = True) -> str:
     """Lay a table out for reading: text to the left, and numbers to the right."""
     columns = []
@@ -143,8 +131,9 @@ def _as_text(tables: Iterable[pd.DataFrame]) -> Iterator[str]:
 def as_csv(tables: Iterable[pd.DataFrame], separator: str = ",") -> Iterator[str]:
     """Give CSV in which no text is a formula."""
     for at, table in enumerate(tables):
-        buffer = io.StringIO()
-        writer = csv.writer(buffer, delimiter=separator, lineterminator="\n")
+        lines: list[str] = []
+        # A cell is quoted if it holds any character of the writer's own line ending, CR LF.
+        writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=separator)
         if at == 0:
             writer.writerow(map(_inert, table.columns))
         columns = [
@@ -152,7 +141,7 @@ def as_csv(tables: Iterable[pd.DataFrame], separator: str = ",") -> Iterator[str
             for _, column in table.items()
         ]
         writer.writerows(zip(*columns, strict=True))
-        yield buffer.getvalue()
+        yield "".join(f"{line[:-2]}\n" for line in lines)
 
 
 def _as_json(tables: Iterable[pd.DataFrame]) -> Iterator[str]:
@@ -177,19 +166,20 @@ def _json_objects(table: pd.DataFrame) -> list[str]:
 def _as_workbook(tables: Iterable[pd.DataFrame]) -> bytes:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
     def cell(value: Any) -> Any:
         is_number = isinstance(value, int | float)
         is_too_long = isinstance(value, int) and abs(value) >= _EXCEL_INTEGERS
         is_time = isinstance(value, datetime) and value.tzinfo is None
         if value is None or is_time or (is_number and not is_too_long):
-            return value
-        text = WriteOnlyCell(
-            sheet, ILLEGAL_CHARACTERS_RE.sub(lambda c: printable(c[0]), str(value))
-        )
-        text.data_type = "s"  # Otherwise, one that starts with = is stored as a formula.
-        return text
+            if not isinstance(value, float) or float(f"{value:.16g}") == value:
+                return value
+            stored, kind = repr(value), "n"  # openpyxl would drop the seventeenth digit.
+        else:  # Unless its type is set, text that starts with = is stored as a formula.
+            stored, kind = _NOT_IN_XML.sub(lambda c: f"_x{ord(c[0]):04X}_", str(value)), "s"
+        written = WriteOnlyCell(sheet, stored)
+        written.data_type = kind
+        return written
 
     table = pd.concat(tables)
     rows = [list(table.columns), *_finite_rows(table)]

@@ -1,9 +1,9 @@
 """Run one command, and turn whatever stops it into one line and an exit status."""
 
-import atexit
-import gc
 import os
+import signal
 import sys
+import threading
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -12,25 +12,23 @@ from functools import partial
 from importlib import import_module
 from typing import NoReturn
 
-from bayesnet_mlc import __version__
+from bayesnet_mlc import __version__, cli
 from bayesnet_mlc.cli.commands import COMMANDS
 from bayesnet_mlc.cli.messages import PROGRAM, WarningPrinter, as_flag, describe, printable, tell
 from bayesnet_mlc.errors import option_style
 
-_FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130  # As shells have them: 130 is 128 plus SIGINT's number.
-_OBJECTS_PER_COLLECTION = 100_000  # At Python's own threshold, importing sets off hundreds.
+_FAILED, _MISUSED, _SIGNALLED = 1, 2, 128  # As in shells, a signal's number is added to the last.
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run ``bayesnet-mlc`` with these arguments, and give its exit status."""
     arguments = _parse(argv)
-    if argv is None:  # The process is ours, so the collector need not dwell on its libraries.
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
-        atexit.register(gc.freeze)
     try:
         with warnings.catch_warnings(), ExitStack() as stack:
             warnings.showwarning = WarningPrinter()
             stack.callback(option_style.reset, option_style.set(partial(as_flag, arguments)))
+            _exit_cleanly_on_signals(stack)
+            cli.paths.check_outputs(arguments)
             if getattr(arguments, "data", None):
                 from bayesnet_mlc._files import rereadable
 
@@ -42,13 +40,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         tell("interrupted")
-        return _INTERRUPTED
+        return _SIGNALLED + signal.SIGINT
     except Exception as error:
         if arguments.traceback:
             raise
         tell(f"error: {describe(error)}")
         return _FAILED
     return 0
+
+
+def _exit_cleanly_on_signals(stack: ExitStack) -> None:
+    """Let a request to terminate unwind the stack, which removes any file that is half written."""
+    if threading.current_thread() is not threading.main_thread():
+        return
+    for name in ("SIGTERM", "SIGHUP", "SIGQUIT"):
+        # One that is ignored, as under nohup, or that a calling program handles, is left alone.
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, _: sys.exit(_SIGNALLED + received))
+            stack.callback(signal.signal, number, signal.SIG_DFL)
 
 
 class _Parser(ArgumentParser):

@@ -1,5 +1,6 @@
 """Models and parts of the reproduction by name. Listing them imports nothing heavy."""
 
+from collections.abc import Collection
 from typing import Any
 
 import bayesnet_mlc
@@ -52,8 +53,10 @@ def as_model(model: Any) -> Any:
     return model
 
 
-def default_model_name(y: Any) -> str:
-    """Give ``"tan"`` for one class column, and ``"pcc"`` for a table of labels."""
+def default_model_name(y: Any, parameters: Collection[str] = ()) -> str:
+    """Give ``"best"``, unless some of the ``parameters`` belong to another model for y."""
     import numpy as np
 
-    return "tan" if np.ndim(y) == 1 else "pcc"
+    others = ("tan", "pcc", "bn") if np.ndim(y) == 1 else ("pcc", "mlbn", "bn")
+    names = (n for n in ("best", *others) if make_model(n).get_params().keys() >= set(parameters))
+    return next(names, "best")

@@ -100,7 +100,7 @@ def test_fit_chooses_by_the_targets_and_takes_parameters(run):
     run(f"fit labels.csv {LABELS} --set C=inf --set order=[2,0,1] --set loss=f1 -o m.bnm")
     model = bm.load("m.bnm")
     assert (model.C, model.order_, model.loss) == (np.inf, ["tame", "big", "rare"], "f1")
-    result = run("fit class.csv -o m.bnm")
+    result = run("fit class.csv --model tan -o m.bnm")
     assert bm.load("m.bnm").structure == "tan"
     assert "warning" in result.err
     assert "--target" in result.err
@@ -147,7 +147,7 @@ def test_dates_saved_as_serial_numbers_are_not_taken_for_1970(run):
     dated = X.assign(seen=pd.date_range("2023-01-01", periods=len(X))).join(y)
     dated.to_csv("dated.csv", index=False)
     dated.assign(seen=range(44927, 44927 + len(X))).to_csv("serials.csv", index=False)
-    run("fit dated.csv -o m.bnm")
+    run("fit dated.csv --model tan -o m.bnm")
     assert run("predict m.bnm dated.csv").status == 0
     assert "'seen' held dates" in run("predict m.bnm serials.csv").err
 

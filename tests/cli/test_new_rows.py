@@ -135,7 +135,7 @@ def test_a_pipe_goes_in_and_out(monkeypatch, capsys):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
 
     pipe(gzip.compress(table("f,y\n", "p,u", "q,v").encode()))
-    assert main(["fit", "-", "--target", "y", "-o", "m.bnm"]) == 0
+    assert main(["fit", "-", "--model", "tan", "--target", "y", "-o", "m.bnm"]) == 0
     pipe(b'{"f": "q"}\n')
     assert main(["predict", "m.bnm", "-", "-o", "-", "--format", "jsonl"]) == 0
     assert json.loads(capsys.readouterr().out) == {"y": "v"}

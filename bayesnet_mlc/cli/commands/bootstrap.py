@@ -15,7 +15,7 @@ from bayesnet_mlc.errors import check_share
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's options."""
     add, from_zero = parser.add_argument, partial(shared.whole_number, least=0)
-    shared.add_model(parser)
+    shared.add_model(parser, "as for fit (default: tan for one class column, pcc for labels)")
     add("-n", "--resamples", type=shared.whole_number, default=200, metavar="N", help="(200)")
     add("--seed", type=from_zero, default=0, metavar="N", help="for the resamples (0)")
     answer = parser.add_mutually_exclusive_group()
@@ -35,12 +35,12 @@ def run(arguments: Namespace) -> None:
     """Resample, and write the arcs or the intervals."""
     check_share("--level", arguments.level)
     check_share("--consensus", arguments.consensus or 0, closed=True)
-    cli.output.check_table_output(arguments, arguments.data, arguments.interval)
-    cli.output.check_output(arguments.plot, arguments.data, arguments.interval)
+    cli.output.check_table_output(arguments)
     X, Y = cli.inputs.training_data(arguments)
-    name, model = cli.inputs.chosen_model(arguments, X, Y)
-    model.fit(X, Y)
-    options = {"n_jobs": arguments.jobs, "progress": sys.stderr.isatty()}
+    weights = cli.inputs.weights_of(arguments, X)
+    name, model = cli.inputs.chosen_model(arguments, X, Y, graphs_only=True)
+    model.fit(X, Y, weights)
+    options = {"n_jobs": arguments.jobs, "progress": sys.stderr.isatty(), "sample_weight": weights}
     resampled = bm.bootstrap(model, X, Y, arguments.resamples, arguments.seed, **options)
     tell(f"fitted {name} to {arguments.resamples:,} resamples of {len(X):,} rows")
     if arguments.plot:

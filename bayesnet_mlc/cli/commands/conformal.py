@@ -36,9 +36,7 @@ def run(arguments: Namespace) -> None:
     """Calibrate on one file, and answer for another."""
     if (arguments.precision is None) == (arguments.data is None):
         raise BayesNetError("Name either a file of rows to answer, or a --precision to reach.")
-    cli.output.check_table_output(
-        arguments, arguments.source, arguments.calibration, arguments.data
-    )
+    cli.output.check_table_output(arguments)
     model = cli.inputs.saved_model(arguments)
     X, y = cli.inputs.labelled_rows(arguments, model, arguments.calibration)
     if arguments.precision is not None:

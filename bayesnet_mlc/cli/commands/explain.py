@@ -51,8 +51,7 @@ def run(arguments: Namespace) -> None:
             )
     if arguments.plot and (arguments.next or arguments.change):
         raise BayesNetError("--plot draws an explanation or --sensitivity. Leave it out here.")
-    cli.output.check_table_output(arguments, arguments.source, arguments.data)
-    cli.output.check_output(arguments.plot, arguments.source, arguments.data)
+    cli.output.check_table_output(arguments)
     source = cli.inputs.model_or_network(arguments)
     table, summary = _answer(source, _case(source, arguments), arguments)
     tell(summary + ("" if table.attrs.get("exact", True) else " (approximate)"))
@@ -77,7 +76,9 @@ def _cost(text: str) -> tuple[str, float]:
 
 def _case(source: Any, arguments: Namespace) -> dict[str, Any]:
     """Give the chosen row of the file, if any, with the evidence laid over it."""
-    case: dict[str, Any] = dict.fromkeys(getattr(source, "feature_names_", ()))
+    from bayesnet_mlc.network.variable import UNOBSERVED
+
+    case: dict[str, Any] = dict.fromkeys(getattr(source, "feature_names_", ()), UNOBSERVED)
     if arguments.data is not None:
         rows, _ = next(cli.inputs.new_rows(arguments, source, arguments.row))
         if len(rows) < arguments.row:
@@ -96,7 +97,9 @@ def _case(source: Any, arguments: Namespace) -> dict[str, Any]:
 
 def _answer(source: Any, case: dict[str, Any], arguments: Namespace) -> tuple[Any, str]:
     """Give the table, and a line that says what it is about."""
-    loss = arguments.loss or getattr(source, "loss", "subset")
+    from bayesnet_mlc.decisions.usual import own_loss
+
+    loss = arguments.loss or own_loss(source)
     if arguments.next:
         costs = arguments.cost and dict(arguments.cost)
         table = bm.value_of_information(

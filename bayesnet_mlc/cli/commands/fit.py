@@ -21,15 +21,25 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     """Fit the model that is named, or the usual one for these targets."""
-    cli.output.check_output(arguments.output, arguments.data, arguments.graph)
+    from bayesnet_mlc.decisions.usual import own_loss
+    from bayesnet_mlc.encoding.training import encode_targets
+
     X, Y = cli.inputs.training_data(arguments)
+    weights = cli.inputs.weights_of(arguments, X)
     name, model = cli.inputs.chosen_model(arguments, X, Y)
-    if arguments.loss or arguments.min_tags is not None or arguments.max_tags:
-        model.set_params(loss=cli.inputs.loss_of(arguments, model.loss))
+    if cli.losses.states_a_loss(arguments):
+        targets = encode_targets(Y).variables
+        model.set_params(loss=cli.losses.loss_of(arguments, model.loss, targets))
     if rules := cli.inputs.constraints_of(arguments, list(Y) if Y.ndim == 2 else []):
         if "constraints" not in model.get_params():
             raise BayesNetError(f"Constraints are for labels, and {name} has one class column.")
         model.set_params(constraints=rules)
-    bm.save(model.fit(X, Y), arguments.output)
+    model.fit(X, Y, weights)
+    if (
+        arguments.min_tags is not None or arguments.max_tags
+    ):  # They may bound a loss that fit chose.
+        targets = tuple(map(model.network_.variable, model.network_.targets))
+        model.set_params(loss=cli.losses.loss_of(arguments, own_loss(model), targets))
+    bm.save(model, arguments.output)
     tell(f"fitted {name} to {len(X):,} rows, and saved {model.network_} in {arguments.output}")
     cli.networks.tell_of_em(model)

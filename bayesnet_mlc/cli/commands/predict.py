@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> None:
         if arguments.tags:
             raise BayesNetError("--tags lists a decision. For probabilities too, use --tag-proba.")
         cli.answer_tables.refuse_decision_options(arguments, "Leave out --proba and --top-k.")
-    cli.output.check_table_output(arguments, arguments.source, arguments.data)
+    cli.output.check_table_output(arguments)
     model = cli.inputs.saved_model(arguments)
     model.set_params(**cli.inputs.inference_options(arguments, model))
     answers = cli.answer_tables.AnswerTables()
@@ -53,14 +53,18 @@ def run(arguments: Namespace) -> None:
 def _tables(
     model: Any, answers: "cli.answer_tables.AnswerTables", arguments: Namespace
 ) -> Iterator[Any]:
-    network, loss = model.network_, cli.inputs.loss_of(arguments, model.loss)
+    from bayesnet_mlc.decisions.usual import own_loss
+
+    network, usual = model.network_, own_loss(model)
+    targets = [network.variable(name) for name in network.targets]
     labels, has_lists = (
         cli.answer_tables.labels_of(model),
         cli.output.format_of(arguments) in _NESTED,
     )
     if arguments.tags and not labels:
         raise BayesNetError("--tags is for a model of binary labels. Leave it out.")
-    if not (arguments.proba or arguments.top_k or arguments.loss or loss.by_row):
+    is_usual = not (arguments.proba or arguments.top_k or cli.losses.states_a_loss(arguments))
+    if is_usual and not (loss := cli.losses.loss_of(arguments, usual, targets)).by_row:
         hint = " For one column of tags, pass --tags." * (not arguments.tags)
         tell(f"Deciding under the model's own loss, {loss.name}. --loss names another.{hint}")
     given = {
@@ -80,6 +84,7 @@ def _tables(
             table = answers.probabilities(posterior, labels)
             yield cli.output.side_by_side(kept, table)
         else:
+            loss = loss if is_usual else cli.losses.loss_of(arguments, usual, targets, chunk)
             table = answers.decisions(posterior, loss, arguments.risk, arguments.tags)
             if arguments.tag_proba:
                 table = answers.with_probabilities(table, posterior, labels)

@@ -29,11 +29,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     """Answer for one case, or for each row of a file."""
-    if not arguments.loss:
+    if not cli.losses.states_a_loss(arguments):
         cli.answer_tables.refuse_decision_options(arguments, "Name its loss with --loss.")
     if arguments.keep and arguments.data is None:
         raise BayesNetError("--keep copies a column of a file. Name the file with --data.")
-    cli.output.check_table_output(arguments, arguments.source, arguments.data)
+    cli.output.check_table_output(arguments)
     source, answers = cli.inputs.model_or_network(arguments), cli.answer_tables.AnswerTables()
     cli.output.write_tables(_tables(source, answers, arguments), arguments)
     answers.report()
@@ -53,8 +53,10 @@ def _tables(
         asked = arguments.variables or _unobserved(network, {**cases, **(do or {})})
         constraints = cli.inputs.constraints_of(arguments, asked)
         posterior = bm.query(network, asked, cases, constraints=constraints, do=do, **options)
-        if arguments.loss:
-            table = answers.decisions(posterior, cli.inputs.loss_of(arguments), arguments.risk)
+        if cli.losses.states_a_loss(arguments):
+            rows = None if kept is None else kept.assign(**cases)
+            loss = cli.losses.loss_of(arguments, None, [*map(network.variable, asked)], rows)
+            table = answers.decisions(posterior, loss, arguments.risk)
         elif arguments.top_k:
             table = answers.top_k(posterior, arguments.top_k)
         else:

@@ -18,7 +18,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     """Exchange or add the nodes whose tables are given."""
-    cli.output.check_output(arguments.output, arguments.source, *arguments.tables)
     source = cli.inputs.model_or_network(arguments)
     network = cli.networks.single_network(source)
     nodes = [cli.networks.read_node(path, network) for path in arguments.tables]

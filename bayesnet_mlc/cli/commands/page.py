@@ -39,7 +39,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     """Write the page of a saved model or a network file."""
-    cli.output.check_output(arguments.output, arguments.source, arguments.support)
     state_names: dict[str, dict[str, str]] = {}
     for name, state, text in arguments.state_name:
         state_names.setdefault(name, {})[state] = text

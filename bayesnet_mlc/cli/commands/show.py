@@ -40,8 +40,7 @@ def run(arguments: Namespace) -> None:
         raise BayesNetError("--export names its own file and format. Leave out -o and --format.")
     if arguments.bins is not None and not arguments.export:
         raise BayesNetError("--bins belongs to an export. Name its file with --export.")
-    cli.output.check_output(arguments.export, arguments.source)
-    cli.output.check_table_output(arguments, arguments.source)
+    cli.output.check_table_output(arguments)
     source = cli.inputs.model_or_network(arguments)
     network = getattr(source, "network_", source)
     if arguments.export:

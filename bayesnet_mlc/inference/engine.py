@@ -180,6 +180,11 @@ class Cases:
         merged[list(nodes)] = codes.T
         return replace(self, codes=merged)
 
+    def grouped(self) -> "Cases":
+        """Take the hidden variables that follow from observed features as observed too."""
+        groupings = self.network.groupings
+        return replace(self, codes=groupings.filled(self.codes)) if groupings else self
+
     def bound(self, node: int) -> Matrix:
         """Give what the node's `log_proba` needs of the inputs."""
         form = self.network.forms[node]

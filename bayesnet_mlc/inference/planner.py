@@ -35,6 +35,7 @@ from bayesnet_mlc.inference.engine import (
     Scope,
     gathered,
 )
+from bayesnet_mlc.inference.exact.by_row import ByRow, Program, has_program
 from bayesnet_mlc.inference.exact.elimination import Elimination
 from bayesnet_mlc.inference.exact.enumeration import Enumeration
 from bayesnet_mlc.inference.exact.forward import ForwardPass, entangled_nodes
@@ -59,6 +60,9 @@ _MOST_GENERAL_CALLS = 2**16
 
 # An exact answer of this many steps takes a quarter of a millisecond, so it is not pruned.
 _MOST_UNPRUNED_STEPS = 2**18
+# Rows are eliminated one by one if their shared plan would take longer than the first number of
+# steps, since a small job should not wait for compiled code. One row may take the second number.
+_LEAST_STEPS_BY_ROW, _MOST_STEPS_BY_ROW = 2**22, 2**23
 # With so few nodes the whole joint is short enough to list, and a schedule is quick to make.
 _FEW_NODES = 10
 # A size table with this many paths takes 10 ms a row at worst. In a larger tree, a row that keeps
@@ -182,18 +186,28 @@ class Planner:
         """Give an `Estimate`, or a `Ranking` or `Draws` of ``size`` vectors a row."""
         if not len(cases):
             return self._no_rows(task, size)
-        groups = self._groups(task, cases)
-        if len(groups) == 1:
-            return self._run(task, groups[0], cases, size)
-        parts = ((g.rows, self._run(task, g, cases.take(g.rows), size)) for g in groups)
-        return gathered(parts, len(cases))
+        cases = cases.grouped()
+        if not (by_row := self._by_row(task, cases)):
+            return self._in_groups(task, cases, size)
+        engine = Engine(by_row.plan, getattr(by_row, task))
+        found = engine.answer(cases, self.settings.memory_limit, self.settings.n_jobs)
+        if not len(rest := np.flatnonzero(~found.exact)):
+            return found
+        others = self._in_groups(task, cases.take(rest), size)
+        return gathered([(slice(None), found), (rest, others)], len(cases))
 
     def plans(self, cases: Cases) -> list[Plan]:
         """Give the plan for the marginals of each group of rows, even one that would be refused."""
+        cases, own = cases.grouped(), []
+        if by_row := self._by_row("marginals", cases):
+            steps = by_row.steps(cases)
+            own = [replace(by_row.plan, cost=int(steps.max()))] * int(steps.max() >= 0)
+            if not len(cases := cases.take(np.flatnonzero(steps < 0))):
+                return own
         groups = self._groups("marginals", cases)
         if self.settings.method == "exact":
-            return [group.exact.plan for group in groups]
-        return [self._engines("marginals", group, 1)[0].plan for group in groups]
+            return own + [group.exact.plan for group in groups]
+        return own + [self._engines("marginals", group, 1)[0].plan for group in groups]
 
     def log_evidence(self, cases: Cases) -> Estimate:
         """Give the probability of the evidence. It is exact or sampled, whatever the method."""
@@ -240,6 +254,32 @@ class Planner:
         """Give a planner for another method, or for ``effort`` times the samples."""
         settings = replace(self.settings, method=method or self.settings.method)
         return replace(self, settings=settings, n_samples=self.n_samples * effort)
+
+    def _by_row(self, task: str, cases: Cases) -> ByRow | None:
+        """Give the engine for rows with different gaps, unless their shared plan is cheap."""
+        network, pattern, settings = self.network, cases.pattern, self.settings
+        if task not in ("marginals", "joint") or not (pattern.soft and settings.tries_exact):
+            return None
+        if cases.likelihoods or pattern.fixed.union(pattern.soft).intersection(self.targets):
+            return None
+        if not network.memo("has program", lambda: (has_program(network),))[0]:
+            return None
+        whole = self._group(task, cases, slice(None))
+        cost = whole.exact.plan.cost if whole.affordable else math.inf
+        # A row that costs more than this is better off under the shared plan, or one of its own.
+        most = min(
+            _PER_ELIMINATED_CELL * cost,
+            _PER_PLANNED_VARIABLE * len(network.cpds),
+            _MOST_STEPS_BY_ROW,
+        )
+        names = tuple(network.cpds[node].name for node in self.targets)
+        sizes = [network.sizes[node] for node in self.targets]
+        room = int(min(most, settings.memory_limit / 32))
+        look_ups = math.prod(sizes) * len(network.cpds)
+        if cost * len(cases) < _LEAST_STEPS_BY_ROW or look_ups > room:
+            return None
+        program = partial(Program.of, [(network, 1.0)], names, network.positions)
+        return ByRow(network.memo(("program", names), program), sizes, int(most), room)
 
     def _engines(self, task: str, group: Group, size: int) -> list[Engine]:
         """Choose the method. Each engine after the first takes the rows that are still unproved."""
@@ -389,7 +429,11 @@ class Planner:
         is_cheap = whole.affordable and cost * len(cases) < replanning
         if is_cheap or len(parts := cases.by_pattern()) < 2:
             return [whole]
-        if whole.affordable:  # A pattern with few rows does not repay a plan of its own.
+        if whole.affordable:
+            filled = Pattern(whole.pattern.fixed | whole.pattern.soft, frozenset())
+            if cost <= 2 * self._exact(task, filled).plan.cost:  # The cost is in the common gaps.
+                return [whole]
+            # A pattern with few rows does not repay a plan of its own.
             few = [rows for rows in parts if cost * len(rows) <= replanning]
             parts = [rows for rows in parts if cost * len(rows) > replanning]
             parts += [np.sort(np.concatenate(few))] if few else []
@@ -404,11 +448,20 @@ class Planner:
             for groups in alike.values()
         ]
 
+    def _in_groups(self, task: str, cases: Cases, size: int) -> Any:
+        groups = self._groups(task, cases)
+        if len(groups) == 1:
+            return self._run(task, groups[0], cases, size)
+        parts = ((g.rows, self._run(task, g, cases.take(g.rows), size)) for g in groups)
+        return gathered(parts, len(cases))
+
     def _group(self, task: str, cases: Cases, rows: Indices | slice) -> Group:
-        pattern = cases.pattern
+        exact = self._exact(task, cases.pattern)
+        return Group(rows, cases.pattern, exact, self._is_affordable(exact, cases.pattern))
+
+    def _exact(self, task: str, pattern: Pattern) -> Engine:
         key = task, self.targets, pattern
-        exact = self.network.memo(key, lambda: self._cheapest_exact(task, pattern))
-        return Group(rows, pattern, exact, self._is_affordable(exact, pattern))
+        return self.network.memo(key, lambda: self._cheapest_exact(task, pattern))
 
     def _run(self, task: str, group: Group, cases: Cases, size: int) -> Any:
         first, *retries = self._engines(task, group, size)

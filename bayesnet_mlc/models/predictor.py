@@ -19,10 +19,10 @@ from bayesnet_mlc.decisions.wrappers import Abstain
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.row import Row, RowReader, UnusualRow
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
+from bayesnet_mlc.inference.exact.by_row import all_vectors
 from bayesnet_mlc.inference.one_row import (
     NEAR_TIE,
     Shortcut,
-    all_vectors,
     joint_shortcut,
     mode_shortcut,
 )
@@ -61,7 +61,7 @@ class Predictor:
         self._rules = as_rules(model.constraints) if model.constraints else ()
         self._reader = RowReader(network, model.schema_, model.on_unknown)
         self._space = space = LabelSpace([network.variable(name) for name in network.targets])
-        self._loss._check(space)
+        self._loss.check(space)
         self._states = [variable.values.tolist() for variable in space.variables]
         self._actions = space.of_actions(self._loss.actions)
         self._are_labels = not model.single_target_ and bool((space.sizes == 2).all())
@@ -152,7 +152,7 @@ class Predictor:
                 if self._is_subset:
                     return self._space.decode(self._vectors[_likeliest(joint)]).tolist()
                 beliefs: Any = _JointBeliefs(joint, self._vectors, self._marginals(joint))
-                codes = self._loss._minimise(self._space, beliefs).values
+                codes = self._loss.best_codes(self._space, beliefs)
                 return self._actions.decode(codes[0], self._loss.may_abstain).tolist()
         return self._posterior(evidence).decide(self._loss).values[0].tolist()
 

@@ -17,6 +17,7 @@ from scipy import sparse
 from bayesnet_mlc._compiled import compiled
 from bayesnet_mlc._typing import Codes, Floats, Indices, Matrix
 from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.network.gaps import GapModel
 from bayesnet_mlc.network.variable import ContinuousVariable
 
 if TYPE_CHECKING:
@@ -91,6 +92,8 @@ class AdditiveForm(Form):
         The linear part. The network multiplies those of all its nodes at once.
     function : callable, optional
         Any other part. It takes the design matrix and gives rows × logits.
+    gaps : GapModel, optional
+        Adjusts a(x) in the rows that lack features.
 
     A binary node may leave out the last axis of each array.
 
@@ -110,7 +113,11 @@ class AdditiveForm(Form):
         parent_weights: ArrayLike = (),
         weights: ArrayLike | None = None,
         function: Callable[[Matrix], ArrayLike] | None = None,
+        gaps: GapModel | None = None,
     ) -> None:
+        self.input, self.gaps = node.input, gaps
+        if gaps:
+            gaps.check(node.input.n_parts if node.input else 0, node.variable.size)
         self.name, self.n_logits, self.function = node.name, node.variable.size - 1, function
         self.parent_sizes = tuple(parent.size for parent in node.parent_variables)
         if np.ndim(intercept) == 0:
@@ -129,9 +136,12 @@ class AdditiveForm(Form):
 
     def bind(self, design: Matrix) -> Floats:
         """Give a(x)."""
+        design, gaps = self.input.split(design) if self.input else (design, None)
         used = design if len(self.weights) else design[:, :0]
-        linear = linear_logits(used, self.weights, self.intercept)
-        return linear if self.function is None else linear + self.function_logits(design)
+        logits = linear_logits(used, self.weights, self.intercept)
+        if self.function is not None:
+            logits += self.function_logits(design)
+        return self.gaps.adjusted(logits, gaps) if self.gaps and gaps is not None else logits
 
     def function_logits(self, design: Matrix) -> Floats:
         """Give the part of a(x) that is not linear."""

@@ -18,6 +18,8 @@ from bayesnet_mlc.errors import BayesNetError, counted, listing
 from bayesnet_mlc.limits import EM_STEPS, EM_TOLERANCE, MEMORY_LIMIT
 from bayesnet_mlc.network.cpd import CPD
 from bayesnet_mlc.network.forms import AdditiveForm, TableForm, linear_logits
+from bayesnet_mlc.network.gaps import GapModel
+from bayesnet_mlc.network.groupings import Groupings
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.strength import implied_strengths
 from bayesnet_mlc.network.variable import Variable
@@ -325,6 +327,11 @@ class Network(GraphView):
         return not all(isinstance(form, TableForm | AdditiveForm) for form in self.forms)
 
     @cached_property
+    def groupings(self) -> Groupings:
+        """The hidden variables that a feature fixes: for each, that feature and a code by state."""
+        return Groupings(self)
+
+    @cached_property
     def flat_tables(self) -> FlatTables:
         """Every table, end to end, for the compiled loops."""
         tables = [f.table if isinstance(f, TableForm) else np.empty(0) for f in self.forms]
@@ -349,9 +356,12 @@ class Network(GraphView):
     def bind(self, design: Matrix) -> Floats:
         """Give a(x) of every additive node for the rows of ``design``."""
         weights, intercepts, nonlinear = self._additive_parts
+        design, gaps = self.input.split(design) if self.input else (design, None)
         logits = linear_logits(design, weights, intercepts)
         for columns, form in nonlinear:
             logits[:, columns] += form.function_logits(design)
+        for places, model in () if gaps is None else self._gap_models:
+            logits[:, places] = model.adjusted(logits[:, places], gaps)
         return logits
 
     def memo(self, key: Hashable, build: Callable[[], T]) -> T:
@@ -400,6 +410,16 @@ class Network(GraphView):
                 intercepts[columns] = form.intercept
                 nonlinear += [(columns, form)] if form.function else []
         return weights, intercepts, nonlinear
+
+    @cached_property
+    def _gap_models(self) -> list[tuple[list[int], GapModel]]:
+        """The nodes' models of gaps, each with its logits. One serves all the binary nodes."""
+        spans = map(range, self.logit_starts, self.logit_starts[1:])
+        pairs = zip(spans, self.forms, strict=True)
+        found = [([*span], f.gaps) for span, f in pairs if isinstance(f, AdditiveForm) and f.gaps]
+        binary = {span[0]: model for span, model in found if len(span) == 1}
+        joined = [([*binary], GapModel.joined([*binary.values()]))] if binary else []
+        return joined + [(span, model) for span, model in found if len(span) > 1]
 
     def _variable_names(self, names: Names) -> tuple[str, ...]:
         return tuple(self.variable(n).name for n in ([names] if isinstance(names, str) else names))

@@ -12,15 +12,17 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from string import ascii_letters
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from bayesnet_mlc._compiled import compiled, vectorised
+from bayesnet_mlc._parallel import one_blas_thread
 from bayesnet_mlc._typing import Codes, Flags, Floats, Indices
 from bayesnet_mlc.inference.arithmetic import SMALLEST_SAFE_TOTAL, log_sum, normalise
 from bayesnet_mlc.inference.engine import Cases, Draws, Estimate, Ranking, Scope, pad_ranks
-from bayesnet_mlc.inference.exact.schedule import Leaf, Schedule, Step
+from bayesnet_mlc.inference.exact.schedule import LARGE_TABLE, Leaf, Schedule, Step
+from bayesnet_mlc.network.forms import TableForm
 from bayesnet_mlc.network.network import Network
 
 # Factors that are the same for all rows are kept with the plan, up to 1 MiB of them.
@@ -151,7 +153,9 @@ class Elimination:
         log_scale: Floats | float = 0.0
         with np.errstate(divide="ignore"):
             for at, leaf in enumerate(self._leaves):
-                if at not in factors and contract is _sum_product:
+                if contract is _sum_product and at in self._shared:
+                    factors[at] = leaf.whole_table(cases.network)
+                elif at not in factors and contract is _sum_product:
                     factors[at], shift = leaf.scaled(cases)
                     log_scale = log_scale if shift is None else log_scale + shift
                 elif at not in factors:
@@ -210,8 +214,9 @@ class Elimination:
         if len(total) < len(cases):
             total, log_evidence = total.repeat(len(cases)), log_evidence.repeat(len(cases))
             values = values.repeat(len(cases), axis=1)
-        if total.min() < SMALLEST_SAFE_TOTAL:
-            rows = np.flatnonzero(total < SMALLEST_SAFE_TOTAL)
+        unsafe = np.flatnonzero(total < SMALLEST_SAFE_TOTAL)
+        # In logarithms, each row has its own product with a shared table.
+        for rows in unsafe[:, None] if self._shared else [unsafe] * bool(len(unsafe)):
             factors, _ = self.forward(cases.take(rows), _log_sum_product)
             log_evidence[rows] = log_total = log_sum(self._root(factors), 0)
             values[:, rows] = normalise(read(factors, _log_sum_product), log_total)
@@ -271,6 +276,10 @@ class Elimination:
         return [_LeafValues(self.schedule.network, leaf, varies) for leaf, varies in pairs]
 
     @cached_property
+    def _shared(self) -> set[int]:
+        return set(filter(self.schedule.is_shared, range(len(self.schedule.leaves))))
+
+    @cached_property
     def _scopes(self) -> list[tuple[Scope, ...]]:
         """The scopes of each step's operands."""
         return [tuple(self.schedule.scopes[at] for at in s.operands) for s in self.schedule.steps]
@@ -324,6 +333,13 @@ class _LeafValues:
         shift[np.isinf(shift)] = 0.0
         logs -= shift
         return np.exp(logs, out=logs), shift
+
+    def whole_table(self, network: Network) -> Floats:
+        """Give the factor of one table with no observed variable, without copying it."""
+        (node,) = self.tables
+        family = (*network.parent_positions[node], node)
+        table = cast(TableForm, network.forms[node]).table
+        return table.transpose([family.index(member) for member in self.scope])[..., None]
 
     def cells(self, cases: Cases) -> Indices:
         """Give where a lone table's entries are in the flat tables, as entries × rows."""
@@ -451,7 +467,33 @@ def _add_tables(spend: Callable[[float], None], values: Floats, *arguments: Any)
 
 def _sum_product(factors: Sequence[Floats], scopes: tuple[Scope, ...], scope: Scope) -> Floats:
     """Sum out, on probabilities."""
+    is_shared = factors[-1].size >= LARGE_TABLE and factors[-1].shape[-1] == 1
+    if is_shared and len(scopes) == 2 and {*scopes[0]} ^ {*scopes[1]} <= {*scope}:
+        return _matrix_product(factors[1][..., 0], factors[0], scopes[1], scopes[0], scope)
     return np.einsum(_subscripts(scopes, scope), *factors)
+
+
+def _matrix_product(
+    table: Floats, other: Floats, own: Scope, theirs: Scope, scope: Scope
+) -> Floats:
+    """Multiply a factor that all rows share by another, reading it once for all of them."""
+    sizes = dict(zip((*own, *theirs, -1), (*table.shape, *other.shape), strict=True))
+    both = [node for node in own if node in theirs]
+    batch, inner = [n for n in both if n in scope], [n for n in both if n not in scope]
+    left, right = [n for n in own if n not in both], [*(n for n in theirs if n not in both), -1]
+
+    def matrices(factor: Floats, axes: Scope, *groups: list[int]) -> Floats:
+        moved = factor.transpose([axes.index(node) for group in groups for node in group])
+        return moved.reshape([math.prod(sizes[node] for node in group) for group in groups])
+
+    with one_blas_thread():
+        product = matrices(table, own, batch, left, inner) @ matrices(
+            other, (*theirs, -1), batch, inner, right
+        )
+    axes = [*batch, *left, *right]
+    return product.reshape([sizes[n] for n in axes]).transpose(
+        [axes.index(n) for n in (*scope, -1)]
+    )
 
 
 def _log_sum_product(factors: Sequence[Floats], scopes: tuple[Scope, ...], scope: Scope) -> Floats:

@@ -20,6 +20,11 @@ _HOPELESS_CELLS = 2**40
 _MOST_SCORED_NEIGHBOURS = 30
 # An order that costs less runs in less time than trying the second heuristic takes.
 _WORTH_A_SECOND_TRY = 2_000
+# A matrix product takes this many cells in the time of one step.
+_CELLS_PER_MATRIX_STEP = 32
+
+LARGE_TABLE = 2**17
+"""From this many cells on, rows share a table where it is, and multiply it as a matrix."""
 
 Neighbours = dict[int, set[int]]
 Heuristic = Callable[[int, Neighbours, Sequence[int]], tuple[int, int]]
@@ -89,7 +94,9 @@ class Schedule:
         """For each factor, whether it differs between rows."""
         self.steps: list[Step] = []
         self.root = self._write_steps()
-        self.plan = self._make_plan(goes_back=task in ("marginals", "derivatives") and not is_lone)
+        self.plan = self._make_plan(
+            task, goes_back=task in ("marginals", "derivatives") and not is_lone
+        )
         self.general_calls = sum(
             self.cells([other for other in leaf.scope if other != node])
             for leaf in self.leaves
@@ -100,6 +107,11 @@ class Schedule:
     def cells(self, scope: Collection[int]) -> int:
         """Give the size of a factor for one row."""
         return math.prod(self.network.sizes[node] for node in scope)
+
+    def is_shared(self, leaf: int) -> bool:
+        """Say whether a leaf is one whole, large table, which no row needs a copy of."""
+        is_table = self.leaves[leaf].n_terms == 1 and not self.varies[leaf]
+        return is_table and self.cells(self.scopes[leaf]) >= LARGE_TABLE
 
     def _free_family(self, node: int) -> list[int]:
         family = [n for n in (*self.network.parent_positions[node], node) if n in self.free]
@@ -164,13 +176,18 @@ class Schedule:
         self.varies.append(any(self.varies[factor] for factor in operands))
         return len(self.scopes) - 1
 
-    def _make_plan(self, goes_back: bool) -> Plan:
+    def _make_plan(self, task: str, goes_back: bool) -> Plan:
         network, stored = self.network, [self.cells(scope) for scope in self.scopes]
         products = [
             stored[step.result] * (1 if step.removed is None else network.sizes[step.removed])
             for step in self.steps
         ]
         largest = max(stored + products)
+        if task in ("marginals", "joint") and not goes_back:
+            shared = {at for at in range(len(self.leaves)) if self.is_shared(at)}
+            for at, step in enumerate(self.steps if shared else ()):
+                products[at] //= _CELLS_PER_MATRIX_STEP if shared & {*step.operands} else 1
+            stored = [0 if at in shared else cells for at, cells in enumerate(stored)]
         # The pass back repeats each product for each of its operands, and stores as much again.
         cost = sum(stored[at] * leaf.n_terms for at, leaf in enumerate(self.leaves))
         cost += (3 if goes_back else 1) * sum(products)
@@ -180,7 +197,9 @@ class Schedule:
             for at, leaf in enumerate(self.leaves)
             for node in leaf.functions
         ]
-        memory = (16 if goes_back else 8) * sum(stored) + max([16 * largest, *tabulating])
+        memory = (16 if goes_back else 8) * sum(stored) + max(
+            [16 * max(stored + products), *tabulating]
+        )
         order = tuple(network.variables[node].name for node in self.order)
         return Plan("elimination", True, cost, largest, memory, order)
 

@@ -1,0 +1,353 @@
+"""Variable elimination for one row at a time, so that a row pays only for the cells that it lacks.
+
+The settings of the targets are listed side by side. Nodes are visited children first: a table whose
+variables are all known is a look-up, and any other is filed under the first of its unknown
+variables that will be visited. Visiting an unknown variable sums it out of what was filed there,
+and files the result in turn. No plan is needed, and in a chordal graph no order would be better.
+
+A row is given up if it is too costly or might underflow. It is then left to the other engines.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesnet_mlc._compiled import compiled, inlined
+from bayesnet_mlc._typing import Codes, Floats, Indices
+from bayesnet_mlc.inference.engine import Cases, Estimate, Plan
+from bayesnet_mlc.network.forms import LikelihoodForm, TableForm
+from bayesnet_mlc.network.network import Network
+
+# A product below the first is moved into a logarithm. A sum below the second may have lost digits.
+_SMALL_PRODUCT, _SMALLEST_SUM = 1e-100, 1e-250
+# A compiled call cannot be interrupted, and this many steps take well under a second.
+_STEPS_PER_CALL = 2**27
+_MOST_AXES = 24  # A factor with more has too many cells, even if its variables are binary.
+
+_COLUMN, _SIZE, _LINKS, _LINKS_END, _IS_LIKELIHOOD = range(5)
+"""What describes a node. ``_COLUMN`` is its place among the codes, and -1 if it is listed."""
+_NODE, _STRIDE = range(2)
+"""What describes a link from a table to one of its variables, or an axis of a factor."""
+_START, _AXES, _AXES_END, _NEXT, _STEP, _OWN_STRIDE = range(6)
+"""What describes a factor. ``_STEP`` leads from one setting to the next, and is 0 for a table."""
+
+
+class Program(NamedTuple):
+    """The members of a mixture as arrays, each with its nodes in the order of their visits."""
+
+    member_starts: Indices
+    log_weights: Floats
+    nodes: Indices
+    links: Indices
+    cells: Indices
+    """Nodes × settings: where the node's entries start, among the values or the likelihoods."""
+    values: Floats
+
+    @classmethod
+    def of(
+        cls,
+        members: Sequence[tuple[Network, float]],
+        listed: Sequence[str],
+        columns: dict[str, int],
+    ) -> "Program":
+        """Describe networks whose unlisted variables have codes at these ``columns``."""
+        sizes = [members[0][0].variable(name).size for name in listed]
+        settings = dict(zip(listed, all_vectors(sizes), strict=True))
+        nodes: list[tuple[int, ...]] = []
+        links, cells, n_values, n_likelihoods = [(0, 0)], [], 0, 0
+        for member, _ in members:
+            widths = [
+                math.prod(f.parent_sizes) * isinstance(f, LikelihoodForm) for f in member.forms
+            ]
+            starts = n_likelihoods + np.cumsum([0, *widths]), n_values + member.flat_tables.starts
+            visits = member.topological_order[::-1]
+            turns = {member.cpds[node].name: at for at, node in enumerate(visits, len(nodes))}
+            for node in visits:
+                cpd, is_likelihood, first_link = member.cpds[node], widths[node] > 0, len(links)
+                own, stride = np.full(math.prod(sizes), starts[not is_likelihood][node]), 1
+                for variable in reversed((*cpd.parent_variables, cpd.variable)):
+                    if variable.name in settings:
+                        own += settings[variable.name] * stride
+                    elif variable.size > 1:
+                        links.append((turns[variable.name], stride))
+                    stride *= variable.size
+                is_known = cpd.name in settings or cpd.variable.size == 1
+                column = -1 if is_known else columns[cpd.name]
+                nodes.append((column, cpd.variable.size, first_link, len(links), is_likelihood))
+                cells.append(own)
+            n_likelihoods, n_values = starts[0][-1], starts[1][-1]
+        tables = [member.flat_tables.values for member, _ in members]
+        return cls(
+            np.cumsum([0, *(len(member.cpds) for member, _ in members)]),
+            np.log([weight for _, weight in members]),
+            np.array(nodes, dtype=np.intp),
+            np.array(links, dtype=np.intp),
+            np.array(cells, dtype=np.intp),
+            np.concatenate(tables) if tables[1:] else tables[0],
+        )
+
+
+class ByRow(NamedTuple):
+    """Runs a network's program on a batch, at up to ``most_steps`` and ``most_cells`` a row."""
+
+    program: Program
+    sizes: list[int]
+    """The targets' numbers of states."""
+    most_steps: int
+    most_cells: int
+
+    @property
+    def plan(self) -> Plan:
+        """What a complete row costs."""
+        cells = self.program.cells
+        return Plan("elimination", True, cells.size, cells.shape[1], 24 * cells.shape[1])
+
+    def joint(self, cases: Cases) -> Estimate:
+        """Give the targets' joint. The rows that were given up are those that are not exact."""
+        steps, log_evidence, joint = self._run(cases, math.prod(self.sizes))
+        return Estimate(log_evidence, joint, steps >= 0)
+
+    def marginals(self, cases: Cases) -> Estimate:
+        """Give the targets' marginals, side by side."""
+        found, axes = self.joint(cases), range(1, len(self.sizes) + 1)
+        joint = found.values.reshape(len(cases), *self.sizes)
+        sums = [joint.sum(tuple(other for other in axes if other != axis)) for axis in axes]
+        return found._replace(values=np.hstack([found.values[:, :0], *sums]).clip(max=1.0))
+
+    def steps(self, cases: Cases) -> Indices:
+        """Give what each row would cost, or -1 if that is too much, without computing anything."""
+        return self._run(cases, 0)[0]
+
+    def _run(self, cases: Cases, n_vectors: int) -> tuple[Indices, Floats, Floats]:
+        n_rows, done = len(cases), 0
+        densities = [logs for _, logs in sorted(cases.log_densities.items())]
+        evidence = np.ascontiguousarray(cases.codes), np.hstack([np.empty((n_rows, 0)), *densities])
+        found = np.empty(n_rows, dtype=np.intp), np.zeros(n_rows), np.zeros((n_rows, n_vectors))
+        limits = self.most_steps, self.most_cells
+        while done < n_rows:
+            done = eliminate_rows(*self.program, *limits, *evidence, done, *found)
+        return found
+
+
+def has_program(network: Network) -> bool:
+    """Say whether every node is of a form that a program can hold."""
+    return all(isinstance(form, TableForm | LikelihoodForm) for form in network.forms)
+
+
+def all_vectors(sizes: Sequence[int]) -> Indices:
+    """List every setting of some variables, as variables × settings, the last varying fastest."""
+    places = [math.prod(sizes[at + 1 :]) for at in range(len(sizes))]
+    return np.arange(math.prod(sizes)) // np.c_[places] % np.c_[sizes]
+
+
+@compiled
+def eliminate_rows(
+    member_starts: Indices,
+    log_weights: Floats,
+    nodes: Indices,
+    links: Indices,
+    cells: Indices,
+    values: Floats,
+    most_steps: int,
+    most_cells: int,
+    codes: Codes,
+    log_likelihoods: Floats,
+    first_row: int,
+    steps: Indices,
+    log_evidence: Floats,
+    joint: Floats,
+) -> int:
+    """Fill the last three arrays for some rows, and give the first row that is still to do.
+
+    If ``joint`` has no columns, only the steps are counted. If it has fewer than there are
+    settings, the last listed variables are summed out.
+    """
+    (n_nodes, n_settings), n_vectors, widest = cells.shape, joint.shape[1], 1
+    for node in range(n_nodes):
+        widest = max(widest, nodes[node, _SIZE] * (nodes[node, _COLUMN] >= 0))
+    # P(member, setting, evidence) is held as exp(logs) * products.
+    logs = np.empty(len(log_weights) * n_settings)
+    products = np.empty(len(logs))
+    states, buckets = np.empty(n_nodes, np.intp), np.empty(n_nodes, np.intp)
+    factors = np.empty((2 * n_nodes, 6), np.intp)  # Each node's table, then each node's sum.
+    axes = np.empty((len(links) + n_nodes * _MOST_AXES, 2), np.intp)
+    sums, terms, local = np.empty(most_cells), np.empty(widest), np.empty(n_settings * widest)
+    # A bucket's factors, and for the wide ones their strides along its sum and where they are read.
+    narrow, wide = np.empty(2 * n_nodes, np.intp), np.empty(2 * n_nodes, np.intp)
+    strides, moves = np.empty((2 * n_nodes, _MOST_AXES), np.intp), np.empty(2 * n_nodes, np.intp)
+    counter = np.zeros(_MOST_AXES, np.intp)
+
+    def file(factor: int, start: int, step: int, first_axis: int, end_axis: int) -> None:
+        """Put a factor in the bucket of the first of its variables to be visited."""
+        first = first_axis
+        for axis in range(first_axis + 1, end_axis):
+            first = axis if axes[axis, _NODE] < axes[first, _NODE] else first
+        factors[factor, _START], factors[factor, _STEP] = start, step
+        factors[factor, _AXES], factors[factor, _AXES_END] = first_axis, end_axis
+        factors[factor, _NEXT] = buckets[axes[first, _NODE]]
+        factors[factor, _OWN_STRIDE], buckets[axes[first, _NODE]] = axes[first, _STRIDE], factor
+
+    def line_up(node: int, first_axis: int) -> tuple[int, int, int, int]:
+        """Give a bucket's sum its axes. Narrow factors have only the variable that is removed."""
+        factor, end_axis, n_cells, n_narrow, n_wide = buckets[node], first_axis, 1, 0, 0
+        while factor >= 0:
+            if factors[factor, _AXES_END] - factors[factor, _AXES] == 1:
+                narrow[n_narrow], n_narrow = factor, n_narrow + 1
+            else:
+                for slot in range(_MOST_AXES):
+                    strides[n_wide, slot] = 0
+                for axis in range(factors[factor, _AXES], factors[factor, _AXES_END]):
+                    other, slot = axes[axis, _NODE], first_axis
+                    if other == node or n_cells >= 1 << _MOST_AXES:
+                        continue
+                    while slot < end_axis and axes[slot, _NODE] != other:
+                        slot += 1
+                    if slot == end_axis:
+                        axes[slot, _NODE], axes[slot, _STRIDE] = other, n_cells
+                        end_axis, n_cells = end_axis + 1, n_cells * nodes[other, _SIZE]
+                    strides[n_wide, slot - first_axis] = axes[axis, _STRIDE]
+                wide[n_wide], moves[n_wide], n_wide = factor, 0, n_wide + 1
+            factor = factors[factor, _NEXT]
+        return end_axis, n_cells, n_narrow, n_wide
+
+    def locate(factor: int, setting: int) -> tuple[int, int, bool]:
+        """Give a factor's first entry, its stride along the bucket's variable, and its array."""
+        step = factors[factor, _STEP]
+        start = factors[factor, _START] + (setting * step if step else cells[factor, setting])
+        return start, factors[factor, _OWN_STRIDE], step > 0
+
+    def multiply_narrow(n_narrow: int, setting: int, size: int) -> float:
+        """Multiply the narrow factors into ``local``, and give the log of a scale taken out."""
+        first, peak, is_scaled = setting * size, -np.inf, False
+        for state in range(size):
+            terms[state], local[np.uintp(first + state)] = 0.0, 1.0
+        for slot in range(n_narrow):
+            start, stride, is_sum = locate(narrow[slot], setting)
+            for state in range(size):
+                entry = np.uintp(start + state * stride)
+                value = sums[entry] if is_sum else values[entry]
+                is_scaled |= _times(terms, state, local, first + state, value)
+        if not is_scaled:
+            return 0.0
+        for state in range(size):
+            terms[state] += np.log(local[first + state])
+            peak = max(peak, terms[state])
+        for state in range(size):
+            local[first + state] = np.exp(terms[state] - peak) if peak > -np.inf else 1.0
+        return peak
+
+    def sum_cell(n_wide: int, setting: int, size: int) -> float:
+        """Give one cell of a bucket's sum."""
+        first, total = setting * size, 0.0
+        for state in range(size if n_wide == 0 else 0):
+            total += local[np.uintp(first + state)]
+        for slot in range(n_wide):
+            start, stride, is_sum = locate(wide[slot], setting)
+            start, total = start + moves[slot], 0.0
+            for state in range(size):
+                entry = np.uintp(start + state * stride)
+                term = terms[state] if slot else local[np.uintp(first + state)]
+                terms[state] = term = term * (sums[entry] if is_sum else values[entry])
+                total += term
+        return total
+
+    def advance(first_axis: int, end_axis: int, n_wide: int) -> None:
+        """Move the wide factors on to the next cell. After the last, the counter is 0 again."""
+        for axis in range(end_axis - first_axis):
+            is_last = counter[axis] == nodes[axes[first_axis + axis, _NODE], _SIZE] - 1
+            move = -counter[axis] if is_last else 1
+            counter[axis] += move
+            for slot in range(n_wide):
+                moves[slot] += move * strides[slot, axis]
+            if not is_last:
+                break
+
+    spent = 0
+    for row in range(first_row, len(steps)):
+        for node in range(n_nodes):
+            column = nodes[node, _COLUMN]
+            states[node], buckets[node] = codes[column, row] if column >= 0 else 0, -1
+        cost, n_axes, n_sums, member = n_nodes * n_settings, 0, 0, -1
+        for node in range(n_nodes):
+            if node == member_starts[member + 1]:
+                member += 1
+                for at in range(member * n_settings, (member + 1) * n_settings):
+                    logs[at], products[at] = log_weights[member], 1.0
+            if states[node] < 0 and buckets[node] < 0:  # With nothing known below, it sums to 1.
+                continue
+            own, move, first_axis = member * n_settings, 0, n_axes
+            for link in range(nodes[node, _LINKS], nodes[node, _LINKS_END]):
+                other, stride = links[link, _NODE], links[link, _STRIDE]
+                axes[n_axes, _NODE], axes[n_axes, _STRIDE] = other, stride
+                move, n_axes = move + max(states[other], 0) * stride, n_axes + (states[other] < 0)
+            if nodes[node, _IS_LIKELIHOOD]:
+                cost += (most_steps + 1) * (n_axes > first_axis)
+                for setting in range(n_settings):
+                    logs[own + setting] += log_likelihoods[row, cells[node, setting] + move]
+            elif n_axes > first_axis:
+                file(node, move, 0, first_axis, n_axes)
+            elif n_vectors:
+                for setting in range(n_settings):
+                    value = values[np.uintp(cells[node, setting] + move)]
+                    _times(logs, own + setting, products, own + setting, value)
+            if states[node] >= 0:
+                continue
+            size, first_axis = nodes[node, _SIZE], n_axes
+            n_axes, n_cells, n_narrow, n_wide = line_up(node, first_axis)
+            cost += n_settings * size * (n_narrow + n_cells * (n_wide + 1))
+            if n_sums + n_settings * n_cells > most_cells or cost > most_steps:
+                cost = most_steps + 1
+                break
+            for setting in range(n_settings if n_vectors else 0):
+                log_scale = multiply_narrow(n_narrow, setting, size)
+                logs[own + setting] += log_scale
+            for cell in range(n_cells if n_vectors else 0):
+                for setting in range(n_settings):
+                    sums[n_sums + setting * n_cells + cell] = total = sum_cell(
+                        n_wide, setting, size
+                    )
+                    cost = cost if total >= _SMALLEST_SUM else most_steps + 1
+                advance(first_axis, n_axes, n_wide)
+            if n_axes > first_axis:
+                file(n_nodes + node, n_sums, n_cells, first_axis, n_axes)
+                n_sums += n_settings * n_cells
+            elif n_vectors:
+                for setting in range(n_settings):
+                    _times(logs, own + setting, products, own + setting, sums[n_sums + setting])
+        steps[row], spent = cost if cost <= most_steps else -1, spent + cost
+        if n_vectors and cost <= most_steps:
+            log_evidence[row] = _normalise(logs, products, n_settings, joint[row])
+        if spent > _STEPS_PER_CALL:
+            return row + 1
+    return len(steps)
+
+
+@inlined
+def _times(logs: Floats, log_at: int, products: Floats, at: int, value: float) -> bool:
+    """Multiply ``exp(logs[log_at]) * products[at]``, and say whether the logarithm changed."""
+    product = products[np.uintp(at)] * value
+    is_small = product < _SMALL_PRODUCT
+    if is_small:
+        logs[log_at] += np.log(products[at]) + np.log(value)
+    products[np.uintp(at)] = 1.0 if is_small else product
+    return is_small
+
+
+@compiled
+def _normalise(logs: Floats, products: Floats, n_settings: int, joint: Floats) -> float:
+    """Add up the members' settings in ``joint``, and give the log evidence."""
+    largest, total, n_hidden = -np.inf, 0.0, n_settings // len(joint)
+    for at in range(len(logs)):
+        logs[at] += np.log(products[at])
+        largest = max(largest, logs[at])
+    if largest == -np.inf:
+        return largest
+    for at in range(len(logs)):
+        share = np.exp(logs[at] - largest)
+        joint[at % n_settings // n_hidden] += share
+        total += share
+    for vector in range(len(joint)):
+        joint[vector] /= total
+    return largest + np.log(total)

@@ -84,7 +84,7 @@ class Profile:
     @classmethod
     def learn(cls, training: TrainingSet, schema: Schema, network: AnyNetwork | None) -> "Profile":
         """Bin a seeded sample of the rows, and count the states of any ``network`` in them all."""
-        frame = training.usable
+        frame = training.features.without([*training.left_out, *training.features.derived])
         n_rows = min(max(_MOST_CELLS // max(len(frame.names), 1), _LEAST_SAMPLE), _MOST_ROWS)
         rate = 1.0 if frame.is_sparse else min(n_rows / len(frame), 1.0)
         frame, categories = _sampled(frame, rate), dict.fromkeys(training.prose)
@@ -94,7 +94,8 @@ class Profile:
                 categories.setdefault(name, states if len(states) <= _MOST_STATES else None)
         numbers = tuple(name for name in frame.names if name not in categories)
         hashed = [n for n, own in categories.items() if own is None and n not in training.prose]
-        edges = _edges(frame.numbers(numbers))
+        values = frame.numbers(numbers)
+        edges = np.zeros((len(numbers), 2)) if frame.is_sparse else safe_quantiles(values, LEVELS)
         widths = [_MOST_STATES if own is None else len(own) for own in categories.values()]
         n_bins = 2 + max([edges.shape[1], *widths])
         return cls(
@@ -106,7 +107,7 @@ class Profile:
             np.zeros((len(frame.names), n_bins)),
             np.empty((0, 2), np.intp),
             np.empty((0, n_bins, n_bins)),
-            {} if network is None else _state_counts(training, network),
+            {} if network is None else _state_counts(training, schema, network),
             rate,
         )._with_rows(frame)
 
@@ -210,13 +211,11 @@ def _sampled(frame: Frame, rate: float) -> Frame:
     return frame.rows(np.sort(rows))
 
 
-def _edges(values: Any) -> Floats:
+def safe_quantiles(values: Floats, levels: Floats) -> Floats:
     """Give each column's quantiles, each as the mean of some neighbours. Too few give infinity."""
-    if sparse.issparse(values):
-        return np.zeros((values.shape[1], 2))
     ordered = np.sort(np.where(np.isfinite(values), values, np.nan).T)
     n_known = (ordered == ordered).sum(axis=1, keepdims=True)
-    starts = (LEVELS * n_known).astype(np.intp) - _LEAST_ROWS // 2
+    starts = (levels * n_known).astype(np.intp) - _LEAST_ROWS // 2
     starts = np.clip(starts, _LEAST_ROWS, n_known - 2 * _LEAST_ROWS)
     places = (starts[..., None] + np.arange(_LEAST_ROWS)).clip(0, len(values) - 1)
     near = ordered[np.arange(len(ordered))[:, None, None], places]
@@ -256,10 +255,13 @@ def _scopes(network: AnyNetwork) -> list[Scope]:
     return [scope for scope in scopes if is_small or len(scope) == 1]
 
 
-def _state_counts(training: TrainingSet, network: AnyNetwork) -> dict[Scope, Floats]:
+def _state_counts(
+    training: TrainingSet, schema: Schema, network: AnyNetwork
+) -> dict[Scope, Floats]:
     scopes, counted = _scopes(network), {}
     singles = [scope[0] for scope in scopes if len(scope) == 1]
-    codes = dict(zip(singles, training.features.codes(singles, "ignore"), strict=True))
+    frame = schema.read(training.features) if schema.derived else training.features
+    codes = dict(zip(singles, frame.codes(singles, "ignore"), strict=True))
     for scope in scopes:
         shape = [size + 1 for size in _sizes(scope)]  # The code of a gap wraps round to the end.
         cells = np.ravel_multi_index([codes[variable] for variable in scope], shape, mode="wrap")

@@ -4,10 +4,10 @@ from .folds import IterativeStratifiedKFold as IterativeStratifiedKFold
 from .model_names import MODEL_NAMES as MODEL_NAMES
 from .model_names import make_model as make_model
 from .published import published_table3 as published_table3
-from .report import OutOfFold as OutOfFold
-from .report import label_report as label_report
-from .report import out_of_fold as out_of_fold
 from .reproduction import Section as Section
 from .reproduction import reproduce as reproduce
+from .scores import OutOfFold as OutOfFold
+from .scores import label_report as label_report
+from .scores import out_of_fold as out_of_fold
 from .significance import FriedmanResult as FriedmanResult
 from .significance import friedman as friedman

@@ -1,6 +1,7 @@
 """Cross-validated losses of any models on any data sets."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.evaluation.folds import Split
 from bayesnet_mlc.evaluation.model_names import as_model
 from bayesnet_mlc.evaluation.runner import fingerprint, run_trials
-from bayesnet_mlc.evaluation.trial import PROBABILITY_MEASURES, Problem, Record, Trial
+from bayesnet_mlc.evaluation.trial import CONSTANT, PROBABILITY_MEASURES, Problem, Record, Trial
 
 Fit = tuple[Any, dict[str, dict[str, Any]]]
 """A model to fit, and the prediction settings of each name under which it is reported."""
@@ -25,6 +26,9 @@ def compare(
     losses: Any = None,
     *,
     cv: Any = 3,
+    groups: Any = None,
+    time: Any = None,
+    sample_weight: Any = None,
     stratify: bool | str = "auto",
     random_state: int | None = 0,
     n_jobs: int | None = None,
@@ -46,6 +50,10 @@ def compare(
         By default Hamming, subset, rank and F1 loss for labels, and ``error`` for a class column.
         ``log_loss`` and ``calibration_error`` are added wherever a model gives probabilities.
     cv : int, splitter, or list of (train, test) positions
+    groups, time, sample_weight : column name or array, optional
+        The rows of a group are never on both sides of a split. With ``time``, the rows are cut
+        into ``cv + 1`` periods, and each is tested on a fit to the earlier ones. Weights count in
+        the fits and the scores, and a column that holds them is no feature.
     stratify : "auto" or bool
         Whether ``cv`` folds are iteratively stratified, or just shuffled. ``"auto"`` stratifies a
         class column only.
@@ -58,8 +66,9 @@ def compare(
     -------
     DataFrame
         A row for each ``dataset``, ``model`` and ``loss``: the ``mean`` over test rows and its
-        ``standard_error``, the share of decisions ``proved`` optimal, and for an average fold the
-        learned ``arcs``, ``fit_seconds`` and ``predict_seconds``.
+        ``standard_error``, the mean of the best ``constant`` answer, the share of decisions
+        ``proved`` optimal, and for an average fold the learned ``arcs``, ``fit_seconds`` and
+        ``predict_seconds``.
 
     Examples
     --------
@@ -70,9 +79,9 @@ def compare(
     named = _named_models(models)
     fits = _shared_fits(named)
     cv = list(cv) if isinstance(cv, Iterator) else cv
-    plans = {}
+    plans, sampling = {}, {"groups": groups, "time": time, "sample_weight": sample_weight}
     for name, (X, y) in _named_datasets(datasets).items():
-        problem = Problem.checked(X, y, losses)
+        problem = Problem.checked(X, y, losses, fits[0][0], **sampling)
         plans[name] = problem, problem.splits(cv, stratify, random_state)
     trials = {
         name: [Trial(*fit, problem, *split, crossed=False) for fit in fits for split in splits]
@@ -81,7 +90,7 @@ def compare(
     results = iter(run_trials([t for own in trials.values() for t in own], n_jobs, progress, cache))
     places = {name: at for at, name in enumerate(named)}
     tables = {
-        name: _summary([next(results) for _ in own], plans[name][1]).sort_values(
+        name: _summary([next(results) for _ in own], *plans[name]).sort_values(
             "model", key=lambda column: column.map(places), kind="stable"
         )
         for name, own in trials.items()
@@ -97,6 +106,9 @@ def loss_table(
     losses: Any = None,
     *,
     cv: Any = 3,
+    groups: Any = None,
+    time: Any = None,
+    sample_weight: Any = None,
     stratify: bool | str = "auto",
     random_state: int | None = 0,
     n_jobs: int | None = None,
@@ -111,7 +123,8 @@ def loss_table(
     DataFrame
         A row for each decision and a column for each loss; then the model's ``log_loss`` and
         ``calibration_error``, and the share of rows ``proved`` optimal. A ranking is no label
-        vector, so its row is NaN under the losses that need one.
+        vector, so its row is NaN under the losses that need one. The last row, ``(constant)``,
+        is the best answer under each loss that ignores the features.
 
     Examples
     --------
@@ -120,30 +133,40 @@ def loss_table(
     >>> table[["hamming", "subset"]].idxmin().tolist()
     ['hamming', 'subset']
     """
-    problem = Problem.checked(X, y, losses)
-    splits = problem.splits(cv, stratify, random_state)
     (fit,) = _shared_fits(_named_models([model]))
+    sampling = {"groups": groups, "time": time, "sample_weight": sample_weight}
+    problem = Problem.checked(X, y, losses, fit[0], **sampling)
+    splits = problem.splits(cv, stratify, random_state)
     trials = [Trial(*fit, problem, *split, crossed=True) for split in splits]
-    summary = _summary(run_trials(trials, n_jobs, progress, None), splits)
+    summary = _summary(run_trials(trials, n_jobs, progress, None), problem, splits)
     means = summary.pivot(index="decision", columns="loss", values="mean")
     table = means.loc[list(problem.losses), list(problem.losses)].rename_axis(columns=None)
-    if losses is None and "error" in table:
-        table["accuracy"] = 1 - table["error"]
     for measure in PROBABILITY_MEASURES:
         if measure in means:
             table[measure] = means.at[measure, measure]
+    table.loc[CONSTANT] = summary.groupby("loss")["constant"].first()
+    if losses is None and "error" in table:
+        table.insert(1, "accuracy", 1 - table["error"])
     table["proved"] = summary.groupby("decision")["proved"].first()
     return table.dropna(axis=1, how="all")
 
 
-def _summary(results: Sequence[list[Record]], splits: Sequence[Split]) -> pd.DataFrame:
+def _summary(
+    results: Sequence[list[Record]], problem: Problem, splits: Sequence[Split]
+) -> pd.DataFrame:
     """Pool the folds. A row that is tested more than once counts once in the standard error."""
     n_tested = len(np.unique(np.concatenate([test for _, test in splits])))
     folds = pd.DataFrame([record for records in results for record in records])
+    constants = pd.DataFrame(
+        record
+        for train, test in splits
+        for record in problem.measured(partial(problem.constant, train, test), test, crossed=False)
+    ).groupby("loss")
     rows = []
     for (model, decision, loss), own in folds.groupby(["model", "decision", "loss"], sort=False):
-        mean = np.average(own["mean"], weights=own["n_rows"])
-        variance = np.average(own["variance"] + (own["mean"] - mean) ** 2, weights=own["n_rows"])
+        average = partial(np.average, weights=own["weight"])
+        mean = average(own["mean"])
+        variance = average(own["variance"] + (own["mean"] - mean) ** 2)
         rows.append(
             {
                 "model": model,
@@ -151,7 +174,8 @@ def _summary(results: Sequence[list[Record]], splits: Sequence[Split]) -> pd.Dat
                 "loss": loss,
                 "mean": mean,
                 "standard_error": np.sqrt(variance / max(n_tested - 1, 1)),
-                "proved": np.average(own["proved"], weights=own["n_rows"]),
+                "constant": average(constants.get_group(loss)["mean"]),
+                "proved": average(own["proved"]),
                 **own[["arcs", "fit_seconds", "predict_seconds"]].mean(),
             }
         )

@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnet_mlc._typing import Array, Codes, Floats
+from bayesnet_mlc._typing import Array, Codes, Floats, Indices
 from bayesnet_mlc.decisions.joint import JointLoss
 from bayesnet_mlc.decisions.loss import LabelSpace, Loss
 from bayesnet_mlc.decisions.rank import RankLoss
 from bayesnet_mlc.decisions.scorer import foreign_marginals, foreign_prediction
+from bayesnet_mlc.decisions.thresholds import fit_thresholds
+from bayesnet_mlc.encoding.evidence import Evidence
+from bayesnet_mlc.inference.planner import Settings
+from bayesnet_mlc.inference.posterior import Posterior
+from bayesnet_mlc.network.cpd import TableCPD
+from bayesnet_mlc.network.network import Network
 
 LEAST_PROBABILITY = 1e-15  # The floor on each target's probability keeps a log loss finite.
 _MOST_LISTED_VECTORS = 2**14  # Listing more takes milliseconds a row, far longer than sampling.
@@ -29,6 +35,8 @@ class Predictions:
     def decide(self, loss: Loss) -> tuple[Array, float]:
         """Give the prediction under a loss, and the share of its rows that are proved optimal."""
         if not self.is_ours:
+            if loss.gives_scores and self.has_probabilities:
+                return self.space.p_positive(self.marginals), np.nan
             return foreign_prediction(self.model, self.X, loss, len(self.space)), np.nan
         posterior, inner = self._posterior, getattr(loss, "loss", loss)
         needs_joint = isinstance(inner, JointLoss) and inner != RankLoss()
@@ -81,7 +89,7 @@ class Predictions:
             logs = np.log(np.maximum(p_true, LEAST_PROBABILITY)).sum(axis=1)
         return 0.0 - np.maximum(logs, len(self.space) * math.log(LEAST_PROBABILITY))
 
-    def calibration_terms(self, truth: Codes) -> Floats:
+    def calibration_terms(self, truth: Codes, weights: Floats) -> Floats:
         """Split the expected calibration error into terms, one a row, whose mean it is.
 
         Each target's likeliest state is binned by its probability. The error is the mean gap
@@ -91,7 +99,7 @@ class Predictions:
         confidence = np.array([table.max(axis=1) for table in tables])
         gaps = confidence - (np.array([table.argmax(axis=1) for table in tables]) == truth.T)
         bins = np.minimum(confidence * _N_BINS, _N_BINS - 1).astype(np.intp)
-        signs = np.sign(np.bincount(bins.ravel(), gaps.ravel()))
+        signs = np.sign(np.bincount(bins.ravel(), (gaps * weights).ravel()))
         return (signs[bins] * gaps).mean(axis=0)
 
     @cached_property
@@ -105,3 +113,36 @@ class Predictions:
         if self.model.on_unknown == "warn":  # These rows come again; one warning a fold is enough.
             self.model.set_params(on_unknown="ignore")
         return posterior
+
+
+class ConstantPredictions(Predictions):
+    """The best answer that ignores the features: each target's shares in the training rows."""
+
+    def __init__(self, space: LabelSpace, codes: Codes, weights: Floats, n_rows: int) -> None:
+        self.space, self.is_ours, self.has_probabilities = space, False, True
+        self._training = codes.T, weights
+        self._shares = []
+        for variable, own in zip(space.variables, codes.T, strict=True):
+            counts = np.bincount(own + 1, weights, variable.size + 1)[1:] + LEAST_PROBABILITY
+            self._shares.append(counts / counts.sum())
+        self.marginals = np.broadcast_to(np.hstack(self._shares), (n_rows, space.sizes.sum()))
+
+    def decide(self, loss: Loss) -> tuple[Array, float]:
+        variables, (codes, weights) = self.space.variables, self._training
+        pairs = zip(variables, self._shares, strict=True)
+        network = Network(TableCPD(v.name, v, [], shares) for v, shares in pairs)
+        tables = [np.broadcast_to(shares, (len(weights), len(shares))) for shares in self._shares]
+        thresholds = None if loss.by_row else fit_thresholds(variables, tables, codes, weights)
+        n_rows = len(self.marginals)
+        cases = pd.DataFrame(index=range(n_rows)) if loss.has_row_costs else None
+        nothing = Evidence.gather(network, cases, None)
+        posterior = Posterior(network, self.space.names, nothing, Settings(), thresholds=thresholds)
+        return posterior.decide(loss).values.repeat(n_rows // len(posterior), axis=0), np.nan
+
+
+def mean_and_error(terms: Floats, weights: Floats, clusters: Indices) -> tuple[float, float]:
+    """Give a weighted mean and its standard error. The rows of a cluster may be dependent."""
+    mean = float(np.average(terms, weights=weights))
+    return mean, float(
+        np.linalg.norm(np.bincount(clusters, weights * (terms - mean))) / weights.sum()
+    )

@@ -45,7 +45,10 @@ def fingerprint(value: Any) -> str | None:
 def _paths(trials: Sequence[Trial], folder: Path) -> list[Path]:
     """Name each trial's file by all that its result depends on."""
     problems = {id(trial.problem): trial.problem for trial in trials}
-    data = {key: fingerprint((p.X, p.y, p.losses)) for key, p in problems.items()}
+    data = {
+        key: fingerprint((p.X, p.y, p.losses, p.space.positive, p.weights, p.groups))
+        for key, p in problems.items()
+    }
     folder.mkdir(parents=True, exist_ok=True)
     paths = []
     for trial in trials:

@@ -1,16 +1,18 @@
 """One fit on one fold, and everything that is measured on it."""
 
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
-from bayesnet_mlc._typing import Array, Codes, Floats, Indices
+from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
 from bayesnet_mlc.decisions.decision import as_loss
 from bayesnet_mlc.decisions.loss import LabelSpace, Loss
 from bayesnet_mlc.decisions.mistakes import CostMatrix
@@ -20,17 +22,15 @@ from bayesnet_mlc.decisions.wrappers import Abstain
 from bayesnet_mlc.encoding.alignment import in_rows_of
 from bayesnet_mlc.encoding.frame import Frame, as_array, as_pandas
 from bayesnet_mlc.encoding.tags import tags_as_labels
-from bayesnet_mlc.encoding.training import encode_targets
-from bayesnet_mlc.errors import BayesNetError, listing, warn
+from bayesnet_mlc.encoding.training import checked_weights, encode_targets
+from bayesnet_mlc.errors import BayesNetError, listing, option, warn
 from bayesnet_mlc.evaluation.folds import Split, make_splits
-from bayesnet_mlc.evaluation.predictions import Predictions
+from bayesnet_mlc.evaluation.predictions import ConstantPredictions, Predictions, mean_and_error
 from bayesnet_mlc.network.variable import Variable
 
 Record = dict[str, Any]
-PROBABILITY_MEASURES = {
-    "log_loss": Predictions.log_losses,
-    "calibration_error": Predictions.calibration_terms,
-}
+PROBABILITY_MEASURES = "log_loss", "calibration_error"
+CONSTANT = "(constant)"
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,36 @@ class Problem:
     codes: Codes
     """Rows × targets, with -1 where one is not known."""
     losses: dict[str, Loss]
+    weights: Floats
+    groups: Indices | None
+    times: Floats | None
 
     @classmethod
-    def checked(cls, X: Any, y: Any, losses: Any) -> "Problem":
-        """Find the targets' states on all rows, so that every fold is scored alike."""
-        (y,) = in_rows_of(X, y=y.toarray() if sparse.issparse(y) else y)
+    def checked(
+        cls,
+        X: Any,
+        y: Any,
+        losses: Any,
+        model: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        sample_weight: Any = None,
+    ) -> "Problem":
+        """Find the targets' states on all rows, so that every fold is scored alike.
+
+        The positive states are those that ``model`` names.
+        """
+        y = y.toarray() if sparse.issparse(y) else y
+        given = {"groups": groups, "time": time, "sample_weight": sample_weight}
+        y, *matched = in_rows_of(X, y=y, **given)
         X = _indexable(as_pandas(X))
+        groups, time, weights = map(column_of, [X] * 3, matched, given)
+        if isinstance(sample_weight, str):  # A weight is no feature.
+            X = X.drop(columns=sample_weight)
         tagged = tags_as_labels(y, features=getattr(X, "columns", [getattr(X, "name", None)]))
         y = _indexable(tagged.data if isinstance(tagged, Frame) else y)  # All folds know all tags.
-        targets = encode_targets(y)
+        targets = encode_targets(y, positive=model.positive if _has_positive(model) else None)
         if X.shape[0] != len(y):
             raise BayesNetError(f"X has {X.shape[0]} rows, and y has {len(y)}.")
         if hasattr(X, "iloc") and hasattr(y, "iloc"):  # A converted frame has no labels of its own.
@@ -62,12 +83,33 @@ class Problem:
                 stacklevel=3,
             )
         named = _named_losses(losses, targets.variables, targets.single)
-        return cls(X, y, LabelSpace(targets.variables), targets.codes.T, named)
+        weights = checked_weights(np.ones(len(y)) if weights is None else weights, len(y))
+        sampling = weights, _group_numbers(groups), _seconds_or_numbers(time)
+        problem = cls(X, y, LabelSpace(targets.variables), targets.codes.T, named, *sampling)
+        for loss in named.values():
+            loss.for_rows(problem.index).check(problem.space)
+        return problem
+
+    @property
+    def index(self) -> pd.Index:
+        """The rows' labels, or else their positions."""
+        labelled = (own.index for own in (self.X, self.y) if hasattr(own, "iloc"))
+        return next(labelled, pd.RangeIndex(len(self.codes)))
+
+    @property
+    def scored(self) -> Flags:
+        """Which rows have all their targets, and a weight."""
+        return (self.codes.min(axis=1) >= 0) & (self.weights > 0)
+
+    @property
+    def clusters(self) -> Indices:
+        """A number for each row, which is shared by the rows that are not independent."""
+        return np.arange(len(self.codes)) if self.groups is None else self.groups
 
     def splits(self, cv: Any, stratify: bool | str, random_state: int | None) -> list[Split]:
         """Split the rows, and keep as test rows those whose targets are all known."""
-        known = self.codes.min(axis=1) >= 0
-        splits = make_splits(self.X, self.y, len(known), cv, stratify, random_state)
+        known, sampling = self.scored, (self.groups, self.times)
+        splits = make_splits(self.X, self.y, len(known), cv, stratify, random_state, *sampling)
         splits = [(train, test[known[test]]) for train, test in splits if known[test].any()]
         if not splits:
             raise BayesNetError("No test row has all its targets, so there is nothing to score.")
@@ -87,13 +129,57 @@ class Problem:
 
     def fit(self, model: Any, train: Indices, test: Indices) -> tuple[Any, Any]:
         """Give the classifier fitted on ``train``, and the ``test`` rows as it sees them."""
-        fitted = clone(model).fit(_rows(self.X, train), _rows(self.y, train))
-        return final_step(fitted, _rows(self.X, test))
+        model, options = clone(model), {}
+        if _has_positive(model):  # The rarer state may differ from fold to fold.
+            pairs = zip(self.space.variables, self.codes[train].T, strict=True)
+            agreed = {v.name: v.states[v.positive] for v, own in pairs if v.positive in own}
+            model.set_params(positive=agreed)
+        if (self.weights != 1).any():
+            options[_weight_parameter(model)] = self.weights[train]
+        fitted = model.fit(take_rows(self.X, train), take_rows(self.y, train), **options)
+        return final_step(fitted, take_rows(self.X, test))
+
+    def constant(self, train: Indices, test: Indices) -> Predictions:
+        """Give what a model without features, fitted on ``train``, says about the ``test`` rows."""
+        return ConstantPredictions(self.space, self.codes[train], self.weights[train], len(test))
+
+    def measured(
+        self, predict: Callable[[], Predictions], test: Indices, crossed: bool
+    ) -> Iterator[Record]:
+        """Score each loss's decision under that loss, or if ``crossed`` under every loss."""
+        truth, weights, said = self.codes[test], self.weights[test], predict()
+
+        def record(decision: str, loss: str, terms: Floats) -> Record:
+            mean, error = mean_and_error(terms, weights, self.clusters[test])
+            spread = {"variance": len(test) * error**2, "weight": float(weights.sum())}
+            return {"decision": decision, "loss": loss, "mean": mean, **spread}
+
+        losses = {name: self.for_rows(loss, test) for name, loss in self.losses.items()}
+        for decision, made_for in losses.items():
+            start = perf_counter()
+            # A comparison reports each loss's time, so its losses share no posterior.
+            prediction, proved = (said if crossed else predict()).decide(made_for)
+            facts = {"proved": proved, "predict_seconds": perf_counter() - start}
+            for name, loss in losses.items():
+                if name == decision or (crossed and _can_score(loss, made_for)):
+                    encoded = self.encoded(prediction, loss)
+                    terms = loss.row_terms(self.space, truth, encoded, weights)
+                    yield record(decision, name, terms) | facts
+        if said.has_probabilities:
+            start = perf_counter()
+            found = said.log_losses(truth), said.calibration_terms(truth, weights)
+            facts = {"proved": np.nan, "predict_seconds": perf_counter() - start}
+            for name, terms in zip(PROBABILITY_MEASURES, found, strict=True):
+                yield record(name, name, terms) | facts
+
+    def for_rows(self, loss: Loss, rows: Indices) -> Loss:
+        """Give a loss whose costs differ by row those of some rows."""
+        return loss.for_rows(self.index, rows)
 
     def encoded(self, prediction: Array, loss: Loss) -> Array:
         """Give a prediction as the codes or scores that a loss compares with ``codes``."""
         table = vector_table(prediction, "prediction", self.space.names)
-        return loss._encode(self.space, table, "prediction")
+        return loss.encode(self.space, table, "prediction")
 
 
 @dataclass(frozen=True)
@@ -111,40 +197,62 @@ class Trial:
 
     def run(self) -> list[Record]:
         """Give a record for each variant, decision and measure."""
-        start = time.perf_counter()
-        model, X = self.problem.fit(self.model, self.train, self.test)
-        seconds = time.perf_counter() - start
-        shared = {"n_rows": len(self.test), "arcs": _n_arcs(model), "fit_seconds": seconds}
-        return [
-            {"model": name} | record | shared
-            for name, settings in self.variants.items()
-            for record in self._measure(model.set_params(**settings), X)
-        ]
+        start, problem = perf_counter(), self.problem
+        model, X = problem.fit(self.model, self.train, self.test)
+        shared = {"fit_seconds": perf_counter() - start, "arcs": _n_arcs(model)}
+        records = []
+        for name, settings in self.variants.items():
+            predict = partial(Predictions, model.set_params(**settings), X, problem.space)
+            found = problem.measured(predict, self.test, self.crossed)
+            records += [{"model": name} | record | shared for record in found]
+        return records
 
-    def _measure(self, model: Any, X: Any) -> Iterator[Record]:
-        problem, space = self.problem, self.problem.space
-        truth, weights = problem.codes[self.test], np.ones(len(self.test))
-        said = Predictions(model, X, space)
-        for decision, made_for in problem.losses.items():
-            start = time.perf_counter()
-            # A comparison reports each loss's time, so its losses share no posterior.
-            prediction, proved = (said if self.crossed else Predictions(model, X, space)).decide(
-                made_for
+
+def column_of(X: Any, given: Any, argument: str) -> pd.Series | None:
+    """Give the column of X that an argument names, or the argument's own value for each row."""
+    if given is None:
+        return None
+    if isinstance(given, str):
+        if given not in (names := getattr(X, "columns", ())):
+            raise BayesNetError(
+                f"{option(argument)} names {given!r}, and the columns are [{listing(names)}]."
             )
-            facts = {"proved": proved, "predict_seconds": time.perf_counter() - start}
-            for name, loss in problem.losses.items():
-                if name == decision or (self.crossed and _can_score(loss, made_for)):
-                    terms = loss._row_terms(
-                        space, truth, problem.encoded(prediction, loss), weights
-                    )
-                    yield _record(decision, name, terms) | facts
-        if said.has_probabilities:
-            start = time.perf_counter()
-            measured = {
-                name: measure(said, truth) for name, measure in PROBABILITY_MEASURES.items()
-            }
-            facts = {"proved": np.nan, "predict_seconds": time.perf_counter() - start}
-            yield from (_record(name, name, terms) | facts for name, terms in measured.items())
+        return X[given]
+    if np.shape(given) != X.shape[:1]:
+        raise BayesNetError(
+            f"{argument} must name a column, or give a value for each of the {X.shape[0]} rows. "
+            f"It has shape {np.shape(given)}."
+        )
+    return pd.Series(given)
+
+
+def _group_numbers(groups: pd.Series | None) -> Indices | None:
+    """Number the groups. A row without one is a group of its own."""
+    if groups is None:
+        return None
+    numbers = pd.factorize(groups)[0]
+    return np.where(numbers < 0, numbers.max() + (numbers < 0).cumsum(), numbers)
+
+
+def _seconds_or_numbers(time: pd.Series | None) -> Floats | None:
+    if time is None:
+        return None
+    name = time.name if isinstance(time.name, str) else "time"
+    if n_gaps := np.isnan(times := Frame(time.to_frame(name)).floats(name)).sum():
+        raise BayesNetError(f"{n_gaps} rows have no {name!r}, and so no fold. Leave them out.")
+    return times
+
+
+def _has_positive(model: Any) -> bool:
+    return hasattr(model, "posterior") and hasattr(model, "positive")
+
+
+def _weight_parameter(model: Any) -> str:
+    if hasattr(model, "steps"):
+        return f"{model.steps[-1][0]}__{_weight_parameter(model[-1])}"
+    if not (has_fit_parameter(model, "sample_weight") or hasattr(model, "estimator")):
+        raise BayesNetError(f"A {type(model).__name__} takes no sample_weight. Leave it out.")
+    return "sample_weight"
 
 
 def _can_score(loss: Loss, made_for: Loss) -> bool:
@@ -152,11 +260,6 @@ def _can_score(loss: Loss, made_for: Loss) -> bool:
     if made_for.may_abstain or made_for.actions != loss.actions:
         return False
     return loss.gives_scores or not made_for.gives_scores
-
-
-def _record(decision: str, loss: str, values: Floats) -> Record:
-    mean, variance = float(values.mean()), float(values.var())
-    return {"decision": decision, "loss": loss, "mean": mean, "variance": variance}
 
 
 def _n_arcs(model: Any) -> float:
@@ -182,8 +285,6 @@ def _named_losses(losses: Any, variables: tuple[Variable, ...], single: bool) ->
             f"losses needs one or more losses with distinct names, not {[n for n, _ in pairs]}. "
             "Name them in a dict. The log loss and the calibration error are always measured."
         )
-    for loss in named.values():
-        loss._check(LabelSpace(variables))
     return named
 
 
@@ -202,5 +303,6 @@ def _indexable(data: Any) -> Any:
     return data if isinstance(data, pd.DataFrame | pd.Series) else as_array(data)
 
 
-def _rows(data: Any, rows: Indices) -> Any:
+def take_rows(data: Any, rows: Indices) -> Any:
+    """Select rows by position."""
     return data.iloc[rows] if hasattr(data, "iloc") else data[rows]

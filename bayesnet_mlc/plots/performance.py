@@ -1,63 +1,74 @@
-"""The usual pictures of a classifier's performance, drawn by scikit-learn's displays."""
+"""The usual pictures of a classifier's performance."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from sklearn import metrics
-from sklearn.calibration import CalibrationDisplay
 
-from bayesnet_mlc.network.variable import Variable
+from bayesnet_mlc._typing import Flags, Floats
 from bayesnet_mlc.plots import style
+from bayesnet_mlc.plots.reliability import reliability_curve
 
-# For each kind: its display, its axes' labels, and the name and function of its one-number score.
+Curve = tuple[Floats, Floats, str]
+"""The points of a curve, and its score in words."""
+
+
+def _roc(true: Flags, p: Floats, weights: Floats) -> Curve:
+    x, y, _ = metrics.roc_curve(true, p, sample_weight=weights)
+    return x, y, f"AUC {metrics.auc(x, y):.3f}"
+
+
+def _precision_recall(true: Flags, p: Floats, weights: Floats) -> Curve:
+    y, x, _ = metrics.precision_recall_curve(true, p, sample_weight=weights)
+    return x, y, f"AP {-np.diff(x) @ y[:-1]:.3f}"
+
+
+def _reliability(true: Flags, p: Floats, weights: Floats) -> Curve:
+    x, y, *_ = reliability_curve(p, true, 10, weights).T
+    return x, y, f"Brier {np.average((p - true) ** 2, weights=weights):.3f}"
+
+
+def _gains(true: Flags, p: Floats, weights: Floats) -> Curve:
+    passed, found, _ = _roc(true, p, weights)
+    share = np.average(true, weights=weights)
+    return share * found + (1 - share) * passed, found, f"KS {(found - passed).max():.3f}"
+
+
 CURVES = {
-    "roc": (
-        metrics.RocCurveDisplay,
-        "False positive rate",
-        "True positive rate",
-        "AUC",
-        metrics.roc_auc_score,
-    ),
-    "precision_recall": (
-        metrics.PrecisionRecallDisplay,
-        "Recall",
-        "Precision",
-        "AP",
-        metrics.average_precision_score,
-    ),
-    "reliability": (
-        CalibrationDisplay,
-        "Predicted probability",
-        "Observed frequency",
-        "Brier",
-        metrics.brier_score_loss,
-    ),
+    "roc": (_roc, "False positive rate", "True positive rate"),
+    "precision_recall": (_precision_recall, "Recall", "Precision"),
+    "reliability": (_reliability, "Predicted probability", "Observed frequency"),
+    "gains": (_gains, "Share of the rows (likeliest first)", "Share of the positive rows"),
 }
 _SIZE = 4.6, 4.0  # Inches: half the width of a page.
 _MOST_ROWS_WITH_COUNTS = 30  # Beyond this, the counts would be smaller than they can be read.
 
 
 def draw_curves(
-    kind: str, truth: pd.DataFrame, probabilities: pd.DataFrame, is_class: bool, ax: Axes | None
+    kind: str, truth: pd.DataFrame, probabilities: pd.DataFrame, weights: Floats, ax: Axes | None
 ) -> Axes:
     """Draw a curve for each event, or for all together if there are more than there are colours."""
-    display, x, y, score_name, score = CURVES[kind]
+    find_curve, x_label, y_label = CURVES[kind]
     true, p = truth.to_numpy(), probabilities.to_numpy().clip(0, 1)
     shown = np.flatnonzero(true.any(axis=0) & ~true.all(axis=0)).tolist()
-    if is_class and len(shown) == true.shape[1] == 2:
-        shown = [Variable("class", tuple(truth.columns)).positive]
-    curves = [(truth.columns[at], true[:, at], p[:, at]) for at in shown]
-    if not 0 < len(curves) <= len(style.PALETTE):
-        curves = [("micro average", true.ravel(), p.ravel())]
+    events = {truth.columns[at]: (true[:, at], p[:, at], weights) for at in shown}
+    if not 0 < len(events) <= len(style.PALETTE):
+        events = {"micro average": (true.ravel(), p.ravel(), weights.repeat(p.shape[1]))}
     ax, entries = style.axes_or_new(ax, *_SIZE), []
-    options = {"n_bins": 10} if kind == "reliability" else {}
-    for (name, happened, chance), colour in zip(curves, style.PALETTE, strict=False):
-        line = display.from_predictions(happened, chance, ax=ax, name="curve", **options).line_
-        line.set(color=colour, linewidth=1.4, markersize=3)
-        label = f"{style.fitted_name(name, 28, 1)} ({score_name} {score(happened, chance):.3f})"
-        entries.append((line, label))
-    style.style_chart(ax, x=x, y=y, grid="both")
-    style.add_legend(ax, entries, loc="lower left" if kind == "precision_recall" else "lower right")
+    for (name, event), colour in zip(events.items(), style.PALETTE, strict=False):
+        x, y, score = find_curve(*event)
+        marker = "o" if kind == "reliability" else ""
+        (line,) = ax.plot(x, y, color=colour, linewidth=1.4, marker=marker, markersize=3)
+        entries.append((line, f"{style.fitted_name(name, 28, 1)} ({score})"))
+    if kind != "precision_recall":
+        guide = "perfectly reliable" if kind == "reliability" else "a constant"
+        entries.append((ax.plot([0, 1], [0, 1], **style.GUIDE)[0], guide))
+    elif len(events) == 1:
+        share = np.average(event[0], weights=event[2])
+        entries.append((ax.plot([0, 1], [share, share], **style.GUIDE)[0], "a constant"))
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    style.style_chart(ax, x=x_label, y=y_label, grid="both")
+    style.add_legend(ax, entries, loc="best" if kind == "precision_recall" else "lower right")
     return ax
 
 
@@ -81,7 +92,7 @@ def draw_confusion(counts: pd.DataFrame, ax: Axes | None) -> Axes:
             ax.text(
                 column,
                 row,
-                count,
+                f"{count:.0f}",
                 ha="center",
                 va="center",
                 color=colour,

@@ -45,10 +45,10 @@ def plot_reliability(
         raise BayesNetError(f"Compare 1 to {len(style.PALETTE)} models, not {len(named)}.")
     events = {name: _events(model, X, y) for name, model in named.items()}
     ax = style.axes_or_new(ax, 4.8, 4.6)
-    (diagonal,) = ax.plot([0, 1], [0, 1], color=style.GREY, linewidth=0.9, linestyle=(0, (4, 3)))
+    (diagonal,) = ax.plot([0, 1], [0, 1], **style.GUIDE)
     keys = []
     for name, colour, marker in zip(events, style.PALETTE, style.MARKERS, strict=False):
-        predicted, observed, low, high = _curve(*events[name], n_bins).T
+        predicted, observed, low, high = reliability_curve(*events[name], n_bins).T
         ax.vlines(predicted, low, high, color=colour, linewidth=1, alpha=0.4)
         (line,) = ax.plot(predicted, observed, color=colour, marker=marker, ms=4.5, linewidth=1.4)
         keys.append((line, style.fitted_name(name)))
@@ -89,12 +89,15 @@ def _by_position(truth: Frame, targets: tuple[str, ...]) -> Frame:
     return truth.renamed(targets)
 
 
-def _curve(predicted: Floats, happened: Flags, n_bins: int) -> Floats:
+def reliability_curve(
+    predicted: Floats, happened: Flags, n_bins: int, weights: Floats | None = None
+) -> Floats:
     """Give, for each bin in use, the mean prediction, the share that happened and its interval."""
     bins = np.minimum((predicted * n_bins).astype(int), n_bins - 1)
     points = []
     for inside in (bins == at for at in np.unique(bins)):
-        test = binomtest(int(happened[inside].sum()), int(inside.sum()))
-        interval = test.proportion_ci(method="wilson")
-        points.append((predicted[inside].mean(), test.statistic, *interval))
+        own = None if weights is None else weights[inside]
+        mean, share = np.average([predicted[inside], happened[inside]], axis=1, weights=own)
+        test = binomtest(round(share * inside.sum()), int(inside.sum()))
+        points.append((mean, share, *test.proportion_ci(method="wilson")))
     return np.array(points)

@@ -35,6 +35,8 @@ POINTS_PER_INCH = 72
 
 # Pass these to whatever makes a Text, so that neither mathtext nor TeX reads a user's name.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": (0, (4, 3)), "zorder": 1}
+"""A line to compare with, such as a diagonal."""
 
 DisplayNames = Mapping[str, str] | None
 """What to show in place of some variables' names."""

@@ -141,7 +141,7 @@ def test_loss_table_is_least_on_its_diagonal():
     losses = ["hamming", "subset", "rank", "f1"]
     assert table.columns.tolist() == [*losses, "log_loss", "calibration_error", "proved"]
     assert table[losses].idxmin().tolist() == losses
-    assert table.isna().sum(axis=1).to_dict() == {"hamming": 0, "subset": 0, "rank": 3, "f1": 0}
+    assert table.isna().sum(axis=1)[:4].to_dict() == {"hamming": 0, "subset": 0, "rank": 3, "f1": 0}
 
 
 def test_text_labels_score_as_numbers_do():
@@ -151,7 +151,7 @@ def test_text_labels_score_as_numbers_do():
 
 def test_many_valued_targets():
     table = loss_table("pcc", X, Y.assign(y3=Y["y3"] + Y["y2"] + Y["y1"]))
-    assert table.index.tolist() == ["hamming", "subset"]
+    assert table.index.tolist() == ["hamming", "subset", "(constant)"]
     assert table.notna().all(axis=None)
 
 

@@ -18,6 +18,7 @@ _REPORTS = {
     "summary": "summary",
     "confusion": "confusion_matrix",
     "risk_coverage": "risk_coverage",
+    "gains": "gains",
 }
 
 
@@ -40,47 +41,67 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="report on one model's out-of-fold predictions (labels, if none is named)",
     )
     add("--plot", metavar="FILE", help="draw their ROC, precision-recall, reliability and risk")
-    add(
-        "--folds",
-        type=partial(shared.whole_number, least=2),
-        default=3,
-        metavar="N",
-        help="folds of cross-validation (3)",
-    )
-    add(
-        "--seed",
-        type=partial(shared.whole_number, least=0),
-        default=0,
-        metavar="N",
-        help="for the folds (0)",
-    )
-    shared.add_jobs(parser)
+    add("--state", metavar="NAME", help="the class or label of --report gains (the positive one)")
+    add_validation(parser)
+    shared.add_costs(parser)
     shared.add_table_output(parser, "text")
     shared.add_training(parser)
 
 
-def run(arguments: Namespace) -> None:
-    """Cross-validate: one model under every decision and loss, or several side by side."""
-    cli.output.check_table_output(arguments, arguments.data)
-    cli.output.check_output(arguments.plot, arguments.data)
-    X, Y = cli.inputs.training_data(arguments)
-    names = arguments.model or [cli.inputs.usual_model_name(arguments, Y)]
-    models = {name: cli.inputs.new_model(name, arguments, X, Y) for name in names}
-    options = {
+def add_validation(parser: ArgumentParser) -> None:
+    """Add how rows are split, weighed and grouped for scoring."""
+    group = parser.add_argument_group("validation")
+    add, from_0, from_2 = (
+        group.add_argument,
+        *(partial(shared.whole_number, least=n) for n in (0, 2)),
+    )
+    add("--folds", type=from_2, default=3, metavar="N", help="folds of cross-validation (3)")
+    add("--seed", type=from_0, default=0, metavar="N", help="for the folds (0)")
+    add("--groups", metavar="COLUMN", help="keep the rows that share its value in one fold")
+    add("--time", metavar="COLUMN", help="test each period on a fit to the earlier ones")
+    add("--by", action="append", metavar="COLUMN", help="score its subgroups; may be repeated")
+    shared.add_jobs(group)
+
+
+def validation_options(arguments: Namespace, X: Any) -> dict[str, Any]:
+    """Give the options of `add_validation` as the library takes them. X loses its weights."""
+    return {
         "cv": arguments.folds,
         "random_state": arguments.seed,
+        "groups": arguments.groups,
+        "time": arguments.time,
+        "sample_weight": cli.inputs.weights_of(arguments, X),
         "n_jobs": arguments.jobs,
         "progress": sys.stderr.isatty(),
     }
-    if arguments.report or arguments.plot:
+
+
+def run(arguments: Namespace) -> None:
+    """Cross-validate: one model under every decision and loss, or several side by side."""
+    from bayesnet_mlc.encoding.training import encode_targets
+
+    cli.output.check_table_output(arguments)
+    X, Y = cli.inputs.training_data(arguments)
+    options = validation_options(arguments, X)
+    names = arguments.model or [cli.inputs.usual_model_name(arguments, Y)]
+    models = {name: cli.inputs.new_model(name, arguments, X, Y) for name in names}
+    first = models[names[0]]
+    targets = encode_targets(Y, positive=getattr(first, "positive", None)).variables
+    if costs := cli.losses.cost_loss(arguments, targets, X):
+        arguments.loss = [costs]
+    if arguments.by and arguments.report:
+        raise BayesNetError("--by gives a table of its own. Leave --report out.")
+    if arguments.report or arguments.plot or arguments.by:
         table = _report(models, X, Y, arguments, options)
     elif len(models) == 1:
-        table = evaluation.loss_table(models[names[0]], X, Y, arguments.loss, **options)
+        table = evaluation.loss_table(first, X, Y, arguments.loss, **options)
         table = table.reset_index()
     else:
         data = {Path(arguments.data).name: (X, Y)}
         table = evaluation.compare(models, data, arguments.loss, **options).drop(columns="dataset")
-    tell(f"{', '.join(models)} on {len(X):,} rows, {arguments.folds}-fold cross-validation")
+    kept = " and ".join(filter(None, [arguments.time, arguments.groups]))
+    folds = f"{arguments.folds}-fold cross-validation" + f" by {kept}" * bool(kept)
+    tell(f"{', '.join(models)} on {len(X):,} rows, {folds}")
     cli.output.write_tables([table], arguments)
 
 
@@ -88,19 +109,34 @@ def _report(
     models: dict[str, Any], X: Any, Y: Any, arguments: Namespace, options: dict[str, Any]
 ) -> Any:
     """Give the table that ``--report`` names, and draw ``--plot``."""
+    from bayesnet_mlc.evaluation.trial import column_of
+
     (model, *other_models), (loss, *other_losses) = models.values(), arguments.loss or [None]
     if other_models or other_losses:
-        raise BayesNetError("--report and --plot are for one model and one loss. Name one of each.")
+        raise BayesNetError(
+            "--report, --by and --plot are for one model and one loss. Name one of each."
+        )
     is_tagging = Y.ndim == 2 and Y.shape[1] > 1 and (Y.nunique() <= 2).all()
-    if loss is None and is_tagging and model.loss == "subset" and "loss" not in dict(arguments.set):
-        loss = "micro_f1"
+    if (
+        loss is None
+        and is_tagging
+        and model.loss in ("subset", "auto")
+        and "loss" not in dict(arguments.set)
+    ):
+        loss = "micro_f1"  # The likeliest whole vector would leave out every rare label.
     if loss is not None:  # A model that knows its loss finds its thresholds on held-out rows.
         model.set_params(loss=loss)
+    for name in arguments.by or ():  # A misspelt name is refused before the work.
+        column_of(X, name, "by")
     held = evaluation.out_of_fold(model, X, Y, **options)
-    tell(f"Decisions under {held.loss} loss")
+    own, constant = held.summary().loc["log_loss", ["value", "constant"]]
+    tell(f"Decisions under {held.loss} loss. Log loss {own:.4g}; a constant has {constant:.4g}.")
     if arguments.plot:
         _save_curves(held, arguments.plot)
-    table = getattr(held, _REPORTS[arguments.report or "labels"])()
+    if arguments.by:
+        return held.subgroups(arguments.by).reset_index()
+    state = {"state": arguments.state} if arguments.report == "gains" else {}
+    table = getattr(held, _REPORTS[arguments.report or "labels"])(**state)
     return table.reset_index(drop=table.index.name is None, allow_duplicates=True)
 
 

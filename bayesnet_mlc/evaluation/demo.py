@@ -125,7 +125,7 @@ def blurred_loss_table(random_state: int = 0) -> pd.DataFrame:
     quarters = X.to_numpy().reshape(-1, 2, 4, 2, 4).mean(axis=(2, 4)).reshape(-1, 4)
     model = ProbabilisticClassifierChain("kernel", max_landmarks=_LANDMARKS // 3)
     losses = ["hamming", "subset", "rank", "f1"]
-    return loss_table(model, quarters, 1 - Y, losses, random_state=random_state)[losses]
+    return loss_table(model, quarters, 1 - Y, losses, random_state=random_state).loc[losses, losses]
 
 
 def _wine_tour(save: Save, page: Path) -> Iterator[str]:

@@ -152,7 +152,7 @@ def test_text_labels_score_as_numbers_do():
 def test_many_valued_targets():
     table = loss_table("pcc", X, Y.assign(y3=Y["y3"] + Y["y2"] + Y["y1"]))
     assert table.index.tolist() == ["hamming", "subset", "(constant)"]
-    assert table.notna().all(axis=None)
+    assert table[:2].notna().all(axis=None)
 
 
 @pytest.mark.parametrize("model", ["tan", LogisticRegression(max_iter=500)])

@@ -234,7 +234,7 @@ def test_validation_from_the_command_line(tmp_path, capsys):
 
 def test_costs_that_differ_by_row_follow_their_rows_into_the_folds():
     (rows, y), amounts = loans(), np.arange(600) / 60
-    loss, model = bm.HammingLoss(false_negative=amounts), bm.BinaryRelevance(C=1.0)
+    loss, model = bm.HammingLoss(false_negative={"status": amounts}), bm.BinaryRelevance(C=1.0)
     p = cross_val_predict(model, rows[["a"]], y, cv=FOLDS, method="predict_proba")[:, 0]
     shares = cross_val_predict(DummyClassifier(), rows, y, cv=FOLDS, method="predict_proba")[:, 0]
     refused = [own * amounts > 1 - own for own in (p, shares)]

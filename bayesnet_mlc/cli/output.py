@@ -24,7 +24,7 @@ from bayesnet_mlc.cli.messages import printable, tell
 from bayesnet_mlc.datasets.parsers.records import import_pyarrow
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
 
-_FORMULA = re.compile(r"[\t\r]|\s*[-+=@]")
+_FORMULA = re.compile(r"'*([\t\r]|\s*[-+=@])")
 _HARMLESS = re.compile(r"[-+]([\d.,]+([eE][-+]?\d+)?)?")  # A number, or a bare sign.
 _ENDINGS = {form: form for form in TABLE_FORMATS if form != "text"} | {"ndjson": "jsonl"}
 _PLAIN_ENDINGS = ("", "txt", "out", "dat", "log")  # These promise no format.

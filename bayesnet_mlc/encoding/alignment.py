@@ -29,8 +29,8 @@ def in_row_order(data: Any, labels: pd.Index | None, argument: str) -> Any:
 def row_order(own: pd.Index | None, labels: pd.Index | None, argument: str) -> Indices | None:
     """Give the position in ``own`` of each of the ``labels``, or None to pair by position.
 
-    The same labels in another order are matched by label. Labels that have nothing to do with
-    each other are paired by position, with a warning. Labels that partly agree are refused.
+    The same labels in another order are matched by label. If only one side has the default
+    labels, rows are paired by position, with a warning. Any other disagreement is refused.
     """
     if own is None or labels is None or len(own) != len(labels) or own.equals(labels):
         return None
@@ -48,14 +48,14 @@ def row_order(own: pd.Index | None, labels: pd.Index | None, argument: str) -> I
                 "matched by label. To pair them by position, add .set_axis(X.index)."
             )
         return own.get_indexer(labels)
-    if shared.any() and not (is_default_index(own) or is_default_index(labels)):
+    if not (is_default_index(own) or is_default_index(labels)):
         at = int(np.argmax(own.to_flat_index().to_numpy() != labels.to_flat_index().to_numpy()))
         raise BayesNetError(
             f"{argument} has the row label {listing([own[at]])} where the cases have "
             f"{listing([labels[at]])}, and the labels cannot be matched one to one. Select the "
             "same rows from both, or add .set_axis(X.index) to pair them by position."
         )
-    if len(own) > 1 or not (is_default_index(own) or is_default_index(labels)):
+    if len(own) > 1:
         warn(
             f"{argument} has other row labels than the cases, so its rows were paired with them "
             "by position. If that is right, add .set_axis(X.index)."

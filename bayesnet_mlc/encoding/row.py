@@ -91,27 +91,26 @@ class _InputReader:
     def __init__(self, node: Input, schema: Schema, on_unknown: str) -> None:
         self.node, self._cells = node, _Cells(node.numeric, node.categories, schema, on_unknown)
         self._texts = node.text.columns if node.text else ()
-        self._is_plain = type(node) is Input and node.is_linear and not (node.coded or node.text)
+        self._is_plain = type(node) is Input and node.is_linear
+        self._is_plain &= not (node.coded or node.text or node.flagged)
         self._sizes = np.array([variable.size for variable in node.categories], dtype=np.intp)
         self._starts = self._sizes.cumsum() - self._sizes
 
     def design(self, row: Row) -> Matrix:
         numbers, has_gaps = self._cells.numbers(row)
-        if not self._is_plain:
-            texts = {name: row.get(name, ()) for name in self._texts}
-            if not all(isinstance(text, str) or _is_gap(text) for text in texts.values()):
-                raise UnusualRow
-            codes = np.array(self._cells.codes(row), dtype=np.int16)
-            return self.node.design(_ReadColumns(numbers[None], codes[:, None], texts))
-        means = self.node.means
-        if has_gaps:
-            numbers = np.where(np.isnan(numbers), means[: len(numbers)], numbers)
-        if not len(self._sizes):
-            return numbers[None]
-        codes = np.array(self._cells.codes(row))
-        indicators = means[len(numbers) :] * (codes < 0).repeat(self._sizes)
-        indicators[(self._starts + codes)[codes >= 0]] = 1.0
-        return np.concatenate([numbers, indicators])[None]
+        codes = self._cells.codes(row) if len(self._sizes) else []
+        if self._is_plain and not has_gaps and MISSING not in codes:
+            numbers = self.node.clipped(numbers)
+            if not codes:
+                return numbers[None]
+            indicators = np.zeros(self.node.width - len(numbers))
+            indicators[self._starts + codes] = 1.0
+            return np.concatenate([numbers, indicators])[None]
+        texts = {name: row.get(name, ()) for name in self._texts}
+        if not all(isinstance(text, str) or _is_gap(text) for text in texts.values()):
+            raise UnusualRow
+        states = np.array(codes, dtype=np.int16)[:, None]
+        return self.node.design(_ReadColumns(numbers[None], states, texts))
 
 
 class _ReadColumns(NamedTuple):

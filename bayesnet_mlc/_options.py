@@ -60,10 +60,12 @@ def one_of(*names: str) -> Legal:
     return Legal(lambda v: isinstance(v, str) and v in names, tuple(map(repr, names)), len(names))
 
 
-def whole_number(least: int) -> Legal:
-    """Accept integers from ``least`` up, but not True or False."""
+def whole_number(least: int, most: float = math.inf) -> Legal:
+    """Accept integers from ``least`` to ``most``, but not True or False."""
+    bound = f" (up to {most:,})" if most < math.inf else ""
     return satisfying(
-        f"a whole number of {least} or more", lambda v: _is_a(Integral, v) and v >= least
+        f"a whole number of {least} or more{bound}",
+        lambda v: _is_a(Integral, v) and least <= v <= most,
     )
 
 

@@ -11,22 +11,24 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from bayesnet_mlc._options import whole_number
 from bayesnet_mlc._parallel import parallel_map
 from bayesnet_mlc._typing import Array
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import (
     BayesNetError,
-    check_count,
     check_share,
     listing,
     warn,
 )
 from bayesnet_mlc.learning.chains.chain_fit import as_seed
-from bayesnet_mlc.models.base import NetworkClassifier, checked_model
+from bayesnet_mlc.models.base import NetworkClassifier, checked_model, fit_for_queries, training_set
+from bayesnet_mlc.models.table_model import TableClassifier
 from bayesnet_mlc.network.variable import Variable
 
 # The probabilities of all resamples are held at once, for as many rows as fit in this size.
 _BLOCK_BYTES = 2**28
+_MOST_RESAMPLES = 100_000  # Every fitted model is kept.
 _QUIET_SECONDS = 3  # Nobody wonders whether a shorter run is stuck.
 
 
@@ -69,11 +71,9 @@ def bootstrap(
     >>> resampled.arcs()["support"].tolist()
     [1.0, 1.0, 1.0]
     """
-    check_count("n", n, least=2)
+    whole_number(2, most=_MOST_RESAMPLES).check("n", n)
     template = clone(checked_model(model, fitted=False))
-    template._check_options()
-    checked = TrainingSet.checked(X, y, sample_weight, template._one_class)
-    training = template._screened(checked, complete=True)
+    training = training_set(template, X, y, sample_weight)
     seeds = np.random.SeedSequence(as_seed(random_state)).spawn(n)
     if not isinstance(template.random_state, int):
         template.set_params(random_state=as_seed(template.random_state or random_state))
@@ -98,8 +98,14 @@ def _fit_resample(
         resample = replace(training, weights=weights, is_resample=True).rows(np.flatnonzero(copies))
     else:
         resample = training.rows(np.sort(random.permutation(n_rows)[: (n_rows + 1) // 2]))
-    model = clone(template).set_params(on_unknown="ignore")  # A resample can miss a rare category.
-    return model._adopt(model._learned(resample), resample, warn=False)
+    # Words that this resample happens to lack must not make their column one of numbers.
+    words = [name for name, kind in training.usable.kinds.items() if kind == "text"]
+    empty = [name for name in words if pd.isna(resample.features.column(name)).all()]
+    if not isinstance(template, TableClassifier):
+        left_out = {**training.left_out, **dict.fromkeys(empty, "empty")}
+        prose = tuple(name for name in training.prose if name not in empty)
+        resample = replace(resample, left_out=left_out, prose=prose)
+    return fit_for_queries(template, resample)
 
 
 class Bootstrap:
@@ -177,7 +183,7 @@ class Bootstrap:
                 f"is their whole range, and is too narrow. Raise n to {np.ceil(needed) - 1:.0f}."
             )
         first = self.models[0]
-        rows = first._features(X)
+        rows = first.schema_.read(X)
         self._check_categories(rows)
         sizes = [first.network_.variable(name).size for name in first.network_.targets]
         step = max(1, _BLOCK_BYTES // (8 * len(self.models) * sum(sizes)))

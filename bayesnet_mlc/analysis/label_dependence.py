@@ -17,8 +17,10 @@ from bayesnet_mlc.encoding.training import Targets, TrainingSet
 from bayesnet_mlc.errors import BayesNetError, check_choice, check_count, check_share
 from bayesnet_mlc.learning.chains.chain_fit import as_seed
 from bayesnet_mlc.learning.chains.graph_search import PairScorer, recalibrated
-from bayesnet_mlc.learning.chains.labels import Fold, Labels, draw_folds
+from bayesnet_mlc.learning.chains.labels import Labels
 from bayesnet_mlc.learning.chains.newton import logits_of
+from bayesnet_mlc.learning.folds import Fold, deal_folds
+from bayesnet_mlc.models.base import fit_for_queries, training_set
 from bayesnet_mlc.models.chains import BinaryRelevance, ProbabilisticClassifierChain
 from bayesnet_mlc.network.variable import Variable
 
@@ -133,9 +135,7 @@ def label_dependence(
     """
     check_count("cv", cv, least=2)
     check_share("significance", significance)
-    training = BinaryRelevance(estimator, categorical=categorical)._screened(
-        TrainingSet.checked(X, Y), complete=True
-    )
+    training = training_set(BinaryRelevance(estimator, categorical=categorical), X, Y)
     seed = as_seed(random_state)
     labels = _numbered(training.targets)
     if len(labels) < 2 or len(training.features) < 2 * cv:
@@ -143,8 +143,8 @@ def label_dependence(
             f"The analysis needs 2 or more labels and {2 * cv} or more rows, not {len(labels)} "
             f"and {len(training.features)}."
         )
-    folds = draw_folds(len(training.features), cv, seed)
-    shared: dict[str, Any] = {"on_unknown": "ignore", "random_state": seed, "n_jobs": n_jobs}
+    folds = deal_folds(len(training.features), seed, n_folds=cv)
+    shared: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs}
     kinds = BinaryRelevance, ProbabilisticClassifierChain
     blind = Frame(np.zeros((len(training.features), 1)), [training.features.names[0]])
     targets = Targets(labels.variables, labels.codes, single=False)
@@ -169,12 +169,11 @@ class _HeldOut:
     """A model's posteriors, each row's from the fit that did not see it."""
 
     def __init__(self, model: Any, data: TrainingSet, labels: Labels, folds: list[Fold]) -> None:
-        model._check_options()
         self.labels = labels
         self.unshuffle = np.argsort(np.concatenate([held for _, held in folds]))
         self.posteriors, self.logs = [], []
         for train, held in folds:
-            model._fit_checked(data.rows(train))
+            model = fit_for_queries(model, data.rows(train))
             rows = data.features.rows(held)
             truth = self._truth(held).set_axis(rows.index)
             self.posteriors.append(model.posterior(rows))

@@ -156,7 +156,7 @@ def _repeat_by_chance(halves: Array, inputs: Array, totals: Floats) -> bool:
 def _fingerprints(features: Matrix, weights: Floats) -> tuple[Array, Floats]:
     """Give each row's hashes of its even and its odd columns, and two keys to sort by.
 
-    The columns' units change neither key, and their order changes only the second.
+    The columns' units and signs change neither key, and their order changes only the second.
     """
     n_columns, random = features.shape[1], np.random.default_rng(0)
     if sparse.issparse(features):
@@ -166,14 +166,17 @@ def _fingerprints(features: Matrix, weights: Floats) -> tuple[Array, Floats]:
         extremes = [own.reduce(features, axis=0) for own in (np.fmin, np.fmax)]
     low, high = np.nan_to_num(np.array(extremes, dtype=np.float64)).clip(-_HUGE, _HUGE)
     spans = np.where(high - low > 1 / _HUGE, high - low, np.maximum(abs(low), 1))
-    shares, gaps = weights / weights.sum(), low - spans
-    means = sum(shares[rows] @ block for rows, block in _blocks(features, gaps))
-    slopes = np.column_stack([np.exp((means - low) / spans), random.uniform(1, 2, n_columns)])
+    shares, middles = weights / weights.sum(), low + spans / 2
+    means = sum(shares[rows] @ block for rows, block in _blocks(features, middles))
+    leans = (means - middles) / spans
+    slopes = np.column_stack([np.exp(abs(leans)), random.uniform(1, 2, n_columns)])
+    slopes *= (np.where(leans > 1e-9, -1, 1) / spans)[:, None]
     factors = random.integers(2**63, size=(n_columns, 2), dtype=np.uint64) | np.uint64(1)
     factors[::2, 0] = factors[1::2, 1] = 0
     halves, places = np.empty((len(weights), 2), np.uint64), np.empty((len(weights), 2))
-    for rows, block in _blocks(features, gaps):
-        places[rows] = block @ (slopes / spans[:, None])
+    for rows, block in _blocks(features, middles):
+        places[rows] = block @ slopes
+    for rows, block in _blocks(features, np.full(n_columns, np.nan)):
         if sparse.issparse(block):  # The hash of 0 is 0, so cells that aren't stored add nothing.
             block.data = pd.util.hash_array(block.data)
         else:

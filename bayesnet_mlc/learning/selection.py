@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnet_mlc._typing import Flags, Floats
+from bayesnet_mlc.learning.em import EM
 
 Tried = TypeVar("Tried")
 
@@ -21,7 +22,7 @@ _LEAST_SHARE_SAVED, _LEAST_SAVED, _NOISY_CELLS = 0.03, 0.004, 2000
 # One label that a candidate was sure of, and wrong about, must not decide the choice by itself.
 _MOST_LOSS = -np.log(1e-3)
 # Enough to settle the weights of a few members to two decimals.
-_POOLING_STEPS = 500
+_POOLING = EM(steps=500, tolerance=1e-8)
 # A lighter member would add its whole cost to every query, for almost no gain.
 _LEAST_WEIGHT = 0.1
 # Only members that model the features can sum out missing cells, which the held-out rows may not
@@ -95,7 +96,7 @@ def select(
         Which candidates a person can read, and which model the features too.
     """
     generative = np.zeros(len(readable), dtype=bool) if generative is None else generative
-    losses = np.minimum(losses, _MOST_LOSS * n_targets)
+    losses = np.fmin(losses, _MOST_LOSS * n_targets)  # NaN counts as the worst answer too.
     least = losses.min(axis=1)
     likelihoods = np.exp(least[:, None] - losses) + np.finfo(float).tiny
     row_weights, alone = row_weights / row_weights.mean(), np.eye(len(readable))
@@ -128,22 +129,27 @@ def pool_weights(likelihoods: Floats, row_weights: Floats, max_members: int) -> 
     A Dirichlet(2) prior keeps them away from 0 unless the evidence is strong. The lightest member
     is dropped for as long as it weighs very little, or there are too many.
     """
+
+    def expect(weights: Floats) -> tuple[float, Floats]:
+        mixed = likelihoods @ weights
+        counts = weights * ((row_weights / mixed) @ likelihoods) + (weights > 0)
+        return row_weights @ np.log(mixed) + np.log(weights[weights > 0]).sum(), counts
+
     weights = np.ones(likelihoods.shape[1])
-    while True:
-        for _ in range(_POOLING_STEPS):
-            counts = weights * ((row_weights / (likelihoods @ weights)) @ likelihoods)
-            counts += weights > 0
-            weights = counts / counts.sum()
+    for n_members in range(len(weights), 0, -1):
+        start, n_rows = weights / weights.sum(), row_weights.sum()
+        weights = _POOLING.run([start], expect, lambda n: n / n.sum(), n_rows).parameters
         lightest = np.argmin(np.where(weights > 0, weights, np.inf))
-        if weights[lightest] >= _LEAST_WEIGHT and np.count_nonzero(weights) <= max_members:
-            return weights
+        if weights[lightest] >= _LEAST_WEIGHT and n_members <= max_members:
+            break
         weights[lightest] = 0
+    return weights
 
 
 def verdict(log_losses: Floats, weights: Floats, together: float | None = None) -> Verdict:
     """Put into words why each candidate got its weight. ``together`` is an average's log loss."""
     best = np.nanmin(log_losses) if together is None else together
-    if weights.max() < 1:
+    if np.count_nonzero(weights) > 1:
         reason = f"averaged, for a log loss of {best:.4f}"
     elif log_losses[weights.argmax()] == np.nanmin(log_losses):
         reason = "the least log loss"

@@ -4,12 +4,12 @@ import copy
 import sys
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from numbers import Integral
+from dataclasses import make_dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
@@ -18,23 +18,28 @@ from bayesnet_mlc._typing import Array
 from bayesnet_mlc.decisions.constraints import Constraint, as_rules, count_bounds
 from bayesnet_mlc.decisions.decision import LossLike, as_loss
 from bayesnet_mlc.decisions.thresholds import fit_thresholds, has_thresholds
+from bayesnet_mlc.decisions.usual import own_loss, usual_loss
 from bayesnet_mlc.decisions.vectors import share_right
 from bayesnet_mlc.encoding.alignment import in_rows_of
 from bayesnet_mlc.encoding.evidence import Evidence, bytes_per_case
 from bayesnet_mlc.encoding.frame import Frame, one_warning
+from bayesnet_mlc.encoding.profile import Profile
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.training import TrainingSet
-from bayesnet_mlc.errors import BayesNetError, check_choice
+from bayesnet_mlc.errors import BayesNetError, check_choice, option, warn
 from bayesnet_mlc.inference.planner import Budget, Settings
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.learning.fitted import Fitted
+from bayesnet_mlc.learning.folds import canonical_training, deal_folds
+from bayesnet_mlc.learning.tables.batches import with_targets
+from bayesnet_mlc.learning.tables.options import seed_of
 from bayesnet_mlc.models.predictor import Predictor
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
 
 # Without held-out rows, thresholds come from a query that is small beside the fit itself.
-_THRESHOLD_ROWS, _THRESHOLD_SAMPLES = 250, 64
+_THRESHOLD_ROWS, _THRESHOLD_SAMPLES, _THRESHOLD_ROWS_OF_CLASS = 250, 64, 2000
 _THRESHOLD_FOLDS = 4  # Each fold's model sees enough of the rows to resemble the final one.
 
 
@@ -56,6 +61,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     classes_ : array, or a list with an array for each label
     schema_ : Schema
         Each training column's kind, states and unit, by which new rows are read.
+    profile_ : Profile
+        Coarse counts of the training rows, for `drift`, `unusual` and `contributions`.
     feature_names_ : tuple of str
         The training columns: ``x0``, ``x1`` and so on if they had no names.
     n_samples_seen_ : int or None
@@ -74,6 +81,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     network_: AnyNetwork
     classes_: Any
     schema_: Schema
+    profile_: Profile
     feature_names_: tuple[str, ...]
     n_samples_seen_: int | None
     ignored_features_: list[str]
@@ -81,6 +89,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     single_target_: bool
 
     loss: LossLike
+    positive: Any = None
     constraints: Sequence[Constraint] = ()
     method: str
     budget: Budget | None
@@ -113,12 +122,10 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             One class column, or a column for each label. NaN is an unknown label. Rows are
             matched to those of X by their pandas labels, and so are the weights.
         sample_weight : array of shape (n_samples,), optional
-            A row of weight 2 counts as two rows. Weights that sum to 1 or less are shares, and
-            are scaled to a mean of 1.
+            A row of weight 2 counts as two rows. Weights that are all below 1, or far below
+            it on average, are relative, and are scaled to a mean of 1.
         """
-        self._check_options()
-        training = TrainingSet.checked(X, y, sample_weight, self._one_class)
-        return self._fit_checked(self._screened(training, complete=True))
+        return self._fit_checked(training_set(self, X, y, sample_weight))
 
     def posterior(
         self,
@@ -176,19 +183,19 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             The caller's own values, or scores under a rank loss. ``posterior(X).decide(loss)``
             also gives the risk, and says which rows are proved optimal.
         """
-        chosen = as_loss(self.loss if loss is None else loss)
+        chosen = own_loss(self) if loss is None else as_loss(loss)
 
         def decide(rows: Any) -> Array:
             posterior = self.posterior(rows, constraints=constraints, method=method, budget=budget)
             prediction = posterior.decide(chosen).values
             return prediction[:, 0] if self.single_target_ else prediction
 
-        return self._by_blocks(X, decide)
+        return self._by_blocks(X, decide, whole=chosen.has_row_costs)
 
     def predict_proba(
         self, X: Any, *, method: str | None = None, budget: Budget | None = None
     ) -> Array | list[Array]:
-        """Give marginal probabilities. ``posterior(X).exact`` says whether they are exact.
+        """Give marginal probabilities, with a warning if ``method="auto"`` had to estimate them.
 
         Returns
         -------
@@ -200,11 +207,20 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         variables = [self.network_.variable(name) for name in self.network_.targets]
         binary = not self.single_target_ and all(variable.size == 2 for variable in variables)
         positives = [2 * at + variable.positive for at, variable in enumerate(variables)]
+        must_tell = (method or self.method) == "auto"
 
         def marginals(rows: Any) -> Array:
+            nonlocal must_tell
             # No row is marked impossible and the posterior is not kept, so its array needs no copy.
-            answers = self.posterior(rows, method=method, budget=budget).answers
-            table = answers.marginal_estimate.values
+            estimate = self.posterior(rows, method=method, budget=budget).answers.marginal_estimate
+            if must_tell and not estimate.exact.all():
+                must_tell = False
+                warn(
+                    "These probabilities are estimates, as exact ones would take too long. See "
+                    f"posterior(X).marginal_error(), or choose {option('method', 'exact')} or "
+                    f"{option('method', 'sample')}."
+                )
+            table = estimate.values
             return table.take(positives, axis=1) if binary else np.require(table, None, ["C", "W"])
 
         proba = self._by_blocks(X, marginals)
@@ -256,57 +272,72 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _learn(self, training: TrainingSet) -> Fitted | dict[str, Any]:
         """Call the learner, and leave ``self`` alone."""
 
-    def _learned(self, training: TrainingSet) -> dict[str, Any]:
-        fitted = self._learn(training)
-        return fitted.attributes() if isinstance(fitted, Fitted) else fitted
+    def _learned(self, training: TrainingSet) -> Fitted:
+        if isinstance(found := self._learn(training), Fitted):
+            return found
+        fields = {name[:-1]: value for name, value in found.items()}
+        names = [name for name in fields if name not in Fitted.__dataclass_fields__]
+        return make_dataclass("Fit", names, bases=(Fitted,), frozen=True, kw_only=True)(**fields)
+
+    def _relearn(self, training: TrainingSet) -> Fitted:
+        """Learn from other rows, and keep as much of the present graph as the learner can."""
+        return self._learned(training)
 
     def _screened(self, training: TrainingSet, complete: bool = False) -> TrainingSet:
         """Set aside the columns that are no features, unless one of the options names them."""
         keep = training.named_in({name: getattr(self, name, None) for name in self._naming_options})
         return training.screened(keep, complete)
 
-    def _fit_checked(self, training: TrainingSet) -> Self:
+    def _fit_checked(
+        self, training: TrainingSet, learn: Callable[[TrainingSet], Fitted] | None = None
+    ) -> Self:
+        """Learn, add what every model keeps, and only then replace the fitted attributes."""
         variables = training.targets.variables
         count_bounds(self.constraints, variables)  # Bad constraints are refused before the work.
-        fitted = self._learned(training)
-        if fitted.get("thresholds_") is None and has_thresholds(variables):
-            fitted["thresholds_"] = self._find_thresholds(fitted, training)
-        return self._adopt(fitted, training)
+        fitted = (learn or self._learned)(training)
+        model = copy.copy(self)._adopt(fitted, training)
+        added: dict[str, Any] = {"loss_": usual_loss(training)} if self.loss == "auto" else {}
+        vars(model).update(added)
+        if fitted.thresholds is None and has_thresholds(variables):
+            added["thresholds_"] = model._find_thresholds(training)
+        uncounted = None if hasattr(model, "tally_") else model.network_
+        added["profile_"] = Profile.learn(training, model.schema_, uncounted)
+        self.__dict__ = vars(model) | added
+        return self
 
-    def _find_thresholds(self, fitted: dict[str, Any], training: TrainingSet) -> Any:
-        """Find the thresholds of a learner that held out no rows.
+    def _find_thresholds(self, training: TrainingSet) -> Any:
+        """Find the thresholds of a fitted model whose learner held out no rows.
 
         Refitting on folds is worth its time only if the model's own loss uses the thresholds.
         Otherwise they come from some of the training rows.
         """
-        model, n_rows = copy.copy(self), len(training.features)
+        model, variables = copy.copy(self), training.targets.variables
         model.on_unknown = "ignore"
 
-        def marginals(fit: dict[str, Any], rows: Array, **options: Any) -> Array:
+        def marginals(rows: Array, **options: Any) -> Array:
             features = training.features.rows(rows)
-            posterior = model._adopt(fit, training, warn=False).posterior(
-                features, on_impossible="mark", **options
-            )
+            posterior = model.posterior(features, on_impossible="mark", **options)
             return np.nan_to_num(posterior.marginals().to_numpy())
 
-        rows = np.random.default_rng(0).permutation(n_rows)
-        if as_loss(self.loss).by_row or n_rows < _THRESHOLD_FOLDS:
-            rows = rows[:_THRESHOLD_ROWS]
-            method = "sample" if fitted["network_"].inputs else "auto"
-            table = marginals(
-                fitted, rows, method=method, budget=Budget(n_samples=_THRESHOLD_SAMPLES)
-            )
+        if own_loss(self).by_row or len(training.features) < _THRESHOLD_FOLDS:
+            most = _THRESHOLD_ROWS if variables[1:] else _THRESHOLD_ROWS_OF_CLASS
+            rows = np.random.default_rng(0).permutation(len(training.features))[:most]
+            method = "sample" if variables[1:] and self.network_.inputs else "auto"
+            tables = [marginals(rows, method=method, budget=Budget(n_samples=_THRESHOLD_SAMPLES))]
         else:
-            folds = np.array_split(rows, _THRESHOLD_FOLDS)
-            fits = (self._learned(training.rows(np.setdiff1d(rows, held))) for held in folds)
-            table = np.vstack(list(map(marginals, fits, folds)))
-        variables, codes = training.targets.variables, training.targets.codes[:, rows]
+            training, tables = canonical_training(training), []
+            folds = deal_folds(len(training.features), 0, n_folds=_THRESHOLD_FOLDS)
+            for train, held in folds:
+                model._adopt(model._learned(training.rows(train)), training, warn=False)
+                tables.append(marginals(held))
+            rows = np.concatenate([held for _, held in folds])
+        by_label = np.hsplit(np.vstack(tables), len(variables))
         weights = np.ones(len(rows)) if training.weights is None else training.weights[rows]
-        return fit_thresholds(variables, np.hsplit(table, len(variables)), codes, weights)
+        return fit_thresholds(variables, by_label, training.targets.codes[:, rows], weights)
 
-    def _adopt(self, fitted: dict[str, Any], training: TrainingSet, warn: bool = True) -> Self:
-        """Replace all fitted attributes in one step."""
-        network = fitted["network_"]
+    def _adopt(self, fitted: Fitted, training: TrainingSet, warn: bool = True) -> Self:
+        """Replace all fitted attributes by those that prediction needs."""
+        network = fitted.network
         schema = Schema.learn(training.features, network, training.left_out)
         if warn:
             schema.warn_of_single_bins()
@@ -324,7 +355,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         }
         if schema.named:
             state["feature_names_in_"] = np.array(schema.names, dtype=object)
-        self.__dict__ = state | fitted
+        self.__dict__ = state | fitted.attributes()
         return self
 
     def _check_options(self) -> None:
@@ -343,14 +374,12 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _settings(
         self, method: str | None = None, budget: Budget | None = None, on_impossible: str = "raise"
     ) -> Settings:
-        # A fitted model gives one answer, even if its structure was drawn with an unfixed seed.
-        seed = self.random_state if isinstance(self.random_state, Integral) else 0
         return Settings(
             method=self.method if method is None else method,
             budget=budget or self.budget or Budget(),
             memory_limit=self.memory_limit,
             on_impossible=on_impossible,
-            seed=int(seed),
+            seed=seed_of(self),  # A model gives one answer, even if its seed was not fixed.
             n_jobs=self.n_jobs,
         )
 
@@ -367,14 +396,14 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return frame.view(is_case=False)
 
     @one_warning()
-    def _by_blocks(self, X: Any, answer: Callable[[Any], Array]) -> Any:
-        """Answer as many rows at a time as ``memory_limit`` can hold encoded."""
+    def _by_blocks(self, X: Any, answer: Callable[[Any], Array], whole: bool = False) -> Any:
+        """Answer as many rows at a time as ``memory_limit`` can hold encoded, or the ``whole``."""
         self._check_fitted()
         if is_dask_frame(X):
-            return _by_partitions(X, lambda partition: self._by_blocks(partition, answer))
+            return _by_partitions(X, lambda partition: self._by_blocks(partition, answer, whole))
         frame = self._rows_to_predict(X)
         step = max(1, int(self.memory_limit / 4 / bytes_per_case(self.network_, frame)))
-        if len(frame) <= step:
+        if whole or len(frame) <= step:
             return answer(frame)
         first = answer(frame.rows(slice(step)))
         result = np.empty((len(frame), *first.shape[1:]), dtype=first.dtype)
@@ -384,6 +413,30 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             result = result.astype(np.result_type(result, block), copy=False)
             result[start : start + step] = block
         return result
+
+
+def training_set(model: NetworkClassifier, X: Any, y: Any, weights: Any = None) -> TrainingSet:
+    """Check a model's options and these rows, and set aside the columns that are no features."""
+    model._check_options()
+    checked = TrainingSet.checked(X, y, weights, model._one_class, model.positive)
+    return model._screened(checked, complete=True)
+
+
+def fit_for_queries(model: NetworkClassifier, training: TrainingSet) -> NetworkClassifier:
+    """Fit a copy to a resample or a fold, without the thresholds and the profile of a whole fit."""
+    twin = clone(model).set_params(on_unknown="ignore")  # These rows can miss a rare category.
+    return twin._adopt(twin._learned(training), training, warn=False)
+
+
+def refitted(model: NetworkClassifier, X: Any, y: Any) -> NetworkClassifier:
+    """Give a copy that is fitted to other rows as this one was, and has the same classes."""
+    training = training_set(model, model._rows_to_predict(X), y)
+    training = with_targets(training, list(map(model.network_.variable, model.network_.targets)))
+    twin = copy.copy(model)._fit_checked(training, model._relearn)
+    if twin.network_.variables == model.network_.variables and not twin.network_.inputs:
+        kept = "schema_", "feature_names_", "n_features_in_", "feature_names_in_"
+        vars(twin).update({name: vars(model)[name] for name in kept if name in vars(model)})
+    return twin
 
 
 def network_of(source: Any) -> AnyNetwork:

@@ -9,7 +9,7 @@ import pytest
 from scipy.stats.contingency import crosstab
 
 import bayesnet_mlc as bm
-from bayesnet_mlc.learning.tables import partitions
+from bayesnet_mlc.learning import partitions
 from tests.table_reference import assert_same_network, noisy_table
 
 

@@ -308,8 +308,9 @@ def test_likely_mistakes_get_a_warning():
 
 def test_augmented_naive_bayes_points_here_when_it_is_given_a_whole_graph():
     X, y = ROWS[["v0", "v1", "v3"]], ROWS["v2"]
-    with pytest.warns(bm.BayesNetWarning, match=r"adds 2 arcs from 'v2'.*BayesNetClassifier"):
-        model = bm.AugmentedNaiveBayes([("v2", "v0"), ("v0", "v1")]).fit(X, y)
+    with pytest.raises(bm.BayesNetError, match=r"not to 'v1', 'v3'.*BayesNetClassifier"):
+        bm.AugmentedNaiveBayes([("v2", "v0"), ("v0", "v1")]).fit(X, y)
+    model = bm.AugmentedNaiveBayes([("v0", "v1")]).fit(X, y)
     with pytest.raises(bm.BayesNetError, match=r"is a target.*BayesNetClassifier"):
         bm.AugmentedNaiveBayes([("v0", "v2")]).fit(X, y)
     with warnings.catch_warnings(action="error"):

@@ -124,7 +124,7 @@ def test_with_one_class_it_is_augmented_naive_bayes():
     ("options", "message"),
     [
         ({"structure": "aode"}, "Unknown structure 'aode'"),
-        ({"scoring": "accuracy"}, "Unknown scoring 'accuracy'"),
+        ({"scoring": "bic"}, "Unknown scoring 'bic'"),
         ({"labels_per_feature": 0}, "labels_per_feature must be a whole number of 1 or more"),
         ({"structure": "hcs"}, "rows in which every label is known"),
     ],

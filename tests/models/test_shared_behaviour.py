@@ -75,7 +75,7 @@ def test_values_spelt_as_text_give_the_same_answers(case):
 
 def test_an_unseen_category_is_unobserved_with_one_warning_or_an_error(case):
     model, X, _ = case
-    novel = X.assign(colour="mauve", grade=7)
+    novel = X.assign(colour="mauve", grade="top")
     for memory_limit in (2**30, 2**16):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")

@@ -11,7 +11,7 @@ from sklearn.naive_bayes import CategoricalNB
 
 import bayesnet_mlc as bm
 from bayesnet_mlc.cli import main
-from bayesnet_mlc.learning.tables.class_prior import read_prior, with_prior
+from bayesnet_mlc.learning.tables.class_prior import with_prior
 from bayesnet_mlc.models import augmented, multilabel_net
 from tests.table_reference import assert_same_network, noisy_table
 
@@ -225,7 +225,7 @@ def test_a_prior_on_a_class_with_parents_moves_them_too():
     smokes = bm.TableCPD("smokes", [0, 1], [], [0.6, 0.4])
     ill = bm.TableCPD("ill", [0, 1], ["smokes"], [[0.7, 0.3], [0.2, 0.8]])
     network = bm.Network([smokes, ill], ["ill"])
-    moved = with_prior(network, read_prior(0.01, [ill.variable]))
+    moved = with_prior(network, 0.01)
     joint = np.array([[0.42, 0.18], [0.08, 0.32]]) * [0.99 / 0.5, 0.01 / 0.5]
     np.testing.assert_allclose(bm.query(moved, ["smokes", "ill"]).joint().iloc[0], joint.ravel())
 
@@ -263,12 +263,11 @@ def test_cuts_bin_as_pandas_does(closed):
     np.testing.assert_allclose(model.predict_proba(expected.to_frame()), model.predict_proba(AGES))
 
 
-def test_plain_edges_keep_their_states_and_are_shown_in_words():
+def test_plain_edges_give_states_in_words():
     model = bm.AugmentedNaiveBayes(bins=[18, 65], missing="state").fit(AGES, OLD)
     node = model.network_.cpd("age")
-    assert list(node.to_frame()) == ["(-inf, 18]", "(18, 65]", "(65, inf)", "(missing)"]
-    assert list(node.readable_frame()) == ["up to 18", "18 to 65", "over 65", "(missing)"]
-    rows = [{"age": value} for value in (70, "(65, inf)", "over 65")]
+    assert list(node.to_frame()) == ["up to 18", "18 to 65", "over 65", "(missing)"]
+    rows = [{"age": value} for value in (70, "over 65")]
     assert len({tuple(model.predict_proba(row)[0]) for row in rows}) == 1
     assert bm.explain(model, {"age": 70}).attrs["bins"] == {"age": "over 65"}
     assert bm.smallest_change(model, {"age": 70})["changed_to"].tolist() == ["18 to 65"]
@@ -307,7 +306,7 @@ def test_the_command_line_takes_and_saves_what_the_expert_knows(tmp_path, monkey
         "age", "weight"
     )
     np.testing.assert_allclose(marginal(network, "old"), [0.01, 0.99])
-    for form, shown in [("text", "height=up to 4"), ("csv", "height=(-inf, 4]")]:
+    for form, shown in [("text", "height=up to 4"), ("csv", "height=up to 4")]:
         assert main(["show", "m.bnm", "--cpd", "height", "--format", form]) == 0
         assert shown in capsys.readouterr().out
     for bad in ("age=child<18<adult", "age=child<18", "age=young"):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,13 +10,12 @@ from scipy import sparse
 
 from bayesnet_mlc._typing import Array, Floats, Indices
 from bayesnet_mlc.encoding.discretise import bin_edges
+from bayesnet_mlc.encoding.rare import LEAST_ROWS
+from bayesnet_mlc.learning.em import EM, Ascent
 from bayesnet_mlc.learning.gaussian.moments import Gaussians, Links, Moments, Shrinkage
 from bayesnet_mlc.learning.gaussian.rows import MixedRows
 from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
 
-# EM stops at these gains in nats a row: the first is enough to compare models.
-ROUGH_GAIN, FINE_GAIN = 5e-3, 2e-4
-_MOST_STEPS = 100  # Ends a run of EM that only creeps upwards.
 # During EM the covariances are drawn together a little, so that none collapses on a few rows.
 _WHILE_CLIMBING = Shrinkage(0.1, 0.01)
 # k-means only has to find the neighbourhood of an optimum, so many short runs serve best.
@@ -47,6 +46,12 @@ class Parameters:
     """The cells of all the categories' tables × settings."""
     moments: Moments
 
+    def without_strays(self, k: int) -> "Parameters":
+        """Rule out the components of a row or two, whose parameters would give those rows away."""
+        counts = self.moments.counts.reshape(-1, k)
+        is_stray = (counts < LEAST_ROWS) & (counts < counts.max(axis=1, keepdims=True))
+        return replace(self, log_prior=np.where(is_stray.ravel(), -np.inf, self.log_prior))
+
 
 class ComponentEM:
     """Estimates the parameters of one structure from some rows, and scores rows under them.
@@ -60,27 +65,14 @@ class ComponentEM:
         self.families = [f for f in structure.families[1:] if f.child not in rows.slots]
         self.shapes = [rows.sample.sizes[[*f.parents, f.child]].tolist() for f in self.families]
 
-    def fit(self, k: int, seed: int, least_gain: float = ROUGH_GAIN) -> Parameters:
+    def fit(self, k: int, seed: int, em: EM) -> Ascent:
         """Run EM from a k-means clustering of each class."""
         weights = self.rows.sample.weights
         if k == 1:
-            return self.estimate(weights[None], self.filler)
+            return Ascent(self.estimate(weights[None], self.filler), None, [])
         shares = weights * (np.arange(k)[:, None] == _clusters(self.rows, k, seed))
-        return self.climb(self.estimate(shares, self.filler), _MOST_STEPS, least_gain)[0]
-
-    def climb(
-        self, start: Parameters, n_steps: int, least_gain: float = 0.0
-    ) -> tuple[Parameters, Floats]:
-        """Give improved parameters, and the rows' weights as components × rows that gave them."""
-        found, best = start, -math.inf
-        for _ in range(n_steps):
-            gaussians = found.moments.gaussians(self.structure.links, _WHILE_CLIMBING)
-            shares, log_likelihood = self._shares(found, gaussians)
-            found = self.estimate(shares, gaussians)
-            if log_likelihood < best + least_gain:
-                break
-            best = log_likelihood
-        return found, shares
+        start = self.estimate(shares, self.filler)
+        return em.run([start], self.expect, lambda found: self.estimate(*found), weights.sum())
 
     def estimate(self, shares: Floats, filler: Gaussians | None) -> Parameters:
         """Take the M step. A component's tables back off to those of its class."""
@@ -99,8 +91,9 @@ class ComponentEM:
         """Give log P(setting, categories) as settings × rows, but for a constant."""
         return (self._cells(rows, 1) @ parameters.log_tables + parameters.log_prior).T
 
-    def _shares(self, parameters: Parameters, gaussians: Gaussians) -> tuple[Floats, float]:
-        """Take the E step, and give the log likelihood of a row on average."""
+    def expect(self, parameters: Parameters) -> tuple[float, tuple[Floats, Gaussians]]:
+        """Take the E step. Give the log likelihood, but for a constant, and `estimate`'s input."""
+        gaussians = parameters.moments.gaussians(self.structure.links, _WHILE_CLIMBING)
         sample, k = self.rows.sample, len(parameters.log_prior) // self.rows.n_classes
         logs = parameters.log_prior.reshape(-1, k)[sample.codes[0]]
         if self.families:
@@ -112,8 +105,8 @@ class ComponentEM:
         peaks = logs.max(axis=0)
         shares = np.exp(logs - peaks)
         totals = shares.sum(axis=0)
-        mean = np.average(peaks + np.log(totals), weights=sample.weights)
-        return shares * (sample.weights / totals), float(mean)
+        log_likelihood = float((peaks + np.log(totals)) @ sample.weights)
+        return log_likelihood, (shares * (sample.weights / totals), gaussians)
 
     def _cells(self, rows: MixedRows, n_classes: int) -> sparse.csr_array:
         """Mark each row's cell in each table, and with several classes, under its own class."""

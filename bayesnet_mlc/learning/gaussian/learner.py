@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
@@ -10,14 +10,16 @@ import numpy as np
 import pandas as pd
 
 from bayesnet_mlc._typing import Floats
-from bayesnet_mlc.learning.gaussian.components import FINE_GAIN, ComponentEM, Parameters, Structure
+from bayesnet_mlc.learning.em import EM
+from bayesnet_mlc.learning.gaussian.components import ComponentEM, Structure
 from bayesnet_mlc.learning.gaussian.mixed_structures import check_arcs
 from bayesnet_mlc.learning.gaussian.moments import Gaussians, Links, Moments, Shrinkage
 from bayesnet_mlc.learning.gaussian.nodes import build_networks
 from bayesnet_mlc.learning.gaussian.rows import MixedRows
-from bayesnet_mlc.learning.tables.arc_search import ArcScorer
+from bayesnet_mlc.learning.selection import climb, selection_table, simplest, verdict
+from bayesnet_mlc.learning.tables.options import TableFit
 from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
-from bayesnet_mlc.network.mixture import Mixture
+from bayesnet_mlc.learning.tables.tally import mixture_of
 
 # The shrinkages to choose from.
 _POOLINGS, _RIDGES = (0.0, 0.1, 0.3, 0.6, 0.9, 1.0), (1e-6, 0.003, 0.03, 0.1, 0.3)
@@ -30,8 +32,9 @@ _PRICES = Shrinkage(pooling=0.005, ridge=0.02)
 _LEAST_PROBABILITY = 0.02
 # The numbers of components to try, until so many in a row have not helped.
 _COMPONENTS, _PATIENCE = (1, 2, 3, 4, 6, 8, 12), 2
-# A larger model must save this share of the log loss, and this much, as less is mostly noise.
-_LEAST_SHARE_SAVED, _LEAST_SAVED = 0.02, 0.003
+FINE_TOLERANCE = 2e-4
+"""Where EM stops by default, in nats a row. Comparing models needs only the next."""
+_ROUGH_TOLERANCE = 5e-3
 # EM steps that learn the correlations by which missing numbers are filled, and their most work.
 _FILLING_STEPS, _MOST_FILLING_WORK = 8, 2e9
 # Enough to keep the matrices of small classes regular while missing numbers are filled.
@@ -41,7 +44,6 @@ _WHILE_FILLING = Shrinkage(0.05, 0.003)
 class TriedModel(NamedTuple):
     """A model that was tried."""
 
-    structure: str
     n_components: int
     shrinkage: Shrinkage
     log_loss: float
@@ -57,6 +59,7 @@ class Learner:
     smoothing: Smoothing
     shrinkage: Any
     n_components: Any
+    em: EM
     seed: int
 
     @cached_property
@@ -64,94 +67,85 @@ class Learner:
         """The moments of each class."""
         return Moments.of(self.rows, self.rows.sample.weights[None], self.linked, self._filler)
 
-    def shrinkage_for(self, families: Sequence[Family]) -> Shrinkage:
-        """Give the shrinkage that suits some arcs, without components."""
-        return self._trial("", self._on_folds(families), 1).shrinkage
+    def select(self, candidates: Mapping[str, Sequence[Family]]) -> TableFit:
+        """Fit the best of some structures, which are listed simplest first."""
+        sizes = _COMPONENTS if self.n_components == "auto" else [self.n_components]
+        n_held, bests, tried = self._held_weight, [], []
+        for name, families in candidates.items():
+            trials = (self.trial(families, k) for k in sizes)
+            best, own = climb(trials, lambda trial: trial.log_loss, n_held, _PATIENCE)
+            bests.append((name, best))
+            tried += [(name, trial) for trial in own]
+        name, best = bests[simplest([own.log_loss for _, own in bests], n_held).weights.argmax()]
+        weights = np.array([float(trial is best) for _, trial in tried])
+        table = pd.DataFrame([(own, trial.n_components, *trial.shrinkage) for own, trial in tried])
+        columns = ["structure", "n_components", "pooling", "ridge"][: 4 if self.rows.slots else 2]
+        settings: Any = {column: table[at].tolist() for at, column in enumerate(columns)}
+        names = [f"{own} × {t.n_components}" if len(sizes) > 1 else own for own, t in tried]
+        outcome = verdict(np.array([trial.log_loss for _, trial in tried]), weights)
+        table = selection_table(
+            names, outcome, rows=len(self.rows.sample), **settings, share=weights
+        )
+        return replace(self._fitted([candidates[name]], best), selection=table)
 
-    def select(self, candidates: Mapping[str, Sequence[Family]]) -> dict[str, Any]:
-        """Give the fitted attributes of the best of some structures, listed simplest first."""
-        best, tried = self._choose(candidates)
-        table = pd.DataFrame([(*c[:2], *c.shrinkage, c.log_loss) for c in tried])
-        table.columns = pd.Index(["structure", "n_components", "pooling", "ridge", "log_loss"])
-        table["share"] = [float(choice is best) for choice in tried]
-        table = table if self.rows.slots else table.drop(columns=["pooling", "ridge"])
-        return self._fitted([candidates[best.structure]], best) | {"selection_": table}
-
-    def fit(self, name: str, members: Sequence[Sequence[Family]]) -> dict[str, Any]:
-        """Give the fitted attributes of one structure, or of an even mixture of several."""
+    def fit(self, name: str, members: Sequence[Sequence[Family]]) -> TableFit:
+        """Fit one structure, or an even mixture of several."""
         for families in members:
             check_arcs(self.rows, ((p, f.child) for f in families for p in f.parents))
         if self.n_components == "auto":
             return self.select({name: members[0]})
         if self.rows.slots and isinstance(self.shrinkage, str):
-            return self._fitted(members, self._choose({name: members[0]})[0])
+            return self._fitted(members, self.trial(members[0], self.n_components))
         given = Shrinkage(*self.shrinkage) if self.rows.slots else Shrinkage(0.0, 0.0)
-        return self._fitted(members, TriedModel(name, self.n_components, given, math.nan))
+        return self._fitted(members, TriedModel(self.n_components, given, math.nan))
 
-    def log_loss(self, families: Sequence[Family]) -> float:
-        """Give the cross-validated log loss of some arcs, without components."""
-        return self._trial("", self._on_folds(families), 1).log_loss
-
-    def _fitted(self, members: Sequence[Sequence[Family]], choice: TriedModel) -> dict[str, Any]:
+    def _fitted(self, members: Sequence[Sequence[Family]], choice: TriedModel) -> TableFit:
         structures, k = [self._structure(families) for families in members], choice.n_components
-        moments, shares = self.moments, self.rows.sample.weights[None]
+        moments, shares, record = self.moments, self.rows.sample.weights[None], {}
         if k > 1:
-            start = ComponentEM(self._few, structures[0], self._filler).fit(k, self.seed, FINE_GAIN)
-            found, shares = ComponentEM(self.rows, structures[0], None).climb(start, 1)
-            moments = found.moments
+            run = ComponentEM(self._few, structures[0], self._filler).fit(k, self.seed, self.em)
+            last, record = ComponentEM(self.rows, structures[0], None), run.report()
+            shares, gaussians = last.expect(run.parameters.without_strays(k))[1]
+            moments = last.estimate(shares, gaussians).moments
         networks = build_networks(self.rows, structures, shares, moments, choice.shrinkage)
-        fitted = {"network_": Mixture(networks) if networks[1:] else networks[0]}
-        shrinkage = {"shrinkage_": tuple(map(float, choice.shrinkage))} if self.rows.slots else {}
-        return fitted | shrinkage | {"n_components_": int(k)}
+        shrinkage = tuple(map(float, choice.shrinkage)) if self.rows.slots else None
+        return TableFit(mixture_of(networks), n_components=int(k), shrinkage=shrinkage, **record)
 
-    def _choose(
-        self, candidates: Mapping[str, Sequence[Family]]
-    ) -> tuple[TriedModel, list[TriedModel]]:
-        tried: list[TriedModel] = []
-        best = None
-        for name, families in candidates.items():
-            folds, own, misses = self._on_folds(families), None, 0
-            for k in _COMPONENTS if self.n_components == "auto" else [self.n_components]:
-                tried.append(choice := self._trial(name, folds, k))
-                own, misses = (choice, 0) if _beats(choice, own) else (own, misses + 1)
-                if misses == _PATIENCE:
-                    break
-            best = own if own and _beats(own, best) else best
-        assert best is not None
-        return best, tried
-
-    def _trial(self, name: str, folds: Sequence["_Fold"], k: int) -> TriedModel:
+    def trial(self, families: Sequence[Family], k: int = 1) -> TriedModel:
         """Fit each fold once, and search for the shrinkage one coordinate at a time."""
-        scorers = self.rows.sample.map(lambda fold: fold.scorer(k, self.seed), folds)
-        n_held = sum(fold.held.sample.weights.sum() for fold in folds) or 1.0
+        structure = self._structure(families)
+        em = replace(self.em, tolerance=max(self.em.tolerance, _ROUGH_TOLERANCE))
+
+        def scorer(fold: tuple[MixedRows, MixedRows]) -> Callable[[Shrinkage], float]:
+            components = ComponentEM(fold[0], structure, self._filler)
+            found = components.fit(k, self.seed, em).parameters
+            log_tables = components.log_tables(found, fold[1])
+            return partial(_summed_loss, found.moments, structure.links, fold[1], log_tables)
+
+        scorers = self.rows.sample.map(scorer, self._folds)
 
         @cache
         def loss(shrinkage: Shrinkage) -> float:
-            return sum(scorer(shrinkage) for scorer in scorers) / n_held
+            return sum(scorer(shrinkage) for scorer in scorers) / self._held_weight
 
         def cost(shrinkage: Shrinkage) -> float:
             return loss(shrinkage) + float(np.dot(_PRICES, shrinkage))
 
         if not isinstance(self.shrinkage, str):
-            return TriedModel(name, k, given := Shrinkage(*self.shrinkage), loss(given))
+            return TriedModel(k, given := Shrinkage(*self.shrinkage), loss(given))
         one_row, counts = 1 / (1 + self.moments.mean_count / k), self.moments.counts
         poolings = sorted({max(pooling, one_row) for pooling in _POOLINGS})
         if counts[counts > 0].min() > _ROWS_TO_STAND_ALONE * k:
             poolings.insert(0, 0.0)
         best = Shrinkage(poolings[0], _RIDGES[0])
-        is_linked = any(fold.components.structure.links.n_arcs for fold in folds)
         for _ in range(2 if self.rows.slots else 0):
             best = min((best._replace(pooling=pooling) for pooling in poolings), key=cost)
-            if is_linked:
+            if structure.links.n_arcs:
                 best = min((best._replace(ridge=ridge) for ridge in _RIDGES), key=cost)
-        return TriedModel(name, k, best, loss(best))
+        return TriedModel(k, best, loss(best))
 
     def _structure(self, families: Sequence[Family]) -> Structure:
         return Structure(families, Links.of(self.rows, families), self.smoothing)
-
-    def _on_folds(self, families: Sequence[Family]) -> list["_Fold"]:
-        structure = self._structure(families)
-        return [_Fold(ComponentEM(own, structure, self._filler), held) for own, held in self._folds]
 
     @cached_property
     def _few(self) -> MixedRows:
@@ -159,7 +153,11 @@ class Learner:
 
     @cached_property
     def _folds(self) -> list[tuple[MixedRows, MixedRows]]:
-        return list(self._few.folds())
+        return self._few.folds(self.seed)
+
+    @cached_property
+    def _held_weight(self) -> float:
+        return sum(held.sample.weights.sum() for _, held in self._folds)
 
     @cached_property
     def _filler(self) -> Gaussians | None:
@@ -175,41 +173,25 @@ class Learner:
         work = n_numbers * np.mean((n_gaps > 0) * (n_numbers + n_gaps**2)) * len(rows.sample)
         # Where even one step is too much work, correlations come out too weak, which is safe.
         n_steps = min(_FILLING_STEPS, int(_MOST_FILLING_WORK / work)) if self.linked else 0
-        for _ in range(n_steps):
+        links = Links.among(n_numbers, True)
+
+        def expect(filler: Gaussians) -> tuple[float, Moments]:
             moments = Moments.of(rows, shares, True, filler)
-            filler = moments.gaussians(Links.among(n_numbers, True), _WHILE_FILLING)
-        return filler
+            # But for a constant, this is the log likelihood of the rows as they were last filled.
+            return -float(moments.counts @ np.log(filler.block.sds).sum(axis=1)), moments
+
+        def maximise(moments: Moments) -> Gaussians:
+            return moments.gaussians(links, _WHILE_FILLING)
+
+        em = replace(self.em, steps=min(self.em.steps, n_steps))
+        return em.run([filler], expect, maximise, shares.sum()).parameters if n_steps else filler
 
 
-class MixedArcScorer(ArcScorer):
-    """Scores a user's arcs by cross-validation, as Gaussian nodes have no counts to subtract."""
-
-    def __init__(self, learner: Learner, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._learner = learner
-
-    def log_loss(self, arcs: Any = ()) -> float:
-        return self._learner.log_loss(self._structures.naive(self._reader.acyclic("arcs", arcs)))
-
-
-class _Fold(NamedTuple):
-    components: ComponentEM
-    held: MixedRows
-
-    def scorer(self, k: int, seed: int) -> Callable[[Shrinkage], float]:
-        """Fit, and give the summed log loss of the held-out rows as a function of shrinkage."""
-        parameters = self.components.fit(k, seed)
-        return partial(self._loss, parameters, self.components.log_tables(parameters, self.held))
-
-    def _loss(self, parameters: Parameters, log_tables: Floats, shrinkage: Shrinkage) -> float:
-        gaussians = parameters.moments.gaussians(self.components.structure.links, shrinkage)
-        logs, sample = log_tables + gaussians.log_density(self.held.values), self.held.sample
-        joint = np.exp(logs - logs.max(axis=0)).reshape(self.held.n_classes, -1, len(sample))
-        own = joint[sample.codes[0], :, np.arange(len(sample))].sum(axis=1) / joint.sum(axis=(0, 1))
-        return -float(sample.weights @ np.log(own.clip(min=_LEAST_PROBABILITY)))
-
-
-def _beats(larger: TriedModel, smaller: TriedModel | None) -> bool:
-    if smaller is None:
-        return True
-    return larger.log_loss < smaller.log_loss * (1 - _LEAST_SHARE_SAVED) - _LEAST_SAVED
+def _summed_loss(
+    moments: Moments, links: Links, held: MixedRows, log_tables: Floats, shrinkage: Shrinkage
+) -> float:
+    logs = log_tables + moments.gaussians(links, shrinkage).log_density(held.values)
+    classes, n_rows = held.sample.codes[0], len(held.sample)
+    joint = np.exp(logs - logs.max(axis=0)).reshape(held.n_classes, -1, n_rows)
+    own = joint[classes, :, np.arange(n_rows)].sum(axis=1) / joint.sum(axis=(0, 1))
+    return -float(held.sample.weights @ np.log(own.clip(min=_LEAST_PROBABILITY)))

@@ -19,10 +19,11 @@ from bayesnet_mlc.learning.gaussian.moments import (
 )
 from bayesnet_mlc.learning.gaussian.rows import MixedRows
 from bayesnet_mlc.learning.tables.arc_search import BetterArc, Climb, candidate_arcs
+from bayesnet_mlc.learning.tables.family_scores import bic_gains
 from bayesnet_mlc.learning.tables.held_out import HeldOut
 from bayesnet_mlc.learning.tables.scoring import TIE, Scoring
 from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
-from bayesnet_mlc.learning.tables.structures import Structures, bic_gains, limited_forest, ranked
+from bayesnet_mlc.learning.tables.structures import Structures, limited_forest, ranked
 from bayesnet_mlc.network.information import mutual_information
 
 # Enough that a class with two rows, or a copy of a column, has no infinite information.
@@ -60,8 +61,7 @@ class MixedStructures(Structures):
         matrix, numbers = np.zeros((self.n_features, self.n_features)), self.numbers
         for at, category in enumerate(self.categories):
             later = self.categories[at + 1 :]
-            pairs = self.rows.sample.pairs(1 + category, 1 + later, (0,))
-            matrix[category, later] = pairs.information()
+            matrix[category, later] = self.rows.sample.information(1 + category, 1 + later, (0,))
             matrix[category, numbers] = self._with_numbers(1 + category)
         matrix[np.ix_(numbers, numbers)] = np.triu(number_information(self.moments), 1)
         return matrix + matrix.T
@@ -101,10 +101,10 @@ class MixedStructures(Structures):
 
     def candidates(self) -> dict[str, list[Family]]:
         """Give the distinct structures that need no search by name, from the simplest."""
-        offered = {"naive": self.naive(self.limits.required), **self.trees()}
-        offered |= {"full": self.full()} if len(self.numbers) > 2 else {}
-        first = {tuple(families): name for name, families in reversed(offered.items())}
-        return {name: families for name, families in offered.items() if name in first.values()}
+        offered = super().candidates()
+        if len(self.numbers) > 2 and (full := self.full()) not in offered.values():
+            offered["full"] = full
+        return offered
 
     def _with_numbers(self, category: int) -> Floats:
         """Give what a category tells of each number: how far it lowers the variance in a class."""

@@ -46,10 +46,8 @@ def build_networks(
     """Make a network of each structure. ``shares`` is the rows' weights, as components × rows."""
     sample, hidden = rows.sample, []
     if len(shares) > 1:
-        name = "component"
-        while any(variable.name == name for variable in sample.variables):
-            name += "_"
-        hidden, sample = [name], _with_components(sample, name, shares)
+        hidden = [component_name(sample.variables)]
+        sample = _with_components(sample, hidden[0], shares)
     context = [sample.variables[0].name, *hidden]
     numbers, networks = _NumberNodes(rows, context, shares, moments, shrinkage), []
     for structure in structures:
@@ -58,6 +56,14 @@ def build_networks(
         order = [*context, *(variable.name for variable in rows.sample.variables[1:])]
         networks.append(Network(map(found.__getitem__, order), context[:1], hidden=hidden))
     return networks
+
+
+def component_name(variables: Sequence[Variable]) -> str:
+    """Give the hidden variable a name that no other has."""
+    name = "component"
+    while any(variable.name == name for variable in variables):
+        name += "_"
+    return name
 
 
 def _with_components(sample: Sample, name: str, shares: Floats) -> Sample:

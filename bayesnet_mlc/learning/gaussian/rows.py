@@ -1,6 +1,5 @@
 """Training rows with both categories and unbinned numbers, and the folds that choices rest on."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,12 +9,13 @@ import numpy as np
 
 from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.encoding.frame import Frame
+from bayesnet_mlc.learning.folds import canonical_rows, deal_folds
 from bayesnet_mlc.learning.gaussian.scales import Scale
 from bayesnet_mlc.learning.tables.sample import Sample, check_memory
 from bayesnet_mlc.network.variable import ContinuousVariable
 
-# Of five folds, as many are run as it takes to hold out enough rows to rank a few settings.
-_N_FOLDS, _ENOUGH_HELD_ROWS = 5, 1000
+# Held-out rows that are enough to rank a few settings.
+_ENOUGH_HELD_ROWS = 1000
 # Choices are made on at most about this many rows, among which even a rare class has some.
 _MOST_ROWS, _LEAST_ROWS_PER_CLASS = 10_000, 200
 # A run of rows takes 2 MiB for each component, which stays near the processor's cache.
@@ -78,33 +78,23 @@ class MixedRows:
 
     def for_choices(self, seed: int) -> "MixedRows":
         """Give a bounded number of rows, in an order that depends on their contents alone."""
-        rng, rows = np.random.default_rng(seed), self
-        if len(self.sample) > _MOST_ROWS:
-            share = _MOST_ROWS / len(self.sample)
-            sizes = np.array([own.stop - own.start for own in self.by_class]).clip(min=1)
-            chances = (_LEAST_ROWS_PER_CLASS / sizes).clip(share, 1)[self.sample.codes[0]]
-            kept = np.flatnonzero(rng.random(len(chances)) < chances)
-            rows = self.take(kept, self.sample.weights[kept] * share / chances[kept])
-        # Neither the numbers' units nor their order changes this key.
-        keys, sample = np.nansum(rows.values**2, axis=0), rows.sample
-        for at in sample.features[sample.sizes[1:] > 1]:
-            keys += rng.random(sample.sizes[at] + 1)[sample.codes[at]]
-        keys = (keys * (seed + 1e3) % 1).round(6)  # Shuffles, but keeps equal rows together.
-        return rows.take(np.lexsort((keys, sample.codes[0])))
+        few = self._thinned(seed)
+        sample, classes = few.sample, few.sample.codes[:1]
+        features = np.vstack([few.values, sample.codes[1:][sample.sizes[1:] > 1]]).T
+        rows, weights = canonical_rows(features, classes, sample.weights, sample.is_resample)
+        order = np.argsort(classes[0, rows], kind="stable")
+        return few.take(rows[order], weights[order])._thinned(seed)
 
-    def folds(self) -> Iterator[tuple["MixedRows", "MixedRows"]]:
-        """Yield rows to fit and rows to score.
+    def folds(self, seed: int) -> list[tuple["MixedRows", "MixedRows"]]:
+        """Give rows to fit and rows to score."""
+        classes = self.sample.codes[0]
+        folds = deal_folds(len(classes), seed, strata=classes, enough=_ENOUGH_HELD_ROWS)
+        return [(self.take(train), self.take(held)) for train, held in folds]
 
-        Units of weight are dealt to the folds in turn. So the folds are stratified, and a row of
-        weight 2 is split as two rows would be, unless the weights come from a resample.
-        """
-        weights = self.sample.weights
-        units = np.ones(len(weights)) if self.sample.is_resample else weights
-        ends = np.append(0.0, units.cumsum())
-        for fold in range(min(_N_FOLDS, math.ceil(_N_FOLDS * _ENOUGH_HELD_ROWS / ends[-1]))):
-            dealt = np.diff(ends // _N_FOLDS + (ends % _N_FOLDS - fold).clip(0, 1))
-            held = weights * dealt / units
-            parts = [(own, np.flatnonzero(own > 1e-9 * weights)) for own in (weights - held, held)]
-            if all(len(rows) for _, rows in parts):
-                fitted, scored = (self.take(rows, own[rows]) for own, rows in parts)
-                yield fitted, scored
+    def _thinned(self, seed: int) -> "MixedRows":
+        if (share := _MOST_ROWS / len(self.sample)) > 0.8:
+            return self
+        sizes = np.array([own.stop - own.start for own in self.by_class]).clip(min=1)
+        chances = (_LEAST_ROWS_PER_CLASS / sizes).clip(share, 1)[self.sample.codes[0]]
+        kept = np.flatnonzero(np.random.default_rng(seed).random(len(chances)) < chances)
+        return self.take(kept, self.sample.weights[kept] * share / chances[kept])

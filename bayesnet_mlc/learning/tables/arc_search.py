@@ -4,9 +4,9 @@ One loop adds arcs while a leave-one-out score improves. The two differ in how t
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -24,12 +24,18 @@ from bayesnet_mlc.learning.tables.arc_kernels import (
     try_arcs,
 )
 from bayesnet_mlc.learning.tables.held_out import HeldOut
-from bayesnet_mlc.learning.tables.sample import Pairs, Sample, Scope, check_memory, joint_codes
-from bayesnet_mlc.learning.tables.scoring import LOG_LOSS, TIE, Scoring
+from bayesnet_mlc.learning.tables.options import SearchOptions
+from bayesnet_mlc.learning.tables.sample import (
+    MOST_ARC_CELLS,
+    Pairs,
+    Sample,
+    Scope,
+    check_memory,
+    joint_codes,
+)
+from bayesnet_mlc.learning.tables.scoring import TIE, Scoring
 from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
 from bayesnet_mlc.learning.tables.structures import Structures
-
-SEARCHES = ("hcs", "superparent")
 
 # A compiled call cannot be interrupted, and this many cells take well under a second.
 _CELLS_PER_CALL = 2**27
@@ -40,46 +46,31 @@ _HISTORY = {"parent": str, "child": str, "accuracy": float, "score": float, "gai
 _HISTORY |= {"candidates": int, "superparent_score": float}
 
 
-@dataclass(frozen=True)
-class Search:
-    """The options of a search, named as on the estimators."""
+def run_search(climb: "Climb", options: SearchOptions, required: Sequence[Arc]) -> dict[str, Any]:
+    """Add the required arcs, then the best ones. Give the fields of a `TableFit` that record it."""
+    from tqdm import tqdm
 
-    structure: str
-    superparent_by: str
-    min_gain: float
-    max_arcs: int | None
-    progress: bool
-
-    def run(self, climb: "Climb", required: Sequence[Arc]) -> dict[str, Any]:
-        """Add the required arcs, then the best ones. Give the fitted attributes that record it."""
-        if self.max_arcs is not None:
-            check_count("max_arcs", self.max_arcs, least=len(required))
-        names, reported = [v.name for v in climb.held.sample.variables], climb.scoring.reported
-        steps, (accuracy, loss) = [], _measure(climb)
-        start = {"naive_accuracy_": accuracy, "naive_score_": reported(loss)}
-        # A search that ends within seconds, or whose output is not a terminal, shows nothing.
-        hidden = None if self.progress else True
-        from tqdm import tqdm
-
-        with tqdm(desc=self.structure, unit=" arcs", delay=3, leave=False, disable=hidden) as bar:
-            for arc in islice(self._proposals(climb, required), self.max_arcs):
-                climb.accept(arc.parent, arc.child)
-                previous, (accuracy, loss) = loss, _measure(climb)
-                scores = accuracy, reported(loss), previous - loss
-                ends = names[arc.parent], names[arc.child]
-                steps.append((*ends, *scores, arc.candidates, arc.superparent_score))
-                bar.update()
-        history = pd.DataFrame(steps, columns=list(_HISTORY)).astype(_HISTORY)
-        if self.structure == "hcs":
-            del history["superparent_score"]
-        return {"history_": history} | start
-
-    def _proposals(self, climb: "Climb", required: Sequence[Arc]) -> Iterator["BetterArc"]:
-        yield from (BetterArc(parent, child, candidates=0) for parent, child in required)
-        if self.structure == "hcs":
-            yield from hill_climbing(climb, self.min_gain)
-        else:
-            yield from superparent(climb, self.min_gain, self.superparent_by == "change")
+    if options.max_arcs is not None:
+        check_count("max_arcs", options.max_arcs, least=len(required))
+    names, reported = [v.name for v in climb.held.sample.variables], climb.scoring.reported
+    steps, (accuracy, loss) = [], _measure(climb)
+    start = {"naive_accuracy": accuracy, "naive_score": reported(loss)}
+    if is_hcs := options.structure == "hcs":
+        found = hill_climbing(climb, options.min_gain)
+    else:
+        found = superparent(climb, options.min_gain, options.superparent_by == "change")
+    proposals = chain((BetterArc(*arc, candidates=0) for arc in required), found)
+    # A search that ends within seconds, or whose output is not a terminal, shows nothing.
+    hidden = None if options.progress else True
+    with tqdm(desc=options.structure, unit=" arcs", delay=3, leave=False, disable=hidden) as bar:
+        for arc in islice(proposals, options.max_arcs):
+            climb.accept(arc.parent, arc.child)
+            previous, (accuracy, loss) = loss, _measure(climb)
+            scores = accuracy, reported(loss), previous - loss, arc.candidates
+            steps.append((names[arc.parent], names[arc.child], *scores, arc.superparent_score))
+            bar.update()
+    history = pd.DataFrame(steps, columns=list(_HISTORY)).astype(_HISTORY)
+    return {"history": history.iloc[:, :-1] if is_hcs else history} | start
 
 
 def _measure(climb: "Climb") -> tuple[float, float]:
@@ -91,16 +82,16 @@ def candidate_arcs(sample: Sample, limits: ArcLimits) -> Flags:
     check_memory("The list of candidate arcs", 4 * len(sample.sizes) ** 2, sample.memory_limit)
     allowed = limits.allowed(len(sample.sizes))
     allowed[: sample.n_targets] = allowed[:, : sample.n_targets] = False
-    return allowed
+    return allowed & (sample.sizes[:, None] <= MOST_ARC_CELLS // sample.sizes[0] // sample.sizes)
 
 
 class ArcScorer:
     """What a user's own search is given: the features, and a score for any arcs between them."""
 
-    def __init__(self, structures: Structures, reader: ArcReader, smoothing: Smoothing) -> None:
-        assert isinstance(structures.sample, Sample)
-        self._structures, self._reader, self._smoothing = structures, reader, smoothing
-        self._held = HeldOut.of_class(structures.sample)
+    def __init__(
+        self, structures: Structures, reader: ArcReader, score: Callable[[list[Family]], float]
+    ) -> None:
+        self._structures, self._reader, self._score = structures, reader, score
         self.features = list(reader.names[1:])
 
     def cmi(self) -> pd.DataFrame:
@@ -108,11 +99,8 @@ class ArcScorer:
         return self._structures.cmi_frame()
 
     def log_loss(self, arcs: Any = ()) -> float:
-        """Give the leave-one-out log loss of naive Bayes with these (parent, child) arcs."""
-        families = self._structures.naive(self._reader.acyclic("arcs", arcs))
-        log_joint = self._held.log_joint(families, self._smoothing)
-        losses = Scoring(LOG_LOSS).losses(log_joint, self._held.truth)
-        return float(np.average(losses, weights=self._held.sample.weights))
+        """Give the held-out log loss of naive Bayes with these (parent, child) arcs."""
+        return self._score(self._structures.naive(self._reader.acyclic("arcs", arcs)))
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ them beside structures that never saw it.
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
 from bayesnet_mlc._typing import Floats, Indices
+from bayesnet_mlc.learning.selection import selection_table, verdict
 from bayesnet_mlc.learning.tables.held_out import HeldOut
 from bayesnet_mlc.learning.tables.sample import Sample
 from bayesnet_mlc.learning.tables.scoring import Scoring
@@ -67,25 +69,25 @@ def auto_mixture(
         return min(tried, key=lambda candidate: round(candidate.log_loss, 10))
 
     candidates = sample.map(best_smoothed, _affordable(structures).items())
-    weights, shares = _weigh(candidates, held.scored.weights)
+    weights, shares, together = _weigh(candidates, held.scored.weights)
     members = [
         Blueprint(families, candidate.smoothing, float(weight) / len(candidate.structures))
         for candidate, weight in zip(candidates, weights, strict=True)
         for families in candidate.structures
         if weight > 0
     ]
-    tried = [
-        (c.name, c.smoothing.alpha, c.smoothing.backoff, c.accuracy, c.log_loss) for c in candidates
-    ]
-    table = pd.DataFrame(tried, columns=["structure", "alpha", "backoff", "accuracy", "log_loss"])
-    return members, table.assign(weight=weights, share=shares)
+    tried = [(c.name, c.smoothing.alpha, c.smoothing.backoff, c.accuracy) for c in candidates]
+    columns = pd.DataFrame(tried, columns=["structure", "alpha", "backoff", "accuracy"])
+    outcome = verdict(np.array([c.log_loss for c in candidates]), weights, together)
+    settings: Any = columns.to_dict("list") | {"share": shares}
+    return members, selection_table(settings["structure"], outcome, rows=len(sample), **settings)
 
 
 def _affordable(structures: Structures) -> dict[str, list[list[Family]]]:
     """List the distinct structures whose tables are of a reasonable size, simplest first."""
     sample, least = structures.sample, structures.limits.most_parents
     others = {
-        **{name: [families] for name, families in structures.trees().items()},
+        **{name: [families] for name, families in structures.candidates().items()},
         **{f"kdb{k}": [structures.k_dependence(k)] for k in range(max(1, least), 5)},
         "aode": structures.stars(max(1, _MOST_AODE_TABLES // max(1, structures.n_features))),
     }
@@ -112,8 +114,8 @@ def _scored(
     return _Candidate(name, structures, smoothing, log_own, log_row, 1 - errors, log_loss)
 
 
-def _weigh(candidates: list[_Candidate], row_weights: Floats) -> tuple[Floats, Floats]:
-    """Give each candidate's weight, and its mean weight once a row has been seen.
+def _weigh(candidates: list[_Candidate], row_weights: Floats) -> tuple[Floats, Floats, float]:
+    """Give each candidate's weight, its mean weight once a row is seen, and their log loss.
 
     A row reweights the members by their P(row), which can differ by many orders of magnitude.
     So the weights start where they cancel that on average.
@@ -132,10 +134,10 @@ def _weigh(candidates: list[_Candidate], row_weights: Floats) -> tuple[Floats, F
             break
         if seen.min() >= _LEAST_SHARE:
             weights[kept], shares[kept] = softmax(offsets[kept] + shifts).ravel(), seen
-            return weights, shares
+            return weights, shares, loss
         kept = kept[seen >= _LEAST_SHARE]
     weights[best] = shares[best] = 1.0
-    return weights, shares
+    return weights, shares, candidates[best].log_loss
 
 
 def _fit_shifts(log_own: Floats, log_row: Floats, row_weights: Floats) -> tuple[Floats, float]:

@@ -5,8 +5,9 @@ ramps between quantiles and a step at each MDL cut, so that neighbouring bins sh
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 
 import numpy as np
@@ -19,6 +20,10 @@ from bayesnet_mlc.network.variable import Variable
 
 # Quantile bins of a number in a tree. With 32, accuracy was the same and tables twice as large.
 _FINE_BINS = 24
+# Arcs are chosen on some of those cuts, which leave so many rows in a cell of two numbers.
+_GRAPH_BINS, _ROWS_PER_CELL = (2, 3, 4, 6, 8), 20
+# The quantile bins of a first batch, and cuts beyond them, in multiples of their range.
+_LASTING_BINS, _OUTER_CUTS = 8, (0.3, 0.6, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 10.0)
 # Three fine bins to a ramp: enough for a bend, too few to follow noise.
 _N_RAMPS = 8
 # Prior size of a ramp, a step or an arc's effect, where an indicator or a linear term has 1.
@@ -32,28 +37,63 @@ _LEAST_VARIANCE = 1e-12
 
 
 def with_fine_bins(sample: Sample, training: TrainingSet, bins: Bins, n_parents: int) -> Sample:
-    """Add quantile cuts to the columns that MDL has binned. The user's own bins stay.
-
-    With more than one feature as a parent there are fewer cuts, so that tables keep their size.
-    """
+    """Add quantile cuts. With more feature parents there are fewer, so tables keep their size."""
     n_bins = round(_FINE_BINS ** (2 / max(2, n_parents + 1)))
+    return _with_cuts(sample, training, bins, lambda _, quantiles: quantiles(n_bins))
+
+
+def with_graph_bins(sample: Sample, training: TrainingSet, bins: Bins) -> Sample:
+    """Add as many of the fine cuts as the rows can fill in pairs, for choosing arcs.
+
+    A number that says nothing by itself then still shows how it goes with the others.
+    """
+    most = math.sqrt(sample.weights.sum() / sample.sizes[0] / _ROWS_PER_CELL)
+    n_bins = max((n for n in _GRAPH_BINS if n <= most), default=1)
+    return _with_cuts(sample, training, bins, lambda _, quantiles: quantiles(n_bins))
+
+
+def with_lasting_bins(sample: Sample, training: TrainingSet, bins: Bins) -> Sample:
+    """Add cuts that later batches may need, where a first batch could not show any.
+
+    A class that is yet to come may lie beyond all these rows, so some cuts lie there too.
+    """
+    has_all = 1 < len(np.unique(sample.codes[0])) == sample.sizes[0]
+
+    def cuts(variable: Variable, quantiles: Callable[[int], list[float]]) -> list[float]:
+        if (has_all and variable.edges) or not (inner := quantiles(_LASTING_BINS)):
+            return []
+        steps = (inner[-1] - inner[0]) * np.array([] if has_all else _OUTER_CUTS)
+        return [*inner, *(inner[0] - steps), *(inner[-1] + steps)]
+
+    return _with_cuts(sample, training, bins, cuts)
+
+
+def _with_cuts(
+    sample: Sample, training: TrainingSet, bins: Bins, cuts: Callable[..., list[float]]
+) -> Sample:
+    """Add cuts to the columns that MDL has binned. The user's own bins stay."""
     common_rule, own_rules = rules_by_column(bins, training.features.names)
     variables, codes, frame = list(sample.variables), sample.codes.copy(), training.usable
     for at, variable in enumerate(variables):
         if variable.edges is not None and own_rules.get(variable.name, common_rule) == "mdl":
             values = frame.floats(variable.name)
-            edges = np.union1d(variable.edges, bin_edges(values, n_bins, codes[:1], sample.weights))
+            quantiles = partial(bin_edges, values, targets=codes[:1], weights=sample.weights)
+            edges = np.union1d(variable.edges, cuts(variable, quantiles))
             variables[at] = Variable.binned(variable.name, edges, variable.missing_state)
             codes[at] = variables[at].encode(values)
-    return Sample(variables, codes, sample.weights, 1, sample.memory_limit, sample.n_jobs)
+    settings = sample.memory_limit, sample.n_jobs, sample.is_resample
+    return Sample(variables, codes, sample.weights, 1, *settings)
 
 
-def coarse_states(fine: Variable, coarse: Variable) -> Indices:
-    """Give the coarse state in which each fine state lies."""
-    if fine.edges is None or coarse.edges is None:
-        return np.arange(fine.size)
-    bins = np.searchsorted(coarse.edges, [*fine.edges, np.inf])
-    return np.append(bins, coarse.size - 1)[: fine.size]
+def coarse_states(sample: Sample, at: int) -> Indices:
+    """Give the bin that MDL puts each of a number's fine bins in. Other states stay apart."""
+    variable, counts = sample.variables[at], sample.count([(0, at)])[0, at]
+    states = np.arange(variable.size)
+    if variable.edges is None:
+        return states
+    classes, bins = np.nonzero(counts[:, : len(variable.own_states)])
+    cuts = bin_edges(bins.astype(np.float64), "mdl", classes[None], counts[classes, bins])
+    return np.searchsorted([*cuts, len(variable.edges) + 0.5], states)
 
 
 @dataclass(frozen=True)
@@ -70,10 +110,10 @@ class FeatureBasis:
     n_for_children: int
 
     @classmethod
-    def of(cls, variable: Variable, cuts: Sequence[float], counts: Floats) -> "FeatureBasis":
-        """Make the basis of a variable, from its coarse bins' edges and its states' counts."""
+    def of(cls, variable: Variable, coarse: Indices, counts: Floats) -> "FeatureBasis":
+        """Make the basis of a variable, from its `coarse_states` and its states' counts."""
         shares = counts / (counts.sum() or 1.0)
-        functions = _functions(variable, cuts, shares)
+        functions = _functions(variable, coarse, shares)
         functions -= shares @ functions
         variances, rotation = np.linalg.eigh(functions.T @ (shares[:, None] * functions))
         most, n_for_children = _KEPT_OF_CATEGORY if variable.edges is None else _KEPT_OF_NUMBER
@@ -89,15 +129,15 @@ class FeatureBasis:
         return FeatureBasis(values, np.append(1.0, _DETAIL**2 * self.variances[leading]), 0)
 
 
-def _functions(variable: Variable, cuts: Sequence[float], shares: Floats) -> Floats:
+def _functions(variable: Variable, coarse: Indices, shares: Floats) -> Floats:
     """Give states × functions, scaled so that all their coefficients take the same penalty."""
-    states, n_values = np.arange(variable.size)[:, None], variable.size - variable.missing_state
+    states, n_values = np.arange(variable.size)[:, None], len(variable.own_states)
     indicators: Array
     steps: Array
     if variable.edges is not None:
         indicators = states == np.arange(n_values, variable.size)  # Of a missing state alone.
         centres = _centres(np.array(variable.edges))
-        steps = states[:n_values] > np.searchsorted(variable.edges, cuts)
+        steps = coarse[:n_values, None] > np.arange(coarse[n_values - 1])
     else:
         indicators = states == np.argsort(-shares, kind="stable")[: _KEPT_OF_CATEGORY[0]]
         values = variable.states[:n_values]

@@ -90,13 +90,13 @@ def _shares(given: Any, target: Variable) -> Floats:
     return shares / total if is_whole else shares
 
 
-def with_prior(whole: Network | Mixture, prior: ByTarget) -> Network | Mixture:
-    """Give the network in which the targets have these marginals.
+def with_prior(whole: Any, class_prior: Any) -> Network | Mixture:
+    """Give the network in which the targets have the marginals of ``class_prior``.
 
     For one target, each class's probability is multiplied by its new share over its old one. For
     several, the reweighting is the least, in relative entropy, that gives all the marginals.
     """
-    if not prior:
+    if not (prior := read_prior(class_prior, list(map(whole.variable, whole.targets)))):
         return whole
     members = [_Ancestry(network, prior) for network, _ in whole.weighted_members()]
     weights = np.array([weight for _, weight in whole.weighted_members()])

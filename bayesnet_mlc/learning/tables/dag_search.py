@@ -248,8 +248,9 @@ class Climber:
         self._parents[child, : len(parents) + 1] = *parents, -1
 
     def _score(self, child: int, parents: Scope) -> tuple[float, Floats, float]:
-        scores = self._scorer.neighbours(child, parents)
-        gains = np.where(self._limits.movable(child, parents), scores - scores[child], -np.inf)
+        movable = self._limits.movable(child, parents)
+        scores = self._scorer.neighbours(child, parents, movable)
+        gains = np.where(movable, scores - scores[child], -np.inf)
         return float(scores[child]), gains, gains.max()
 
 

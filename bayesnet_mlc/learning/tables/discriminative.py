@@ -5,42 +5,38 @@ bases. The fitted terms then become probability tables with the same P(class | f
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import minimize
 
 from bayesnet_mlc._compiled import vectorised
 from bayesnet_mlc._parallel import one_blas_thread
 from bayesnet_mlc._typing import Array, Floats, Indices
-from bayesnet_mlc.encoding.discretise import Bins
-from bayesnet_mlc.encoding.training import TrainingSet
-from bayesnet_mlc.learning.tables.bases import FeatureBasis, coarse_states, with_fine_bins
+from bayesnet_mlc.learning.folds import canonical_rows, deal_folds, stratified_order
+from bayesnet_mlc.learning.selection import climb, selection_table, simplest
+from bayesnet_mlc.learning.tables.bases import FeatureBasis, coarse_states
 from bayesnet_mlc.learning.tables.log_linear import FamilyTree, normalised
+from bayesnet_mlc.learning.tables.options import TableFit
 from bayesnet_mlc.learning.tables.sample import Counts, Sample, check_memory
 from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
-from bayesnet_mlc.learning.tables.structures import Structures
-from bayesnet_mlc.learning.tables.tally import Blueprint, Tally
-from bayesnet_mlc.network.mixture import Mixture
+from bayesnet_mlc.learning.tables.tally import Blueprint, Tally, mixture_of
 from bayesnet_mlc.network.network import Network
 
 # From little more than the class prior down to what separable classes need.
 _PENALTIES = 16.0 / 4.0 ** np.arange(7)
-# A weaker penalty must save this many nats a held-out row, or fewer where many rows are held out.
-# Smaller gains are mostly noise, and large coefficients make worse use of rows with missing cells.
-_LEAST_GAIN = 0.015
 # On the classes' own terms: only enough to keep that of a class without rows finite.
 _CLASS_PENALTY = 0.01
 # The penalty pulls toward this share of the counted tables' logarithms, which then fill in what
 # P(class | features) leaves open, such as a feature's role when a better one is missing. The share
 # falls as the penalty rises, because the fit could no longer correct it.
 _COUNTED_SHARE = 0.4
-# Of five folds, as many are run as it takes to hold out enough rows to rank the penalties.
-_N_FOLDS, _ENOUGH_HELD_ROWS = 5, 500
+# Held-out rows that are enough to rank the penalties.
+_ENOUGH_HELD_ROWS = 500
 # The penalty matters less the more rows there are, so its search does not grow past this.
 _MOST_TUNING_ROWS = 20_000
 # L-BFGS steps. Each penalty starts from the last one's optimum, and so needs few.
@@ -51,37 +47,30 @@ _LBFGS = {"ftol": 1e-4, "maxcor": 6}
 _COEFFICIENT_COPIES = 30
 
 
-def fit_discriminative(
-    sample: Sample, training: TrainingSet, bins: Bins, blueprints: Sequence[Blueprint], seed: int
-) -> dict[str, Any]:
-    """Give the fitted attributes of these structures. A mixture's members share one penalty."""
-    n_parents = max(len(family.parents) for b in blueprints for family in b.families)
-    with one_blas_thread():
-        rows = DistinctRows(sample, with_fine_bins(sample, training, bins, n_parents), seed)
-        return _fitted(rows, blueprints, Regression(rows, blueprints[0]).tune())
+@one_blas_thread()
+def fit_discriminative(sample: Sample, blueprints: Sequence[Blueprint], seed: int) -> TableFit:
+    """Fit the tables of given arcs. A mixture's members share one penalty."""
+    rows = DistinctRows(sample, seed)
+    return _fitted(rows, blueprints, Regression(rows, blueprints[0]).tune())
 
 
+@one_blas_thread()
 def select_discriminative(
-    structures: Structures, training: TrainingSet, bins: Bins, smoothing: Smoothing, seed: int
-) -> dict[str, Any]:
-    """Give the fitted attributes of the structure with the least held-out log loss."""
-    sample = structures.sample
-    assert isinstance(sample, Sample)
-    offered = {"naive": structures.naive(structures.limits.required)} | structures.trees()
-    candidates: dict[str, Blueprint] = {}
-    for name, families in offered.items():
-        if (blueprint := Blueprint(families, smoothing)) not in candidates.values():
-            candidates[name] = blueprint
-    n_parents = structures.limits.most_parents
-    with one_blas_thread():
-        rows = DistinctRows(sample, with_fine_bins(sample, training, bins, n_parents), seed)
-        tuned = sample.map(lambda each: Regression(rows, each).tune(), candidates.values())
-        table = pd.DataFrame([each[:2] for each in tuned], columns=["penalty", "log_loss"])
-        table.insert(0, "structure", list(candidates))
-        best = int(table["log_loss"].argmin())
-        table["weight"] = table["share"] = (table.index == best).astype(np.float64)
-        chosen = [*candidates.values()][best]
-        return _fitted(rows, [chosen], tuned[best]) | {"selection_": table}
+    sample: Sample, offered: Mapping[str, list[Family]], smoothing: Smoothing, seed: int
+) -> TableFit:
+    """Fit the best of some distinct structures, which are listed simplest first."""
+    rows, blueprints = (
+        DistinctRows(sample, seed),
+        [Blueprint(f, smoothing) for f in offered.values()],
+    )
+    tuned = sample.map(lambda blueprint: Regression(rows, blueprint).tune(), blueprints)
+    outcome = simplest([each.log_loss for each in tuned], rows.held_weights.sum())
+    settings = {"structure": [*offered], "penalty": [each.penalty for each in tuned]}
+    table = selection_table(
+        [*offered], outcome, rows=len(sample), **settings, share=outcome.weights
+    )
+    best = int(outcome.weights.argmax())
+    return replace(_fitted(rows, [blueprints[best]], tuned[best]), selection=table)
 
 
 class Tuned(NamedTuple):
@@ -93,7 +82,7 @@ class Tuned(NamedTuple):
     """The mean over the folds, which is a good start for the fit on all rows."""
 
 
-def _fitted(rows: "DistinctRows", blueprints: Sequence[Blueprint], first: Tuned) -> dict[str, Any]:
+def _fitted(rows: "DistinctRows", blueprints: Sequence[Blueprint], first: Tuned) -> TableFit:
     tally = Tally.of(blueprints, rows.sample)
 
     def network(at: int) -> Network:
@@ -102,43 +91,33 @@ def _fitted(rows: "DistinctRows", blueprints: Sequence[Blueprint], first: Tuned)
         return tally.network_of(blueprints[at].families, regression.tables(found, tally.counts))
 
     networks = rows.sample.map(network, range(len(blueprints)))
-    whole = networks[0] if len(networks) == 1 else Mixture(networks, [b.weight for b in blueprints])
-    return {"network_": whole, "tally_": tally.plain(), "penalty_": first.penalty}
+    return TableFit(mixture_of(networks, [b.weight for b in blueprints]), penalty=first.penalty)
 
 
 class DistinctRows:
-    """The distinct training rows in a seeded order, and each feature's basis."""
+    """The distinct training rows, each feature's basis, and the folds that choose the penalty.
 
-    def __init__(self, coarse: Sample, fine: Sample, seed: int) -> None:
-        # Rows are ordered and merged by a 64-bit hash, so their given order does not matter.
-        keys = np.full(len(fine), seed, dtype=np.uint64)
-        for column in fine.codes:
-            keys = pd.util.hash_array(pd.util.hash_array(keys) + column.astype(np.uint64))
-        _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-        codes, weights = (
-            fine.codes.take(first, axis=1),
-            np.bincount(group, fine.weights).astype(np.float64),
-        )
-        self.sample = Sample(fine.variables, codes, weights, 1, fine.memory_limit, fine.n_jobs)
-        self.coarse = coarse
-        self.bases: Mapping[int, FeatureBasis] = {
-            at: FeatureBasis.of(fine.variables[at], coarse.variables[at].edges or (), counts)
-            for (at,), counts in self.sample.count((at,) for at in fine.features.tolist()).items()
+    ``held_weights`` is the weight that each fold holds out of each of the ``tuning`` rows.
+    """
+
+    def __init__(self, sample: Sample, seed: int) -> None:
+        codes = sample.codes
+        rows, weights = canonical_rows(codes[1:].T, codes[:1], sample.weights, sample.is_resample)
+        is_first = np.diff(rows, prepend=-1) != 0
+        self.sample, owners = sample.rows(rows[is_first]), is_first.cumsum() - 1
+        self.sample.weights = np.bincount(owners, weights).astype(np.float64)
+        self.coarse = {at: coarse_states(self.sample, at) for at in sample.features.tolist()}
+        self.bases = {
+            at: FeatureBasis.of(sample.variables[at], self.coarse[at], counts)
+            for (at,), counts in self.sample.count((at,) for at in self.coarse).items()
         }
-
-    def folds(self) -> tuple[Indices, Floats]:
-        """Give the rows on which the penalty is chosen, and their held-out weight as rows × folds.
-
-        Units of weight are dealt to the folds in turn, class by class. So the folds are stratified,
-        and a row of weight 2 is split as two rows would be. Copies in a resample stay together.
-        """
-        rows = np.argsort(self.sample.codes[0, :_MOST_TUNING_ROWS], kind="stable")
-        weights = self.sample.weights[rows, None]
-        units = np.ones_like(weights) if self.coarse.is_resample else weights
-        ends = np.append(0.0, units.cumsum())[:, None]
-        n_folds = min(_N_FOLDS, math.ceil(_N_FOLDS * _ENOUGH_HELD_ROWS / len(rows)))
-        dealt = ends // _N_FOLDS + (ends % _N_FOLDS - np.arange(n_folds)).clip(0, 1)
-        return rows, np.diff(dealt, axis=0) * (weights / units)
+        few = stratified_order(codes[0, rows], seed)[:_MOST_TUNING_ROWS]
+        self.tuning, places = np.unique(owners[few], return_inverse=True)
+        self.tuning_weights = np.bincount(places, weights[few])[:, None]
+        folds = deal_folds(len(few), seed, strata=codes[0, rows[few]], enough=_ENOUGH_HELD_ROWS)
+        self.held_weights = np.column_stack(
+            [np.bincount(places[own], weights[few[own]], len(self.tuning)) for _, own in folds]
+        )
 
 
 class _Term:
@@ -217,19 +196,18 @@ class Regression:
 
     def tune(self) -> Tuned:
         """Weaken the penalty for as long as the log loss of held-out rows falls."""
-        rows, weights = self.rows.folds()
+        rows, weights = self.rows.tuning, self.rows.held_weights
         held = _Weighted(self._all.cells.take(rows, axis=1), self._all.truth[rows], weights)
-        counted = held._replace(weights=self._all.weights[rows] - weights)
-        found = np.zeros((len(self._variances), weights.shape[1], self.n_classes))
-        best = Tuned(math.inf, math.inf, found)
-        least_gain = _LEAST_GAIN / math.sqrt(max(1.0, weights.sum() / _ENOUGH_HELD_ROWS))
-        for penalty in _PENALTIES.tolist():
-            found = self._minimise(counted, penalty, found, _TUNING_STEPS)
-            loss = self._loss(held, found)[0] / weights.sum()
-            if loss > best.log_loss - least_gain:
-                break
-            best = Tuned(penalty, loss, found.mean(axis=1, keepdims=True))
-        return best
+        counted = held._replace(weights=self.rows.tuning_weights - weights)
+
+        def path() -> Iterator[Tuned]:
+            found = np.zeros((len(self._variances), weights.shape[1], self.n_classes))
+            for penalty in _PENALTIES.tolist():
+                found = self._minimise(counted, penalty, found, _TUNING_STEPS)
+                loss = self._loss(held, found)[0] / weights.sum()
+                yield Tuned(penalty, loss, found.mean(axis=1, keepdims=True))
+
+        return climb(path(), lambda each: each.log_loss, weights.sum())[0]
 
     def fit(self, penalty: float, start: Floats | None = None) -> Floats:
         """Give the coefficients that minimise log loss + penalty × their squares / 2.
@@ -267,7 +245,7 @@ class Regression:
             n_numbers += 2 * math.prod(len(bases[at].values) for at in (*parents, child))
             widths = [len(bases[at].as_parent().variances) for at in parents]
             n_numbers += _COEFFICIENT_COPIES * math.prod(widths) * len(bases[child].variances)
-        n_bytes = 8 * self.n_classes * self.rows.folds()[1].shape[1] * n_numbers
+        n_bytes = 8 * self.n_classes * self.rows.held_weights.shape[1] * n_numbers
         n_bytes += len(sample) * (4 * len(self.families) + 8 * self.n_classes)
         check_memory("Fitting discriminative parameters", n_bytes, sample.memory_limit)
 
@@ -284,10 +262,13 @@ class Regression:
 
     def _counted_logits(self, family: Family) -> Floats:
         """Give the centred logarithms of the table counted on coarse bins, as cells × classes."""
-        coarse, fine = self.rows.coarse, self.rows.sample
-        table = np.log(self.smoothing.table(family, coarse.count(family.levels)))
-        scope = (*family.parents, family.child)
-        states = [coarse_states(fine.variables[at], coarse.variables[at]) for at in scope]
+        coarse, scope = self.rows.coarse, (*family.parents, family.child)
+        counts, states = self.rows.sample.count(family.levels), [coarse[at] for at in scope]
+        for level in counts:
+            for axis, at in enumerate(level[1:], start=1):
+                starts = np.flatnonzero(np.diff(coarse[at], prepend=-1))
+                counts[level] = np.add.reduceat(counts[level], starts, axis)
+        table = np.log(self.smoothing.table(family, counts))
         table = np.moveaxis(table - table.mean(axis=0), 0, -1)[np.ix_(*states)]
         return np.pad(table, [*[(1, 0)] * len(scope), (0, 0)]).reshape(-1, self.n_classes)
 

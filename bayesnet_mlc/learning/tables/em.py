@@ -1,70 +1,42 @@
-"""Expectation maximisation (EM): tables from rows with missing cells and hidden variables.
+"""Tables from rows with missing cells and hidden variables, by expectation maximisation (EM).
 
 Each step counts the rows in expectation under the present tables, and estimates new tables from
 those counts (Lauritzen, 1995). It is sound where a cell's being missing depends only on the cells
 that are observed.
 """
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, islice
-from typing import Any, NamedTuple, cast
+from dataclasses import replace
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.special import xlogy
 
-from bayesnet_mlc._options import NOT_NEGATIVE, whole_number
 from bayesnet_mlc._parallel import as_finished
 from bayesnet_mlc._typing import Flags, Floats, Indices
-from bayesnet_mlc.errors import TooLargeError, amount, counted, option, warn
+from bayesnet_mlc.errors import TooLargeError, amount, option
 from bayesnet_mlc.inference.engine import Cases
 from bayesnet_mlc.inference.exact.elimination import Elimination
 from bayesnet_mlc.inference.exact.schedule import Schedule, TooWide
+from bayesnet_mlc.learning.em import EM, Ascent
+from bayesnet_mlc.learning.tables.options import TableFit, TableOptions, em_of, seed_of
 from bayesnet_mlc.learning.tables.sample import Counts, Sample, Scope
 from bayesnet_mlc.learning.tables.smoothing import Smoothing
-from bayesnet_mlc.learning.tables.tally import Blueprint, Tally, scopes_of
-from bayesnet_mlc.limits import EM_STEPS, EM_TOLERANCE
+from bayesnet_mlc.learning.tables.tally import Blueprint, Tally, mixture_of, scopes_of
 from bayesnet_mlc.network.cpd import TableCPD
-from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
-
-EM_OPTIONS = {"em_steps": whole_number(1), "em_tol": NOT_NEGATIVE}
 
 # The calls that a factor needs, forwards and back, take as long as this many cells of arithmetic.
 _CELLS_PER_FACTOR = 15_000
 # A batch is split only if that saves a tenth of its work, as planning is not free.
 _WORTH_A_SPLIT = 0.9
-# Hidden variables bring local maxima, so several random starts race for some steps.
-_N_STARTS, _RACED_STEPS = 5, 20
+# Hidden variables bring local maxima, so several random starts race.
+_N_STARTS = 5
 # Enough to make every row possible, and too little to move a start.
 _UNIFORM_SHARE = 1e-6
 
 Tables = list[Floats]
 """An array for each variable, with an axis for each parent and then its own."""
-
-
-class Ascent(NamedTuple):
-    """Where EM stands."""
-
-    network: Network
-    counts: Tables
-    """The expected counts from which the network's tables were estimated."""
-    log_likelihoods: list[float]
-    """Of the observed cells: at the start, then after each step."""
-    converged: bool
-
-    def report(self) -> dict[str, Any]:
-        """Give the fitted attributes that describe the run, and warn if it was cut short."""
-        n_steps = len(self.log_likelihoods) - 1
-        if not self.converged:
-            warn(
-                f"EM did not converge in {counted(n_steps, 'step')}: the last one changed the log "
-                f"likelihood by {self.log_likelihoods[-1] - self.log_likelihoods[-2]:.3g}. "
-                f"Raise {option('em_steps')} or {option('em_tol')}."
-            )
-        logs = np.array(self.log_likelihoods)
-        return {"log_likelihoods_": logs, "converged_": self.converged, "n_iter_": n_steps}
 
 
 class _Batch(NamedTuple):
@@ -205,89 +177,68 @@ def with_tables(network: Network, tables: Sequence[Floats]) -> Network:
     return Network(cpds, network.targets, hidden=network.hidden, layout=network.layout)
 
 
-@dataclass(frozen=True)
-class EM:
-    """EM that stops once a step changes the log likelihood by at most ``em_tol`` a row."""
+def fit_tables(
+    blueprints: Sequence[Blueprint],
+    sample: Sample,
+    options: TableOptions,
+    start: Network | None = None,
+) -> TableFit:
+    """Estimate the tables of given arcs: by EM under ``missing="em"``, and otherwise from counts.
 
-    em_steps: int = EM_STEPS
-    em_tol: float = EM_TOLERANCE
-    seed: int = 0
+    EM fits each member of a mixture by itself, and the record is their weighted mean.
+    """
+    if options.missing != "em":
+        return TableFit(Tally.of(blueprints, sample).network())
+    runs = [_fit_member(blueprint, sample, options, start) for blueprint in blueprints]
+    weights, logs = [b.weight for b in blueprints], [run.log_likelihoods for run in runs]
+    padded = [own + own[-1:] * (max(map(len, logs)) - len(own)) for own in logs]
+    mean = Ascent(None, None, [*np.average(padded, 0, weights)], all(r.converged for r in runs))
+    return TableFit(mixture_of([run.parameters for run in runs], weights), **mean.report())
 
-    def run(self, start: Network, sample: Sample, estimate: Callable[[Tables], Tables]) -> Ascent:
-        """Climb from the tables of ``start``. ``estimate`` turns counts into tables.
 
-        Where the start cannot tell the states of a hidden variable apart, neither could any
-        step. Its children then start at random, several times, and the best start is kept.
-        """
-        expect, starts = Expectation(start, sample), [start]
-        if alike := _children_of_alike_states(start, sample):
-            generator = np.random.default_rng(self.seed)
-            starts = [_shaken(start, alike, generator) for _ in range(_N_STARTS)]
-        runs = [self._steps(network, expect, estimate) for network in starts]
-        raced = [(_last(islice(run, _RACED_STEPS)), run) for run in runs]
-        leader, rest = max(raced, key=lambda pair: pair[0].log_likelihoods[-1])
-        return _last(chain([leader], rest))
+def climb_tables(
+    em: EM, start: Network, sample: Sample, estimate: Callable[[Tables], Tables], seed: int = 0
+) -> Ascent:
+    """Climb from the tables of ``start``. ``estimate`` turns counts into tables.
 
-    def fit(
-        self, blueprints: Sequence[Blueprint], sample: Sample, start: Network | None = None
-    ) -> dict[str, Any]:
-        """Give a table model's network and the record of its run.
+    Where the start cannot tell the states of a hidden variable apart, neither could any step. Its
+    children then start at random, several times.
+    """
+    expectation, starts = Expectation(start, sample), [start]
+    if alike := _children_of_alike_states(start, sample):
+        generator = np.random.default_rng(seed)
+        starts = [_shaken(start, alike, generator) for _ in range(_N_STARTS)]
 
-        Each member of a mixture is fitted by itself, and the record is their weighted mean.
-        """
-        ascents = [self._fit_member(blueprint, sample, start) for blueprint in blueprints]
-        if len(ascents) == 1:
-            return ascents[0].report() | {"network_": ascents[0].network}
-        mixture = Mixture([each.network for each in ascents], [b.weight for b in blueprints])
-        logs = [each.log_likelihoods for each in ascents]
-        padded = [own + own[-1:] * (max(map(len, logs)) - len(own)) for own in logs]
-        converged = all(each.converged for each in ascents)
-        mean = Ascent(mixture.members[0], [], list(mixture.weights @ padded), converged)
-        return mean.report() | {"network_": mixture}
-
-    def _fit_member(self, blueprint: Blueprint, sample: Sample, start: Network | None) -> Ascent:
-        def estimate(counts: Tables) -> Tables:
-            levels = _margins(blueprint, counts, for_arcs=False)
-            return [blueprint.smoothing.table(family, levels) for family in blueprint.families]
-
-        def counted_network(smoothing: Smoothing) -> Network:
-            network = Tally.of([replace(blueprint, smoothing=smoothing)], sample).network()
-            return cast(Network, network)
-
-        if sample.codes.min() >= 0:  # The first step would change nothing.
-            network = counted_network(blueprint.smoothing)
-            counts = family_counts(network, sample)
-            logs = xlogy(np.concatenate(counts, axis=None), network.flat_tables.values)
-            return Ascent(network, counts, [float(logs.sum())] * 2, True)
-        # The start is always smoothed, because EM would never move a zero.
-        ascent = self.run(start or counted_network(Smoothing()), sample, estimate)
-        margins = _margins(blueprint, ascent.counts, for_arcs=True)
-        tally = Tally([blueprint], sample.variables, margins, sample.n_targets)
-        measured = tally.network_of(blueprint.families, tables_of(ascent.network))
-        return ascent._replace(network=measured)
-
-    def _steps(
-        self, network: Network, expect: Expectation, estimate: Callable[[Tables], Tables]
-    ) -> Iterator[Ascent]:
-        log_likelihood, counts = expect(network)
-        logs, least_change = [log_likelihood], self.em_tol * expect.sample.weights.sum()
+    def expect(network: Network) -> tuple[float, Tables]:
+        log_likelihood, counts = expectation(network)
         if log_likelihood == -np.inf:  # A row that the start rules out would never be counted.
             share = _UNIFORM_SHARE
             tables = [(1 - share) * table + share / table.shape[-1] for table in tables_of(network)]
-            _, counts = expect(with_tables(network, tables))
-        for _ in range(self.em_steps):
-            network = with_tables(network, estimate(counts))
-            log_likelihood, next_counts = expect(network)
-            converged = bool(abs(log_likelihood - logs[-1]) <= least_change)
-            logs = [*logs, log_likelihood]
-            yield Ascent(network, counts, logs, converged)
-            if converged:
-                return
-            counts = next_counts
+            _, counts = expectation(with_tables(network, tables))
+        return log_likelihood, counts
+
+    return em.run(starts, expect, lambda n: with_tables(start, estimate(n)), sample.weights.sum())
 
 
-def _last(steps: Iterator[Ascent]) -> Ascent:
-    return deque(steps, maxlen=1)[0]
+def _fit_member(
+    blueprint: Blueprint, sample: Sample, options: TableOptions, start: Network | None
+) -> Ascent:
+    def estimate(counts: Tables) -> Tables:
+        return blueprint.smoothing.tables(blueprint.families, _margins(blueprint, counts, False))
+
+    def counted(smoothing: Smoothing) -> Network:
+        return cast(Network, Tally.of([replace(blueprint, smoothing=smoothing)], sample).network())
+
+    if sample.codes.min() >= 0:  # The first step would change nothing.
+        network = counted(blueprint.smoothing)
+        counts = np.concatenate(family_counts(network, sample), axis=None)
+        return Ascent(network, None, [xlogy(counts, network.flat_tables.values).sum()] * 2, True)
+    # The start is always smoothed, because EM would never move a zero.
+    start = start or counted(Smoothing())
+    run = climb_tables(em_of(options), start, sample, estimate, seed_of(options))
+    margins = _margins(blueprint, run.statistics, for_arcs=True)
+    tally = Tally([blueprint], sample.variables, margins, sample.n_targets)
+    return run._replace(parameters=tally.network_of(blueprint.families, tables_of(run.parameters)))
 
 
 def _margins(blueprint: Blueprint, counts: Tables, for_arcs: bool) -> Counts:

@@ -11,11 +11,15 @@ import numpy as np
 from scipy.special import xlogy
 
 from bayesnet_mlc._compiled import compiled, inlined
-from bayesnet_mlc._typing import Array, Codes, Floats, Indices
+from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
 from bayesnet_mlc.learning.tables.sample import Sample, Scope, check_memory
+from bayesnet_mlc.network.information import mutual_information
 
 # Most counts are small whole numbers, whose logarithms are quicker to look up.
 _SMALL_XLOGX = xlogy(np.arange(2**13), np.arange(2**13))
+_ROUNDING = 1e-12
+# Two variables with more states each would make too large a table for any search.
+_MANY_STATES = 2**10
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Score:
     def constants(self, n_rows: float) -> tuple[float, float]:
         """Give the penalty for a free parameter, and the prior's rows. One of them is 0."""
         if self.kind == "bic":
-            return math.log(max(n_rows, 1.0)) / 2, 0.0
+            return _price(n_rows), 0.0
         return 0.0, float(self.prior_rows)
 
     def of(self, counts: Floats) -> float:
@@ -37,26 +41,52 @@ class Score:
         return _table_score(table, *self.constants(table.sum()), _SMALL_XLOGX)
 
 
+def _price(n_rows: float) -> float:
+    """Give what the BIC charges for a free parameter."""
+    return math.log(max(n_rows, 1.0)) / 2
+
+
+def bic_gains(cmi: Floats, sizes: Indices, n_contexts: int | Floats, n_rows: float) -> Floats:
+    """Give what each arc adds to the BIC per training row, with -inf where it adds nothing."""
+    gains = cmi - n_contexts * _price(n_rows) / n_rows * np.outer(sizes - 1, sizes - 1)
+    return np.where(gains > _ROUNDING, gains, -np.inf)
+
+
+def bic_gain(counts: Floats) -> float:
+    """Give the last parent's gain in BIC. Only parent states that occur count as parameters."""
+    n_rows, occurs = float(counts.sum()), counts.any(axis=-1)
+    n_free = (occurs.sum() - occurs.any(axis=-1).sum()) * (counts.shape[-1] - 1)
+    return n_rows * mutual_information(counts) - n_free * _price(n_rows)
+
+
 class FamilyScorer:
     """Scores families on rows that have no missing cell."""
 
     def __init__(self, sample: Sample, score: Score) -> None:
-        sizes, starts = sample.sizes, np.cumsum([0, *sample.sizes])
+        self._sample, self._score = sample, score
+        # The pass over all variables sees one state of those with many, which are counted apart.
+        self._wide = (sizes := sample.sizes) > _MANY_STATES
+        narrow = np.where(self._wide[:, None], np.int16(0), sample.codes)
+        starts = np.cumsum([0, *np.where(self._wide, 1, sizes)])
         n_bytes = 8 * int(sizes.max()) * int(starts[-1])
         check_memory("Counting a variable against all the others", n_bytes, sample.memory_limit)
-        commonest = np.array([np.bincount(c, sample.weights).argmax() for c in sample.codes])
+        commonest = np.array([np.bincount(c, sample.weights).argmax() for c in narrow])
         # With rows of one length together, the processor foresees where each loop ends.
-        lengths = (sample.codes != commonest[:, None]).sum(axis=0)
+        lengths = (narrow != commonest[:, None]).sum(axis=0)
         order = np.argsort(lengths, kind="stable")
         codes, weights = sample.codes.take(order, axis=1), sample.weights[order]
-        rarer = (codes.T + starts[:-1].astype(np.int32))[commonest != codes.T].view(np.uint32)
+        by_row = narrow.T[order]
+        rarer = (by_row + starts[:-1].astype(np.int32))[commonest != by_row].view(np.uint32)
         bounds = np.append(0, lengths[order].cumsum()).astype(np.uintp)
         self._rows = codes, weights, sizes, starts, commonest, rarer, bounds
         self._constants = *score.constants(weights.sum()), _SMALL_XLOGX
 
-    def neighbours(self, child: int, parents: Scope) -> Floats:
-        """Score the family with each variable added or taken out, and at ``child`` as it is."""
-        return _neighbours(*self._rows, child, np.array(parents, np.intp), *self._constants)
+    def neighbours(self, child: int, parents: Scope, wanted: Flags | bool = True) -> Floats:
+        """Score the family with each ``wanted`` variable added or taken out, and as it is."""
+        scores = _neighbours(*self._rows, child, np.array(parents, np.intp), *self._constants)
+        for other in set(np.flatnonzero(self._wide & wanted).tolist()) - {child, *parents}:
+            scores[other] = self._score.of(*self._sample.count([(*parents, other, child)]).values())
+        return scores
 
 
 @compiled

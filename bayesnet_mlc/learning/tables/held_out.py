@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy.special import log_softmax
 
 from bayesnet_mlc._compiled import compiled
 from bayesnet_mlc._typing import Codes, Floats, Indices
@@ -137,6 +139,13 @@ class HeldOut:
                 by_row += column
                 by_row[column < 0] = -1
         return by_row, by_outcome
+
+
+def leave_one_out_loss(sample: Any, smoothing: Smoothing, families: Iterable[Family]) -> float:
+    """Give the mean log loss of the class."""
+    held = HeldOut.of_class(sample)
+    logs = log_softmax(held.log_joint(families, smoothing), axis=1)
+    return -float(np.average(logs[np.arange(len(sample)), held.truth], weights=sample.weights))
 
 
 @compiled

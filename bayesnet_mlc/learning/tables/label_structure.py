@@ -1,4 +1,4 @@
-"""The structure of a network with several labels, within a bound on elimination width.
+"""The learner of a network with several labels, within a bound on elimination width.
 
 The labels are first laid out in overlapping *cliques* that form a junction tree. Every family
 then stays inside one clique, and two features are linked only if they share theirs. So exact
@@ -6,24 +6,95 @@ elimination stays narrow however many labels there are, and whichever cells are 
 required arc can leave a clique.
 """
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from bayesnet_mlc._typing import Flags, Floats, Indices
-from bayesnet_mlc.learning.arcs import ArcLimits
+from bayesnet_mlc.encoding.training import TrainingSet
+from bayesnet_mlc.learning.arcs import ArcLimits, ArcReader
+from bayesnet_mlc.learning.tables.arc_search import Climb, candidate_arcs, run_search
+from bayesnet_mlc.learning.tables.em import fit_tables
+from bayesnet_mlc.learning.tables.family_scores import bic_gain, bic_gains
+from bayesnet_mlc.learning.tables.held_out import HeldOut
+from bayesnet_mlc.learning.tables.options import (
+    SEARCHES,
+    SearchOptions,
+    TableFit,
+    encoding_of,
+    most_cells,
+    seed_of,
+    smoothing_of,
+)
 from bayesnet_mlc.learning.tables.sample import Sample, Scope, check_memory
+from bayesnet_mlc.learning.tables.scoring import scoring_of
 from bayesnet_mlc.learning.tables.smoothing import Family
-from bayesnet_mlc.learning.tables.structures import bic_gains, limited_forest, ranked, with_arcs
-from bayesnet_mlc.network.information import mutual_information
+from bayesnet_mlc.learning.tables.structures import limited_forest, ranked, with_arcs
+from bayesnet_mlc.learning.tables.tally import Blueprint
 
 _SHORTLIST = 12
 """Labels tried as the next parent, the most informative first: each costs a pass over the rows."""
 _LEAST_GAIN = 1e-9
 """A smaller gain in BIC is rounding."""
+# A search step costs label vectors × rows × arcs. These bounds keep it to a fraction of a second.
+_SCORED_VECTORS, _SCORED_ROWS, _CANDIDATE_ARCS = 64, 2000, 1000
+# However wide the data, each feature keeps a choice of parents.
+_LEAST_CANDIDATE_PARENTS = 3
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class MultiLabelOptions(SearchOptions):
+    """The options of `MultiLabelBayesNet` that its learner reads."""
+
+    max_parents: int = 6
+    labels_per_feature: int = 3
+    max_width: int = 9
+    scoring: str = "loss"
+
+
+def learn_multilabel(training: TrainingSet, options: MultiLabelOptions) -> TableFit:
+    """Give each variable its label parents, link the features, and estimate the tables."""
+    sample, record = Sample.of(training, encoding_of(options), options.n_jobs), {}
+    from_labels, limits = _read_limits(sample, training, options)
+    start, smoothing = _label_parents(sample, options, from_labels), smoothing_of(options)
+    if options.structure in SEARCHES:
+        held = HeldOut.of_labels(sample, _SCORED_VECTORS).thinned(_SCORED_ROWS, seed_of(options))
+        allowed, n_parents = (
+            candidate_arcs(sample, limits),
+            _CANDIDATE_ARCS // max(1, len(start.homes)),
+        )
+        start.shortlist(allowed, max(_LEAST_CANDIDATE_PARENTS, n_parents))
+        climb = Climb(held, start.families, smoothing, scoring_of(options, held), allowed)
+        record, families = run_search(climb, options, limits.required), climb.families
+    elif options.structure == "naive":
+        families = with_arcs(start.families, limits.required)
+    else:
+        families = start.tree(options.structure == "forest", limits)
+    return replace(fit_tables([Blueprint(families, smoothing)], sample, options), **record)
+
+
+def _read_limits(
+    sample: Sample, training: TrainingSet, options: MultiLabelOptions
+) -> tuple[ArcLimits, ArcLimits]:
+    """Give the limits on arcs from labels, and those on arcs between features."""
+    names = [variable.name for variable in sample.variables]
+    reader = ArcReader(names, "label or feature", columns=training.features.names)
+    limits = reader.limits(options.required_arcs, options.forbidden_arcs)
+    labels, features = range(sample.n_targets), range(sample.n_targets, len(names))
+    limits.refuse(
+        limits.between(features, labels).required,
+        "is required, but no feature is a label's parent here. Reverse it, or use "
+        "BayesNetClassifier.",
+    )
+    for children, setting in ((labels, "max_parents"), (features, "labels_per_feature")):
+        most = getattr(options, setting)
+        limits.between(labels, children).check_parents(most, "label", f"{setting}={most}")
+    between_features = limits.between(features, features)
+    if options.structure != "naive":
+        between_features.check_parents(1, "feature", f"structure={options.structure!r}")
+    return limits.between(labels, range(len(names))), between_features
 
 
 @dataclass(frozen=True)
@@ -45,8 +116,7 @@ class LabelParents:
         def fill_column(family: Family) -> None:
             child = family.child - first
             parents = np.setdiff1d(np.flatnonzero(self.homes == self.homes[child]), child)
-            pairs = sample.pairs(family.child, first + parents, family.given)
-            cmi[parents, child] = pairs.information()
+            cmi[parents, child] = sample.information(family.child, first + parents, family.given)
 
         # Features with the same labels come together, so that their totals are counted once.
         sample.map(fill_column, sorted(self.families[first:], key=lambda family: family.given))
@@ -73,13 +143,8 @@ class LabelParents:
             column[order[column[order]][n_parents:]] = False
 
 
-def learn_label_parents(
-    sample: Sample, max_parents: int, labels_per_feature: int, max_states: int, limits: ArcLimits
-) -> LabelParents:
-    """Choose parents by BIC, inside cliques of at most ``max_states`` joint states.
-
-    ``limits`` are those on arcs from labels.
-    """
+def _label_parents(sample: Sample, options: MultiLabelOptions, limits: ArcLimits) -> LabelParents:
+    """Choose parents by BIC, inside cliques. ``limits`` are those on arcs from labels."""
     labels = np.arange(n_labels := sample.n_targets)
     relevance = np.array(sample.map(lambda at: _relevance(sample, at), range(len(sample.sizes))))
     required, forbidden = np.zeros((2, *relevance.shape), dtype=bool)  # As children × labels.
@@ -89,7 +154,9 @@ def learn_label_parents(
     # A label follows its required parents and, if it can, those to which it may only be a child.
     waits = required[:n_labels], forbidden[:n_labels].T & ~forbidden[:n_labels]
     affinity = _affinity(relevance, required)
-    order, cliques = _junction_tree(affinity, sample.sizes[labels], max_states, waits)
+    order, cliques = _junction_tree(
+        affinity, sample.sizes[labels], most_cells(options.max_width), waits
+    )
 
     def choose(child: int, among: Flags, least: int, most: int) -> Scope:
         options = among & ~forbidden[child]
@@ -98,10 +165,10 @@ def learn_label_parents(
     def label_family(step: int) -> Family:
         label = order[step]
         earlier = cliques[step : step + 1] & (labels != label)
-        return Family(label, (), choose(label, earlier, 0, max_parents))
+        return Family(label, (), choose(label, earlier, 0, options.max_parents))
 
     def feature_family(at: int) -> Family:
-        return Family(at, choose(at, cliques, 1, labels_per_feature))
+        return Family(at, choose(at, cliques, 1, options.labels_per_feature))
 
     features = sample.map(feature_family, sample.features.tolist())
     # A clique inside another would only keep features apart for nothing.
@@ -132,7 +199,7 @@ def _affinity(relevance: Floats, required: Flags) -> Floats:
 
 
 def _junction_tree(
-    affinity: Floats, sizes: Indices, max_states: int, waits: Sequence[Flags]
+    affinity: Floats, sizes: Indices, max_states: float, waits: Sequence[Flags]
 ) -> tuple[list[int], Flags]:
     """Add labels one by one, each with as much of one earlier clique as ``max_states`` allows.
 
@@ -176,15 +243,8 @@ def _choose(
         possible[list(chosen)] = False
         options = by_relevance[possible[by_relevance]][:_SHORTLIST].tolist()
         tables = sample.count((*chosen, label, child) for label in options).values()
-        gains = np.array([_bic_gain(table) for table in tables])
+        gains = np.array([bic_gain(table) for table in tables])
         if not options or (gains.max() <= _LEAST_GAIN and len(chosen) >= least):
             break
         chosen += (options[ranked(gains)[0]],)
     return chosen
-
-
-def _bic_gain(counts: Floats) -> float:
-    """Give the last parent's gain in BIC. Only parent states that occur count as parameters."""
-    n_rows, occurs = float(counts.sum()), counts.any(axis=-1)
-    n_free = (occurs.sum() - occurs.any(axis=-1).sum()) * (counts.shape[-1] - 1)
-    return n_rows * mutual_information(counts) - n_free * math.log(max(n_rows, 1.0)) / 2

@@ -1,6 +1,7 @@
 """New tables for a network that was written or read from a file: the work of `Network.fit`."""
 
 from collections.abc import Collection
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,17 @@ from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.training import checked_weights
 from bayesnet_mlc.errors import BayesNetError, listing, option, warn
 from bayesnet_mlc.inference.query import query
+from bayesnet_mlc.learning.em import EM, EM_OPTIONS
 from bayesnet_mlc.learning.tables.em import (
-    EM,
-    EM_OPTIONS,
     Tables,
+    climb_tables,
     family_counts,
     tables_of,
     with_tables,
 )
 from bayesnet_mlc.learning.tables.sample import Sample
+from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
+from bayesnet_mlc.learning.tables.tally import Blueprint
 from bayesnet_mlc.network.forms import TableForm
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.variable import MISSING
@@ -54,9 +57,22 @@ def refit(
 
     if options["missing"] == "skip":
         return with_tables(network, estimate(family_counts(network, sample)))
-    ascent = EM(options["em_steps"], options["em_tol"]).run(network, sample, estimate)
-    vars(ascent.network).update(ascent.report())
-    return ascent.network
+    run = climb_tables(EM(options["em_steps"], options["em_tol"]), network, sample, estimate)
+    vars(run.parameters).update({f"{name}_": value for name, value in run.report().items()})
+    return run.parameters
+
+
+def blueprints_of(whole: Any, smoothing: Smoothing, is_augmented: bool) -> list[Blueprint]:
+    """Read the families back from a fitted model's network or mixture."""
+    n_targets, blueprints = len(whole.targets), []
+    for network, weight in whole.weighted_members():
+        families = []
+        for child, parents in enumerate(network.parent_positions):
+            has_given = is_augmented and child >= n_targets
+            given = tuple(takewhile(lambda at: at < n_targets, parents)) if has_given else ()
+            families.append(Family(child, given, parents[len(given) :]))
+        blueprints.append(Blueprint(families, smoothing, weight))
+    return blueprints
 
 
 def other_than_tables(network: Network) -> list[str]:

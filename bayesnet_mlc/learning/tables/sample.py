@@ -18,12 +18,14 @@ from bayesnet_mlc.learning.tables.bit_counts import BitCounts
 from bayesnet_mlc.limits import MAX_STATES, MEMORY_LIMIT
 from bayesnet_mlc.network.cpd import check_table_size
 from bayesnet_mlc.network.information import stacked_information
-from bayesnet_mlc.network.variable import Variable
+from bayesnet_mlc.network.variable import MISSING, Variable
 
 Scope: TypeAlias = tuple[int, ...]
 """Positions of variables, one for each axis of a table."""
 Counts: TypeAlias = dict[Scope, Floats]
 
+MOST_ARC_CELLS = 2**24
+"""No learner adds an arc that makes a larger table, which would be almost empty anyway."""
 _ROWS_PER_CALL = 2**14
 """Few enough that their positions and weights stay in cache while every column is counted."""
 
@@ -79,7 +81,7 @@ class Sample:
         self._contexts: dict[Scope, _Context] = {}
         self._bits: BitCounts | None = None
         self._lock = Lock()
-        self._starts = _padded_starts(self.sizes)
+        self._starts = padded_starts(self.sizes)
         fits = self.codes.shape == (len(self.sizes), len(self.weights))
         if not fits or (codes.size and (codes.min() < -1 or any(codes.max(axis=1) >= self.sizes))):
             raise BayesNetError("The codes do not fit the variables' states or the weights.")
@@ -90,6 +92,19 @@ class Sample:
         variables, codes = encoding.learn(training)
         n_targets = len(training.targets.variables)
         settings = encoding.memory_limit, n_jobs, training.is_resample
+        return cls(variables, codes, training.weights, n_targets, *settings)
+
+    @classmethod
+    def like(
+        cls, variables: Sequence[Variable], training: TrainingSet, options: Any, on_unknown: str
+    ) -> "Sample":
+        """Encode the rows into given variables, targets first. One without a column is hidden."""
+        n_targets, frame = len(training.targets.variables), training.features
+        codes = np.full((len(variables), len(frame)), MISSING, dtype=np.int16)
+        seen = [at for at in range(n_targets, len(variables)) if variables[at].name in frame]
+        codes[:n_targets] = training.targets.codes
+        codes[seen] = frame.codes([variables[at] for at in seen], on_unknown)
+        settings = options.memory_limit, options.n_jobs, training.is_resample
         return cls(variables, codes, training.weights, n_targets, *settings)
 
     def __len__(self) -> int:
@@ -113,7 +128,7 @@ class Sample:
     def pairs(self, child: int, others: Indices, given: Scope) -> Pairs:
         """Count ``child`` with each of ``others``, in each joint state of ``given``."""
         context = self._context(given)
-        starts = _padded_starts(self.sizes[others])
+        starts = padded_starts(self.sizes[others])
         shape = (int(starts[-1]), int(self.sizes[child]) + 1, context.totals.shape[1])
         check_memory(
             f"Counting {self.variables[child].name!r} against the other features",
@@ -130,16 +145,26 @@ class Sample:
         _fill_commonest(counts, starts, totals, self._starts[others], common)
         return Pairs(child, others, starts, counts)
 
-    def later_pairs(self, child: int) -> Pairs:
-        """Count a feature with those after it, given the class: each pair is counted once."""
-        return self.pairs(child, np.arange(child + 1, len(self.sizes)), (0,))
+    def information(self, child: int, others: Indices, given: Scope) -> Floats:
+        """Give I(child; other | given) for each of ``others``, or NaN where no arc would fit."""
+        found = np.full(len(others), np.nan)
+        cells = self.sizes[others] * self.sizes[[*given, child]].prod()
+        if cells.sum() <= MOST_ARC_CELLS:
+            return self.pairs(child, others, given).information()
+        fitting = np.flatnonzero(cells <= MOST_ARC_CELLS)
+        batches = cells[fitting].cumsum() // MOST_ARC_CELLS
+        for own in (fitting[batches == batch] for batch in np.unique(batches)):
+            found[own] = self.pairs(child, others[own], given).information()
+        return found
 
     def later_information(self) -> list[Floats]:
         """Give each feature's mutual information with those after it, given the class."""
         check_memory("The matrix of feature pairs", 16 * len(self.features) ** 2, self.memory_limit)
         is_plain = self.n_targets == 1 and (self.weights == 1).all() and (self.codes[0] >= 0).all()
         if not (is_plain and BitCounts.pay_off(self.sizes, len(self), self.memory_limit)):
-            return self.map(lambda child: self.later_pairs(child).information(), self.features)
+            return self.map(
+                lambda at: self.information(at, self.features[at:], (0,)), self.features
+            )
         bits = self._bits = BitCounts(self.codes, self.sizes)
         return [row for rows in self.map(bits.later_information, bits.batches()) for row in rows]
 
@@ -231,7 +256,8 @@ def check_memory(work: str, n_bytes: float, memory_limit: float) -> None:
         )
 
 
-def _padded_starts(sizes: Indices) -> Indices:
+def padded_starts(sizes: Indices) -> Indices:
+    """Give the ``starts`` of `Pairs`, for other variables of these sizes."""
     starts = np.zeros(len(sizes) + 1, dtype=np.intp)
     np.add.accumulate(sizes + 1, out=starts[1:])
     return starts

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,11 @@ from scipy.special import log_softmax, softmax
 
 from bayesnet_mlc._compiled import compiled
 from bayesnet_mlc._typing import Codes, Floats, Indices
+from bayesnet_mlc.decisions.decision import as_loss
 from bayesnet_mlc.decisions.loss import Loss
 from bayesnet_mlc.decisions.mistakes import CostMatrix, HammingLoss, SubsetLoss
+from bayesnet_mlc.learning.tables.held_out import HeldOut
+from bayesnet_mlc.learning.tables.options import SearchOptions
 from bayesnet_mlc.network.variable import Variable
 
 ERRORS, LOG_LOSS, COSTS = range(3)
@@ -65,17 +67,14 @@ class Scoring:
         return 1 - loss if self.kind == ERRORS else loss + self.offset
 
 
-def class_scoring(scoring: Any, target: Variable) -> Scoring:
-    """Score by "accuracy", "log_loss", or a `CostMatrix` or anything that makes one."""
-    if isinstance(scoring, str):
-        return Scoring(ERRORS if scoring == "accuracy" else LOG_LOSS)
-    costs = scoring if isinstance(scoring, CostMatrix) else CostMatrix(scoring)
-    return Scoring.by_costs(costs.matrix(target))
-
-
-def label_scoring(scoring: str, loss: Loss, labels: Sequence[Variable], outcomes: Codes) -> Scoring:
-    """Score by log loss, or by what the best decision under ``loss`` loses."""
-    if scoring == "log_loss" or isinstance(loss, SubsetLoss):
+def scoring_of(options: SearchOptions, held: HeldOut) -> Scoring:
+    """Score by accuracy, log loss, a cost matrix, or what the model's own decisions lose."""
+    scoring, loss, outcomes = options.scoring, as_loss(options.loss), held.outcomes
+    labels = held.sample.variables[: held.sample.n_targets]
+    if not isinstance(scoring, str):
+        costs = scoring if isinstance(scoring, CostMatrix) else CostMatrix(scoring)
+        return Scoring.by_costs(costs.matrix(labels[0]))
+    if scoring != "loss" or isinstance(loss, SubsetLoss):
         return Scoring(LOG_LOSS if scoring == "log_loss" else ERRORS)
     if loss.gives_scores or not loss.by_row:  # These too are decided by the marginals alone.
         loss = HammingLoss()

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import chain, islice
 
 import numpy as np
 import pandas as pd
@@ -13,8 +12,9 @@ from bayesnet_mlc._lazy import nx
 from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.learning.arcs import Arc, ArcLimits
-from bayesnet_mlc.learning.tables.partitions import PartitionedSample
-from bayesnet_mlc.learning.tables.sample import Sample
+from bayesnet_mlc.learning.tables.batches import PartitionedSample
+from bayesnet_mlc.learning.tables.family_scores import bic_gains
+from bayesnet_mlc.learning.tables.sample import MOST_ARC_CELLS, Sample
 from bayesnet_mlc.learning.tables.smoothing import Family
 from bayesnet_mlc.network.information import mutual_informations
 
@@ -36,7 +36,7 @@ class Structures:
 
     @cached_property
     def cmi(self) -> Floats:
-        """I(A; B | class) for each pair of features, with zeros on the diagonal."""
+        """I(A; B | class) for each pair of features, 0 on the diagonal, NaN if no arc fits."""
         upper_rows = self.sample.later_information()
         matrix = np.zeros((self.n_features, self.n_features))
         for at, row in enumerate(upper_rows):
@@ -68,11 +68,13 @@ class Structures:
             weights = bic_gains(weights, np.array(sizes), n_classes, n_rows)
         return self.naive(limited_forest(weights, 1 + self.order, self.limits, 1, pruned, root))
 
-    def trees(self) -> dict[str, list[Family]]:
-        """Give the forest and TAN by name, unless the required arcs fit in neither."""
-        if self.limits.most_parents > 1:
-            return {}
-        return {"forest": self.tree(pruned=True), "tan": self.tree()}
+    def candidates(self) -> dict[str, list[Family]]:
+        """Give naive Bayes, the forest and TAN by name, as far as they differ and can be built."""
+        offered = {"naive": self.naive(self.limits.required)}
+        if self.limits.most_parents <= 1:
+            offered |= {"forest": self.tree(pruned=True), "tan": self.tree()}
+        first = {tuple(families): name for name, families in reversed(offered.items())}
+        return {name: families for name, families in offered.items() if name in first.values()}
 
     def k_dependence(self, k: int) -> list[Family]:
         """Give each feature the ``k`` more informative ones that tell most about it.
@@ -86,9 +88,12 @@ class Structures:
             order = np.array([*nx.lexicographical_topological_sort(limits.graph, ranks.item)][1:])
         for at, child in enumerate(order.tolist()):
             earlier = order[ranked(self.cmi[child - 1, order[:at] - 1])]
-            needed = limits.parents(child)
-            free = (p for p in earlier if p not in needed and (p, child) not in limits.forbidden)
-            arcs += [(parent, child) for parent in islice(chain(needed, free), k)]
+            parents = limits.parents(child)
+            for parent in earlier.tolist():
+                if len(parents) >= k:
+                    break
+                parents += (parent,) * self._may_add(parent, child, parents)
+            arcs += [(parent, child) for parent in parents]
         return self.naive(arcs)
 
     def stars(self, most: int) -> list[list[Family]]:
@@ -105,7 +110,12 @@ class Structures:
             for at in range(1, 1 + self.n_features)
             if not (at == centre or at in above or limits.parents(at))
         ]
-        return self.naive([*limits.required, *(arc for arc in arcs if arc not in limits.forbidden)])
+        return self.naive([*limits.required, *(arc for arc in arcs if self._may_add(*arc))])
+
+    def _may_add(self, parent: int, child: int, parents: Sequence[int] = ()) -> bool:
+        cells = math.prod(self.sample.variables[at].size for at in (0, *parents, parent, child))
+        is_barred = parent in parents or (parent, child) in self.limits.forbidden
+        return cells <= MOST_ARC_CELLS and not is_barred
 
 
 def with_arcs(families: Sequence[Family], arcs: Iterable[Arc]) -> list[Family]:
@@ -123,7 +133,7 @@ def ranked(values: Floats) -> Indices:
 
 
 def spanning_forest(weights: Floats, roots: Sequence[int] | Indices) -> list[Arc]:
-    """Grow a maximum spanning forest by Prim's method. A weight of -inf is no edge.
+    """Grow a maximum spanning forest by Prim's method. -inf or NaN is no edge.
 
     Each tree points away from the first of ``roots`` that it holds. Of equal edges, the one to
     the earlier node wins, and then the one from the node that joined first.
@@ -171,7 +181,8 @@ def limited_forest(
     if not limits or limits.admit(arcs):
         return arcs
     n_nodes = len(weights)
-    offers = np.where(limits.allowed(first + n_nodes)[first:, first:], weights, -np.inf)
+    allowed = limits.allowed(first + n_nodes)[first:, first:] & ~np.isnan(weights)
+    offers = np.where(allowed, weights, -np.inf)
     as_root = np.full(n_nodes, 0.0 if pruned else -1 - n_nodes * offers.max(initial=0.0))
     as_root[roots] += np.linspace(_ROOT_FAVOUR, 0, n_nodes)
     if root is not None:
@@ -221,10 +232,3 @@ def _branching(weights: Floats, as_root: Floats) -> list[Arc]:
             del taken[inner]
             inner = merged_into[inner]
     return [arc for arc in taken.values() if arc[0] < n_nodes]
-
-
-def bic_gains(cmi: Floats, sizes: Indices, n_contexts: int | Floats, n_rows: float) -> Floats:
-    """Give what each arc adds to the BIC per training row, with -inf where it adds nothing."""
-    price = n_contexts * math.log(max(n_rows, 1.0)) / (2 * n_rows)
-    gains = cmi - price * np.outer(sizes - 1, sizes - 1)
-    return np.where(gains.round(_DECIMALS) > 0, gains, -np.inf)

@@ -1,19 +1,12 @@
-"""A table model as counts: the networks that they give, and how more rows are added."""
+"""A table model as counts, and the networks that they give."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from bayesnet_mlc._typing import Floats, Indices
-from bayesnet_mlc.encoding.features import with_missing_state
-from bayesnet_mlc.encoding.frame import Frame
-from bayesnet_mlc.encoding.training import Targets, TrainingSet, encode_targets, target_frame
-from bayesnet_mlc.errors import BayesNetError
-from bayesnet_mlc.learning.tables.sample import Counts, Sample, Scope, labelled
+from bayesnet_mlc._typing import Floats
+from bayesnet_mlc.learning.tables.sample import Counts, Scope
 from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
 from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.information import mutual_informations
@@ -84,19 +77,13 @@ class Tally:
         counts = [self.counts[scope] for scope in scopes_of(self.blueprints)]
         return {"members": members, "variables": self.variables, "counts": counts}
 
-    def plus(self, sample: Sample) -> "Tally":
-        """Add rows that were encoded with the same variables."""
-        more = sample.count(self.counts)
-        return replace(self, counts={scope: self.counts[scope] + more[scope] for scope in more})
-
     def network(self) -> Network | Mixture:
         """Smooth the counts into the network of a single blueprint, or the mixture of several."""
         networks = [
             self.network_of(b.families, b.smoothing.tables(b.families, self.counts), check=False)
             for b in self.blueprints
         ]
-        weights = [blueprint.weight for blueprint in self.blueprints]
-        return networks[0] if len(networks) == 1 else Mixture(networks, weights)
+        return mixture_of(networks, [blueprint.weight for blueprint in self.blueprints])
 
     def network_of(
         self, families: Sequence[Family], tables: Sequence[Floats], check: bool = True
@@ -120,77 +107,7 @@ class Tally:
         found = mutual_informations([self.counts[arc] for arc in arcs]).tolist()
         return {arc: (own, measures[len(arc) > 2]) for arc, own in zip(arcs, found, strict=True)}
 
-    def seen_only(self) -> "Tally":
-        """Leave out the states of features that no row has had yet, as one ``fit`` would."""
-        variables, kept = [self.variables[0]], [np.arange(self.variables[0].size)]
-        for at, variable in enumerate(self.variables[1:], start=1):
-            seen = self.counts[0, at].sum(axis=0) > 0
-            if variable.edges is not None:
-                seen[: len(variable.edges) + 1] = True
-            kept.append(np.flatnonzero(seen))
-            variables.append(_narrowed(variable, kept[-1]))
-        counts = {
-            scope: table[np.ix_(*(kept[at] for at in scope))]
-            for scope, table in self.counts.items()
-        }
-        return Tally(self.blueprints, tuple(variables), counts)
 
-    def announced(self, features: Frame, missing: str) -> tuple[Variable, ...]:
-        """Give the variables with the states that a category type or ``missing`` says may come."""
-        variables = [self.variables[0]]
-        for variable in self.variables[1:]:
-            dtype = features.dtype(variable.name)
-            if isinstance(dtype, pd.CategoricalDtype) and variable.edges is None:
-                variable = Variable(variable.name, tuple(dtype.categories.tolist()))
-            needs_room = missing == "state" and not variable.missing_state
-            variables.append(with_missing_state(variable) if needs_room else variable)
-        return tuple(variables)
-
-
-def _narrowed(variable: Variable, kept: Indices) -> Variable:
-    if len(kept) == variable.size:
-        return variable
-    has_missing = variable.missing_state and bool(kept[-1] == variable.size - 1)
-    return replace(
-        variable, states=tuple(variable.states[at] for at in kept), missing_state=has_missing
-    )
-
-
-def with_classes(training: TrainingSet, classes: Any) -> TrainingSet:
-    """Give the class these states, of which the rows may hold only some."""
-    states = encode_targets(classes, one_class=True).variables[0].states
-    return _recoded(training, Variable(training.targets.names[0], states))
-
-
-def encode_batch(
-    features: Frame, y: Any, sample_weight: Any, variables: Sequence[Variable], memory_limit: float
-) -> Sample:
-    """Encode a batch, perhaps with nothing to count, into states that are already fixed."""
-    target, *others = variables
-    features.require([variable.name for variable in others])
-    if _counts_for_nothing(features, y, sample_weight):
-        return Sample(variables, np.empty((len(variables), 0), np.int16), None, 1, memory_limit)
-    training = labelled(TrainingSet.checked(features, y, sample_weight, one_class=True))
-    try:
-        classes = _recoded(training, target).targets.codes
-        codes = np.vstack([classes, training.features.codes(others)])
-    except BayesNetError as error:
-        raise BayesNetError(
-            f"{error} The first rows fixed the states: announce all of them there, with a pandas "
-            "category type or classes=, or fit anew."
-        ) from None
-    return Sample(variables, codes, training.weights, 1, memory_limit)
-
-
-def _recoded(training: TrainingSet, target: Variable) -> TrainingSet:
-    seen = Frame(training.targets.variables[0].values[:, None], [target.name])
-    codes = np.append(seen.codes([target]), np.int16(-1))[training.targets.codes]
-    return replace(training, targets=Targets((target,), codes, True))
-
-
-def _counts_for_nothing(features: Frame, y: Any, sample_weight: Any) -> bool:
-    frame, _ = target_frame(y)
-    weights = np.ones(len(frame)) if sample_weight is None else np.asarray(sample_weight)
-    if frame.data.shape != (len(features), 1) or weights.shape != (len(features),):
-        return False  # The usual checks will say what is wrong.
-    return not weights[~pd.isna(frame.column(frame.names[0]))].any()
+def mixture_of(networks: Sequence[Network], weights: Any = None) -> Network | Mixture:
+    """Mix several networks, or give the only one."""
+    return networks[0] if len(networks) == 1 else Mixture(networks, weights)

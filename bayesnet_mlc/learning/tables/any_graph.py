@@ -1,9 +1,9 @@
-"""What an expert says about a graph, checked against the data: a whole graph, or limits on one."""
+"""The learner of tables on any graph: an expert's, or a search's within an expert's limits."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,16 +11,112 @@ from bayesnet_mlc._lazy import nx
 from bayesnet_mlc._options import collection, whole_number
 from bayesnet_mlc._typing import Flags
 from bayesnet_mlc.encoding.training import TrainingSet
-from bayesnet_mlc.errors import BayesNetError, listing, option, warn
+from bayesnet_mlc.errors import BayesNetError, counted, listing, option, warn
 from bayesnet_mlc.learning.arcs import ArcLimits, ArcReader, hidden_nodes
-from bayesnet_mlc.learning.tables.dag_search import Graph, Limits
-from bayesnet_mlc.learning.tables.em import tables_of
+from bayesnet_mlc.learning.tables.dag_search import DagSearch, Graph, Limits
+from bayesnet_mlc.learning.tables.em import family_counts, fit_tables, tables_of
+from bayesnet_mlc.learning.tables.family_scores import Score
+from bayesnet_mlc.learning.tables.options import (
+    TableFit,
+    TableOptions,
+    encoding_of,
+    has_structure,
+    most_cells,
+    seed_of,
+    smoothing_of,
+)
 from bayesnet_mlc.learning.tables.refit import other_than_tables, warn_of_absent
-from bayesnet_mlc.network.cpd import TableCPD
+from bayesnet_mlc.learning.tables.sample import Sample, check_memory
+from bayesnet_mlc.learning.tables.smoothing import Family
+from bayesnet_mlc.learning.tables.tally import Blueprint
+from bayesnet_mlc.limits import MAX_STATES
+from bayesnet_mlc.network.cpd import TableCPD, check_table_size
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.variable import Variable
 
-_STATES = whole_number(2) | collection("a list of states")
+_STATES = whole_number(2, most=MAX_STATES) | collection("a list of states")
+# Low, middle and high: for a number that tells nothing about the targets by itself.
+_FALLBACK_BINS = 3
+# A table is held as counts, as probabilities, and twice more while it is smoothed.
+_BYTES_PER_CELL = 32
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class GraphOptions(TableOptions):
+    """The options of `BayesNetClassifier` that its learner reads."""
+
+    hidden: Mapping[str, int | Sequence[Any]] | Sequence[str] | None = None
+    scoring: str = "bic"
+    max_parents: int | None = None
+    tiers: Sequence[Sequence[str]] | None = None
+    max_width: int | None = None
+    tabu: int = 10
+    restarts: int | None = None
+
+
+def learn_graph(training: TrainingSet, options: GraphOptions) -> TableFit:
+    """Read or search for the graph, and estimate its tables."""
+    drawn = DrawnGraph.read(options.structure, options.hidden, training)
+    if drawn.hidden and options.missing not in ("auto", "em"):
+        raise BayesNetError("Hidden variables need missing='em'.")
+    sample = Sample.like(drawn.variables(training, options), training, options, "raise")
+    names, n_targets = [variable.name for variable in sample.variables], sample.n_targets
+    advice = f" Declare a variable that has no column with {option('hidden')}."
+    reader = ArcReader(names, "variable", columns=training.features.names, advice=advice)
+    arcs = reader.limits(options.required_arcs, options.forbidden_arcs)
+    if has_structure(options, "search"):
+        limits = _search_limits(reader, arcs, sample.sizes.tolist(), options)
+        _check_sizes(sample, limits.required)
+        score = Score(options.scoring, options.alpha)
+        graph = DagSearch(score, limits, options.tabu, options.restarts, seed_of(options)).run(
+            sample
+        )
+        if all((p < n_targets) == (at < n_targets) for at, own in enumerate(graph) for p in own):
+            warn(
+                f"The search linked no feature to {listing(names[:n_targets])}, so every row gets "
+                "the same answer. With few rows, the BIC may favour no arc. Name some in "
+                f"{option('required_arcs')}, or use a model that links every feature, such as TAN."
+            )
+    else:
+        graph = drawn.parents(reader, arcs, n_targets)
+    _check_sizes(sample, graph)
+    families = [Family(child, (), parents) for child, parents in enumerate(graph)]
+    source = drawn.start(sample.variables, graph) or drawn.source
+    blueprint = Blueprint(families, smoothing_of(options))
+    return estimate_graph(blueprint, sample, options, source, [*drawn.hidden])
+
+
+def estimate_graph(
+    blueprint: Blueprint,
+    sample: Sample,
+    options: GraphOptions,
+    source: Network | None,
+    hidden: Sequence[str],
+) -> TableFit:
+    """Estimate and score a graph. A ``source`` gives its layout, and a start if any is hidden."""
+    options = replace(options, missing="em") if options.missing == "auto" else options
+    fit = fit_tables([blueprint], sample, options, source if hidden else None)
+    network = cast(Network, fit.network)
+    if hidden or source:
+        layout = source.layout if source else None
+        network = Network(network.cpds, network.targets, hidden=hidden, layout=layout)
+    score, counts = Score(options.scoring, options.alpha), family_counts(network, sample)
+    penalty, prior_rows = score.constants(sample.weights.sum())
+    if sample.codes.min() >= 0:
+        found = sum(map(score.of, counts))
+    elif prior_rows or fit.log_likelihoods is None:
+        found = math.nan
+    else:
+        found = fit.log_likelihoods[-1] - penalty * sum(n.size - n[..., 0].size for n in counts)
+    return replace(fit, network=network, structure_score=float(found))
+
+
+def _check_sizes(sample: Sample, graph: Graph) -> None:
+    for variable, parents in zip(sample.variables, graph, strict=True):
+        shape = [*sample.sizes[list(parents)].tolist(), variable.size]
+        check_table_size(variable.name, shape)
+        work = f"The table of {variable.name!r}, with {counted(len(parents), 'parent')},"
+        check_memory(work, _BYTES_PER_CELL * math.prod(shape), sample.memory_limit)
 
 
 @dataclass(frozen=True)
@@ -72,6 +168,30 @@ class DrawnGraph:
         arcs = [(parent, cpd.name) for cpd in network.cpds for parent in cpd.parents]
         return cls(arcs, hidden, observed, network)
 
+    def variables(self, training: TrainingSet, options: GraphOptions) -> list[Variable]:
+        """Give the targets, the features in their own order, then the hidden variables."""
+        encoding, found = encoding_of(options), dict(self.observed)
+
+        def learn(names: Sequence[str], **changes: Any) -> None:
+            others = dict.fromkeys(set(training.features.names).difference(names), "")
+            own = replace(encoding, **changes).learn(replace(training, left_out=others))[0]
+            found.update({variable.name: variable for variable in own})
+
+        new = [name for name in training.usable.names if name not in found]
+        # In a drawn graph, a variable means what it says: a blank is a value that is not known.
+        is_drawn = options.missing == "auto" and not has_structure(options, "search")
+        learn(new, missing="em" if is_drawn else options.missing)
+        if is_drawn and (
+            ticks := [n for n in new if found[n].size == 1 and found[n].edges is None]
+        ):
+            learn(ticks)
+        ruled = options.bins if isinstance(options.bins, Mapping) else {}
+        uncut = [name for name in new if found[name].edges == () and name not in ruled]
+        if uncut and isinstance(options.bins, str | Mapping):
+            learn(uncut, bins=_FALLBACK_BINS, missing="em" if is_drawn else options.missing)
+        observed = (found[name] for name in training.usable.names)
+        return [*training.targets.variables, *observed, *self.hidden.values()]
+
     def parents(self, reader: ArcReader, limits: ArcLimits, n_targets: int) -> Graph:
         """Give each variable's parents, in the order in which their arcs were listed."""
         arcs = reader.acyclic("structure", self.arcs)
@@ -113,7 +233,7 @@ class DrawnGraph:
             cpds.append(
                 TableCPD(variable.name, variable, names, table / table.sum(-1, keepdims=True))
             )
-        return Network(cpds)
+        return Network(cpds, layout=source.layout)
 
     def _codes(self, variable: Variable) -> list[int]:
         assert self.source is not None
@@ -140,26 +260,21 @@ def _declared(hidden: Any) -> dict[str, Variable]:
     }
 
 
-def search_limits(
-    reader: ArcReader,
-    arcs: ArcLimits,
-    sizes: list[int],
-    tiers: Any,
-    max_parents: int | None,
-    max_width: int | None,
+def _search_limits(
+    reader: ArcReader, arcs: ArcLimits, sizes: list[int], options: GraphOptions
 ) -> Limits:
     """Put a search's limits together, and refuse required arcs that break any of the others."""
-    in_order = _in_order(reader, () if tiers is None else tiers)
+    in_order = _in_order(reader, () if options.tiers is None else options.tiers)
     backwards = (arc for arc in arcs.required if not in_order[arc])
     arcs.refuse(backwards, "is required, but points to an earlier tier. Change one of the two.")
-    if max_parents is not None:
+    if (max_parents := options.max_parents) is not None:
         arcs.check_parents(max_parents, "variable", f"max_parents={max_parents}")
     limits = Limits(
         sizes,
         [tuple(sorted(arcs.parents(child))) for child in range(len(sizes))],
         arcs.allowed(len(sizes)) & in_order,
         math.inf if max_parents is None else max_parents,
-        math.inf if max_width is None else 2 ** (int(max_width) + 1),
+        most_cells(options.max_width),
     )
     if not limits.is_narrow(limits.required):
         raise BayesNetError(

@@ -12,6 +12,9 @@ from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Loss, Risk
 from bayesnet_mlc.decisions.ties import smallest
 from bayesnet_mlc.errors import BayesNetError, ImpossibleEvidenceError, check_count
 
+MOST_LISTED_LABELS = 10
+"""Up to here, the joint of a row is quick to list."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class RankLoss(JointLoss):
@@ -121,6 +124,73 @@ class PrecisionAtK(Loss):
 
     def _missed(self, relevance: Array, chosen: Array) -> Floats:
         return 1 - (relevance * chosen).sum(axis=1) / np.maximum(chosen.sum(axis=1), self.k)
+
+
+@dataclass(frozen=True)
+class NDCGAtK(JointLoss):
+    """One minus the normalised discounted cumulative gain of the first ``k`` places.
+
+    A prediction is a score for each label, and higher ranks first. As in scikit-learn, tied labels
+    share their places, and a row with no relevant label has no gain. Up to 10 labels, the decision
+    is E[y / the ideal gain], which is the best. Beyond that it is the marginals, and is not proved.
+
+    Examples
+    --------
+    >>> round(NDCGAtK(3).score([[0, 0, 1]], [[0.9, 0.5, 0.1]]), 3)
+    0.5
+    """
+
+    k: int
+
+    gives_scores = True
+
+    def __post_init__(self) -> None:
+        check_count("k", self.k)
+        object.__setattr__(self, "k", int(self.k))
+
+    @property
+    def name(self) -> str:
+        """Such as ``"ndcg@5"``."""
+        return f"ndcg@{self.k}"
+
+    def _check(self, space: LabelSpace) -> None:
+        space.require_binary(f"The {self.name} loss")
+
+    def _losses(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:
+        relevant = truth == space.positive
+        gains = (self._discounts(prediction) * relevant).sum(axis=1)
+        return 1 - gains * self._per_ideal(relevant.sum(axis=1), len(space))
+
+    def _outcome_losses(self, outcomes: Outcomes, prediction: Array) -> Floats:
+        gains = outcomes.totals(self._discounts(prediction))
+        return 1 - gains * self._per_ideal(outcomes.sizes, len(outcomes.space))
+
+    def _minimise(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
+        if len(space) > MOST_LISTED_LABELS:
+            marginals, exact, method = beliefs.marginals()
+            return Choice(space.p_positive(marginals), np.zeros_like(exact), method)
+
+        def weigh(outcomes: Outcomes) -> tuple[Floats, Flags]:
+            return outcomes.label_means(self._per_ideal(outcomes.sizes, len(space))), outcomes.exact
+
+        return by_chunks(space, beliefs, weigh, "weighted marginals", np.float64)
+
+    def _ideal(self, n_labels: int) -> Floats:
+        """Give the gain of the first 0, 1, 2... places, if all are relevant."""
+        places = np.arange(n_labels)
+        return np.append(0.0, np.cumsum((places < self.k) / np.log2(places + 2)))
+
+    def _per_ideal(self, n_relevant: Array, n_labels: int) -> Floats:
+        return 1 / np.maximum(self._ideal(n_labels)[n_relevant], 1.0)
+
+    def _discounts(self, scores: Floats) -> Floats:
+        from scipy.stats import rankdata
+
+        if not len(scores):
+            return scores
+        first, last = (rankdata(-scores, end, axis=1).astype(np.intp) for end in ("min", "max"))
+        ideal = self._ideal(scores.shape[1])
+        return (ideal[last] - ideal[first - 1]) / (last - first + 1)
 
 
 def _places(scores: Floats) -> Floats:

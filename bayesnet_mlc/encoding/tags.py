@@ -2,16 +2,22 @@
 
 from collections.abc import Container, Sequence
 from functools import cache, partial
+from itertools import compress
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from bayesnet_mlc._typing import Flags, Matrix
 from bayesnet_mlc.encoding.frame import Frame, as_pandas, labels_of
-from bayesnet_mlc.errors import BayesNetError, listing, warn
+from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing, warn
+from bayesnet_mlc.values.tags import LISTS, are_flags, are_lists, find_separator, tags_in
 
-_TAG_LISTS = list, tuple, set, frozenset, np.ndarray
+MOST_LABEL_CELLS = 2**27
+"""Rows × tags that may be written out as a table, which then takes a gigabyte."""
+_TAG_LISTS = (*LISTS, dict)
 _AS_TAG = " (the tag)"
 """Ends the label of a tag that shares its name with a feature, as the two need a name each."""
 
@@ -26,35 +32,104 @@ def tag_of_label(label: str) -> str:
     return label.removesuffix(_AS_TAG)
 
 
+def tag_text(tag: Any) -> str:
+    """Name a tag. A gap in a column turns its whole numbers into floats, which this undoes."""
+    return str(int(tag) if isinstance(tag, float) and tag.is_integer() else tag)
+
+
+class Tags(NamedTuple):
+    """Rows of tags, held sparsely."""
+
+    names: list[str]
+    """The tags' labels."""
+    present: Matrix
+    """Rows × tags, as CSR, with a 1 for each tag of a row."""
+    is_known: Flags
+    """A missing row leaves all its labels unknown, whereas an empty list says that none applies."""
+
+    @classmethod
+    def of_lists(
+        cls, y: Any, known: Sequence[str] | None = None, features: Container[str] = ()
+    ) -> "Tags | None":
+        """Read rows of tags, or give None for anything else.
+
+        The tags are the ``known`` ones and any others, or else all in alphabetical order.
+        """
+        rows, known = as_pandas(y), None if known is None else list(known)
+        if not _holds_tags(rows, known):
+            return None
+        is_list = np.array([isinstance(row, _TAG_LISTS) for row in rows])
+        if odd := [r for r, own in zip(rows, is_list, strict=True) if not (own or pd.isna(r))]:
+            raise BayesNetError(
+                f"y holds lists of tags, and also {listing(odd[:1])}. Make every row a list."
+            )
+        if are_flags([row for row in rows if isinstance(row, _TAG_LISTS)]):
+            blank = [0] * len(next(compress(rows, is_list)))
+            table = [row if own else blank for row, own in zip(rows, is_list, strict=True)]
+            flags = Frame(np.array(table, dtype=np.float32), known, prefix="y")
+            return cls(list(flags.names), sparse.csr_array(flags.data), is_list)
+        label = cache(partial(label_of_tag, features=features, labels=set(known or ())))
+        tags = [
+            {label(tag_text(tag)) for tag in tags_in(row)} if own else set()
+            for row, own in zip(rows, is_list, strict=True)
+        ]
+        found = set().union(*tags).difference(known or ())
+        names = [*(known or ()), *sorted(found, key=lambda n: (tag_of_label(n).casefold(), n))]
+        if not names:
+            raise BayesNetError("y holds lists of tags, but all are empty. Some row needs a tag.")
+        places = {name: at for at, name in enumerate(names)}
+        columns = np.array([places[tag] for row in tags for tag in row], dtype=np.int32)
+        starts = np.cumsum([0, *map(len, tags)], dtype=np.int32)
+        cells = np.ones(len(columns), np.float32), columns, starts
+        return cls(
+            names, sparse.csr_array(cells, (len(tags), len(names))).sorted_indices(), is_list
+        )
+
+    @classmethod
+    def of(
+        cls, y: Any, known: Sequence[str] | None = None, features: Container[str] = ()
+    ) -> "Tags | None":
+        """Read rows of tags, or a sparse table of 0 and 1. Give None for anything else."""
+        if (tags := cls.of_lists(y, known, features)) is not None:
+            return tags
+        if not _is_sparse_table(y):
+            return None
+        frame = y if isinstance(y, Frame) else Frame(y, prefix="y")
+        cells = sparse.csr_array(frame.numbers(frame.names))
+        is_gap = np.isnan(cells.data)
+        n_gaps = np.diff(np.append(0, is_gap.cumsum())[cells.indptr])
+        if not (
+            np.isin(cells.data[~is_gap], (0, 1)).all()
+            and np.isin(n_gaps, (0, cells.shape[1])).all()
+        ):
+            return None
+        return cls(list(frame.names), (cells > 0).astype(np.float32), n_gaps == 0)
+
+
 def tags_as_labels(
     y: Any, known: Sequence[str] | None = None, features: Container[str] = ()
 ) -> Any:
-    """Turn rows of tags into a 0/1 column for each tag. Anything else is returned as it is.
-
-    The columns are the ``known`` tags and any others, or else all tags in alphabetical order. A
-    missing row leaves all its labels unknown, whereas an empty list says that none applies.
-    """
-    rows, known = as_pandas(y), None if known is None else list(known)
-    if not _holds_tags(rows, known):
+    """Turn rows of tags into a 0/1 column for each, as `Tags` reads them. Leave anything else."""
+    if _is_sparse_table(y):
+        check_label_cells(*Frame.of(y).data.shape)
+    if (tags := Tags.of_lists(y, known, features)) is None:
         return y
-    label = cache(partial(label_of_tag, features=features, labels=set(known or ())))
-    tags = [[label(str(t)) for t in row] if isinstance(row, _TAG_LISTS) else None for row in rows]
-    if odd := [r for r, own in zip(rows, tags, strict=True) if own is None and not pd.isna(r)]:
-        raise BayesNetError(
-            f"y holds lists of tags, and also {listing(odd[:1])}. Make every row a list."
+    check_label_cells(*tags.present.shape)
+    table = tags.present.astype(np.int64 if tags.is_known.all() else np.float32).toarray()
+    if not tags.is_known.all():
+        table[~tags.is_known] = np.nan
+    frame = pd.DataFrame(table, labels_of(as_pandas(y)), tags.names, copy=False)
+    return Frame(frame).view(labels=labels_of(y))
+
+
+def check_label_cells(n_rows: int, n_labels: int) -> None:
+    """Refuse to write out tags as a table that is past the stated limit."""
+    if n_rows * n_labels > MOST_LABEL_CELLS:
+        raise TooLargeError(
+            f"{n_rows:,} rows of {n_labels:,} tags make a table of {n_rows * n_labels:,} cells, "
+            f"and the limit is {MOST_LABEL_CELLS:,}. LabelTree and AutoClassifier keep tags "
+            "sparse, and can fit them. For anything else, pass fewer rows."
         )
-    found = {tag for row in tags for tag in row or ()}.difference(known or ())
-    names = [*(known or ()), *sorted(found, key=lambda n: (tag_of_label(n).casefold(), n))]
-    if not names:
-        raise BayesNetError("y holds lists of tags, but all are empty. Some row needs a tag.")
-    places = {name: at for at, name in enumerate(names)}
-    table = np.zeros((len(tags), len(names)), dtype=np.float32 if None in tags else np.int64)
-    for row, own in zip(table, tags, strict=True):
-        if own is None:
-            row[:] = np.nan
-        else:
-            row[[places[tag] for tag in own]] = 1
-    return Frame(pd.DataFrame(table, labels_of(rows), names)).view(labels=labels_of(y))
 
 
 def on_common_tags(truth: Any, prediction: Any) -> tuple[Any, Any]:
@@ -71,6 +146,14 @@ def on_common_tags(truth: Any, prediction: Any) -> tuple[Any, Any]:
 
 def warn_if_like_tags(y: Any) -> None:
     """Point out lists that count as a table, for their equal lengths, but may well be tags."""
+    if getattr(y, "ndim", 0) == 1 and y.dtype.kind in "OU":
+        texts = [cell for cell in pd.unique(y) if isinstance(cell, str)]
+        if are_lists(texts) or find_separator(texts):
+            warn(
+                f"Each text in y, such as {max(texts, key=len)[:60]!r}, counts as one class. If it "
+                "lists tags, split it first, as y.str.split(';') or y.map(json.loads) does.",
+                stacklevel=4,
+            )
     if not (_are_text_lists(y) and y and all(isinstance(row, list) for row in y)):
         return
     cells, columns = {cell for row in y for cell in row}, list(map(set, zip(*y, strict=False)))
@@ -82,6 +165,10 @@ def warn_if_like_tags(y: Any) -> None:
             "target. If they are tags, pass pandas.Series(y). If not, pass a DataFrame.",
             stacklevel=4,
         )
+
+
+def _is_sparse_table(y: Any) -> bool:
+    return sparse.issparse(y) or (isinstance(y, pd.DataFrame | Frame) and Frame.of(y).is_sparse)
 
 
 def _are_text_lists(rows: Any) -> bool:
@@ -107,7 +194,7 @@ def _holds_tags(rows: Any, known: Sequence[str] | None) -> bool:
     if is_column:
         # A column of tuples may also be a column of classes.
         return known is not None or not all(isinstance(row, tuple) for row in lists)
-    if isinstance(lists[0], set | frozenset):
+    if isinstance(lists[0], set | frozenset | dict):
         return True
     if not _are_text_lists(rows):
         # Tags may be numbered. Only a 0/1 table with a cell too few would have no other numbers.

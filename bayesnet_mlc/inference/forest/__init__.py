@@ -1,0 +1,1 @@
+"""Exact answers from a `LabelForest`, without a Python object for each node."""

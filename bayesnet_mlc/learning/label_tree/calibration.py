@@ -1,0 +1,153 @@
+"""The way from the nodes' margins to log odds, fitted to the tags' marginals on held-out rows.
+
+Nodes that are each calibrated alone give poor marginals, because the errors along a path come from
+the same words. So a few slopes and shifts, which all nodes share, are fitted through the product.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from bayesnet_mlc._typing import Array, Floats, Indices, Matrix
+from bayesnet_mlc.learning.label_tree.families import Rows
+from bayesnet_mlc.network.label_forest import lineage
+
+N_LIKELIEST = 10
+"""Each held-out row is scored on this many tags, on its true ones, and on a sample of the rest."""
+_N_SAMPLED = 4
+_USUAL_SLOPE, _USUAL_SHIFT = 4.0, 0.5
+_PRIOR_ROWS = 0.3  # How firmly the parameters are held at the usual ones, where rows are few.
+_MOST_STEPS = 25
+_SCORES_AT_ONCE = 2**23
+
+
+class Scales(NamedTuple):
+    """Log odds are ``slope * margin + shift``, each a linear function of the node's traits."""
+
+    traits: Floats
+    """Trees × (nodes, then contexts) × traits."""
+    fixed: Floats
+    """The log odds of a node that was always or never true where its parent was."""
+    parameters: Floats
+
+    @classmethod
+    def usual(cls, parents: Indices, counts: Floats, total: float) -> "Scales":
+        """Start from the usual scales. ``counts`` are the rows of the nodes and contexts."""
+        n_nodes = parents.shape[1]
+        above = np.full(counts.shape, total)
+        above[:, :n_nodes] = np.take_along_axis(np.insert(counts, n_nodes, total, 1), parents, 1)
+        priors = np.log((counts + 0.5) / (np.maximum(above - counts, 0) + 0.5))
+        is_node = np.broadcast_to(np.arange(counts.shape[1]) < n_nodes, counts.shape)
+        is_parent = (
+            np.array([np.isin(np.arange(counts.shape[1]), own) for own in parents]) & is_node
+        )
+        kinds = np.stack([is_node & ~is_parent, is_parent, ~is_node], axis=-1)
+        kinds &= (is_learned := (counts > 0) & (counts < above * (1 - 1e-9)))[..., None]
+        traits = [kinds]
+        for values in (np.log1p(counts), priors):
+            means = np.einsum("tn,tnk->k", values * counts, kinds) / np.maximum(
+                np.einsum("tn,tnk->k", counts, kinds), 1e-9
+            )
+            traits.append(kinds * (values[..., None] - means) / 3)
+        start = np.outer([_USUAL_SLOPE, _USUAL_SHIFT], np.arange(9) < 3)
+        return cls(np.concatenate(traits, axis=-1), np.where(is_learned, 0.0, priors), start)
+
+    @property
+    def slopes(self) -> Floats:
+        """Trees × (nodes, then contexts). None is negative."""
+        return np.maximum(self.traits @ self.parameters[0], 0.0)
+
+    @property
+    def shifts(self) -> Floats:
+        """Trees × (nodes, then contexts)."""
+        return self.traits @ self.parameters[1] + self.fixed
+
+
+class Cells(NamedTuple):
+    """A sample of the held-out rows × tags, with weights that make it stand for all of them."""
+
+    rows: Indices
+    tags: Indices
+    truth: Floats
+    weights: Floats
+
+    @classmethod
+    def draw(cls, held: Rows, likeliest: Indices, random: np.random.Generator) -> "Cells":
+        """Take each row's ``likeliest`` tags, its true tags, and a few of the others."""
+        n_rows, n_tags = held.tags.shape
+        firsts = np.arange(n_rows)[:, None] * n_tags
+        sure = np.union1d(firsts + likeliest, true := np.flatnonzero(held.tags.toarray()))
+        others = (firsts + random.integers(n_tags, size=(n_rows, _N_SAMPLED))).ravel()
+        cells = np.append(sure, others[~np.isin(others, sure)])
+        rows, tags = np.divmod(cells, n_tags)
+        weights = np.where(np.arange(len(cells)) < len(sure), 1.0, n_tags / _N_SAMPLED)
+        return cls(rows, tags, 1.0 * np.isin(cells, true), weights * held.weights[rows])
+
+
+def calibrate(
+    scales: Scales, parents: Indices, weights: Matrix, design: Matrix, cells: Cells
+) -> tuple[Scales, Floats]:
+    """Give the scales of least log loss in the cells, and the cells' marginals under them."""
+    from scipy.optimize import minimize
+
+    (n_trees, width), n_nodes = scales.fixed.shape, parents.shape[1]
+    n_rows, n_columns = design.shape
+    # A step is one node on the path to one cell's tag, in one tree.
+    paths = sparse.block_diag([lineage(tree) for tree in parents], format="csr")
+    paths = paths[(cells.tags[:, None] + n_nodes * np.arange(n_trees)).ravel()]
+    owners = np.repeat(np.arange(paths.shape[0]), np.diff(paths.indptr))
+    steps = paths.indices // n_nodes * width + paths.indices % n_nodes
+    contexts = np.arange(n_trees * width).reshape(n_trees, width)[:, n_nodes:]
+    biases = weights[n_columns:].toarray()
+    step_rows = cells.rows[owners // n_trees]
+    margins = (
+        _products(design, weights, step_rows, steps)[:, None] + (biases[0] + biases[1:]).T[steps]
+    )
+    of_contexts = (
+        design @ weights[:n_columns][:, contexts.ravel()] + biases[:2].sum(0)[contexts.ravel()]
+    )
+    of_contexts = of_contexts.reshape(n_rows, *contexts.shape)[cells.rows]
+    traits = scales.traits.reshape(n_trees * width, -1)
+
+    def marginals(parameters: Floats) -> tuple[Floats, Array, Array, Array]:
+        own = scales._replace(parameters=parameters.reshape(2, -1))
+        slopes, shifts = (each.ravel().astype(np.float32) for each in (own.slopes, own.shifts))
+        logits = np.maximum(margins * slopes[steps, None] + shifts[steps, None], -30)
+        chances = 1 / (1 + np.exp(-logits))
+        priors = softmax(of_contexts * slopes[contexts] + shifts[contexts], axis=2) / n_trees
+        masses = np.multiply.reduceat(chances, paths.indptr[:-1]).reshape(priors.shape) * priors
+        return masses.sum(axis=(1, 2), dtype=float).clip(1e-15, 1 - 1e-6), chances, priors, masses
+
+    def loss(parameters: Floats) -> tuple[float, Floats]:
+        p, chances, priors, masses = marginals(parameters)
+        masses *= (cells.weights * (p - cells.truth) / (p * (1 - p)))[:, None, None]
+        by_step = masses.reshape(paths.shape[0], -1)[owners] * (1 - chances)
+        by_context = masses - priors * (n_trees * masses.sum(axis=2, keepdims=True))
+        by_node = np.zeros((2, len(traits)))
+        by_node[0] = np.bincount(steps, np.einsum("sc,sc->s", by_step, margins), len(traits))
+        by_node[1] = np.bincount(steps, np.einsum("sc->s", by_step), len(traits))
+        by_node[:, contexts] = (by_context * of_contexts).sum(axis=0), by_context.sum(axis=0)
+        by_node[0] *= traits @ parameters[: traits.shape[1]] > 0
+        away = parameters - scales.parameters.ravel()
+        value = _PRIOR_ROWS * away @ away / 2 - cells.weights @ np.log(abs(1 - cells.truth - p))
+        return value, (by_node @ traits).ravel() + _PRIOR_ROWS * away
+
+    options = {"maxiter": _MOST_STEPS, "ftol": 1e-5}
+    best = minimize(loss, scales.parameters.ravel(), jac=True, method="L-BFGS-B", options=options).x
+    return scales._replace(parameters=best.reshape(2, -1)), marginals(best)[0]
+
+
+def _products(design: Matrix, weights: Matrix, rows: Indices, columns: Indices) -> Array:
+    """Give some cells of ``design @ weights``, which would be too large to hold."""
+    found, step = np.empty(len(rows), np.float32), max(1, _SCORES_AT_ONCE // weights.shape[1])
+    padded = sparse.csr_array(
+        (design.data, design.indices, design.indptr), (design.shape[0], weights.shape[0])
+    )
+    for start in range(0, design.shape[0], step):
+        own = (rows >= start) & (rows < start + step)
+        found[own] = (padded[start : start + step] @ weights).toarray()[
+            rows[own] - start, columns[own]
+        ]
+    return found

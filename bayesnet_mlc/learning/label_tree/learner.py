@@ -1,0 +1,228 @@
+"""Fitting a forest of label trees: shape them, fit their nodes, and calibrate them together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesnet_mlc._parallel import one_blas_thread, parallel_map
+from bayesnet_mlc._typing import Array, Floats, Indices, Matrix
+from bayesnet_mlc.decisions.thresholds import fit_tag_thresholds
+from bayesnet_mlc.encoding.evidence import Evidence
+from bayesnet_mlc.inference.forest.answers import ForestAnswers
+from bayesnet_mlc.inference.planner import Settings
+from bayesnet_mlc.learning.chains.scaling import standardised
+from bayesnet_mlc.learning.fitted import Fitted
+from bayesnet_mlc.learning.label_tree.calibration import N_LIKELIEST, Cells, Scales, calibrate
+from bayesnet_mlc.learning.label_tree.families import Rows, Solver, Tree
+from bayesnet_mlc.learning.label_tree.grouping import Contexts, tag_profiles, with_groups
+from bayesnet_mlc.learning.partitions import Partitions
+from bayesnet_mlc.network.input import Input
+from bayesnet_mlc.network.label_forest import LabelForest
+from bayesnet_mlc.network.variable import Variable
+
+_HELD_SHARE, _MOST_HELD_ROWS = 0.2, 1500
+_CONTEXT_ROWS = 5000  # Enough to place a few dozen clusters.
+_LEAST_SWEEPS, _MOST_SWEEPS, _SWEPT_ROWS = 3, 20, 50_000  # Few rows can afford more sweeps.
+_BESIDE_TEXT = 0.3  # All the other columns together count as a few words of a text.
+_BLOCK_CELLS = 2**25
+"""Cells of the design that one worker gathers. A family with more is fitted in blocks."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedLabelTree(Fitted):
+    """A forest, and the columns that it reads as prose."""
+
+    text_features: list[str]
+
+
+class Scaling(NamedTuple):
+    """The solver's coordinates, ``(design - shift) * factors``, with rows of about unit length."""
+
+    shift: Floats
+    """For the first columns, which are numbers and indicators."""
+    factors: Floats
+
+    @classmethod
+    def learn(cls, input: Input, design: Matrix, weights: Floats, as_given: bool) -> "Scaling":
+        """Standardise numbers, unless ``as_given``. Like TF-IDF, sparse data has its own scales."""
+        n_plain, shift, factors = len(input.means), np.empty(0), np.ones(design.shape[1])
+        if n_plain and not as_given:
+            basis = standardised(design[:, :n_plain], weights)
+            size = np.sqrt(len(input.numeric) + len(input.categories))
+            shift, factors[:n_plain] = basis.shift, basis.factors / size
+            factors[:n_plain] *= _BESIDE_TEXT if input.text else 1.0
+        rows = slice(None, None, len(weights) // _CONTEXT_ROWS + 1)
+        length = np.sqrt(
+            np.square(cls(shift, factors).apply(design[rows]).data, dtype=float).sum()
+            / len(weights[rows])
+        )
+        return cls(shift, factors / (length or 1.0))
+
+    def apply(self, design: Matrix) -> Matrix:
+        """Give rows in these coordinates, as CSR in single precision."""
+        design = sparse.csr_array(design)
+        if len(moved := np.flatnonzero(self.shift)):
+            shifts = sparse.csr_array(
+                (self.shift[moved], moved, [0, len(moved)]), (1, len(self.factors))
+            )
+            design = design - shifts[np.zeros(design.shape[0], np.intp)]
+        values = np.multiply(design.data, self.factors[design.indices], dtype=float).astype(
+            np.float32
+        )
+        columns, starts = (
+            each.astype(np.int32, copy=False) for each in (design.indices, design.indptr)
+        )
+        return sparse.csr_array((values, columns, starts), design.shape)
+
+
+def fit_label_tree(
+    parts: Partitions[Rows],
+    labels: Sequence[Variable],
+    hierarchy: Indices,
+    input: Input,
+    scaling: Scaling,
+    *,
+    n_trees: int,
+    C: float,
+    seed: int,
+    n_jobs: int | None,
+) -> FittedLabelTree:
+    """Fit the trees to rows that are under ``scaling``. ``hierarchy`` has the tags' parents."""
+    n_rows, total, filled = parts.sum(_sizes)
+    held_share = min(_HELD_SHARE, _MOST_HELD_ROWS / n_rows)
+    sample = parts.reduce(_with_keys_under, Rows.joined, _CONTEXT_ROWS / n_rows)
+    held, random = _with_keys_under(sample, held_share), np.random.default_rng(seed)
+    profiles = tag_profiles(parts.sum(_sums_by_tag, held_share))
+    n_sweeps = int(np.clip(_SWEPT_ROWS // n_rows, _LEAST_SWEEPS, _MOST_SWEEPS))
+    columns = filled > n_rows / 2, np.bincount(held.design.indices, minlength=len(filled)) > 0
+
+    def grow(own_seed: int) -> tuple[Indices, Floats, Matrix, Matrix]:
+        parents = with_groups(hierarchy, profiles, np.random.default_rng(own_seed))
+        tree = Tree(parents, Contexts.learn(sample.tags, own_seed))
+        counts, cells = parts.sum(_node_sizes, tree)
+        solver = Solver(C, n_sweeps, held_share, own_seed, *columns)
+        trial, final = _fit_families(
+            parts, solver, tree, np.append(cells[: len(parents)], [filled.sum()] * 2)
+        )
+        return parents, counts, trial, final
+
+    with one_blas_thread():
+        seeds = random.integers(2**31, size=n_trees).tolist()
+        shapes, counts, trials, finals = map(
+            list,
+            zip(*parallel_map(grow, seeds, n_jobs=n_jobs, workers="shared memory"), strict=True),
+        )
+        parents, thresholds = np.array(shapes), None
+        scales = Scales.usual(parents, np.array(counts), total)
+        build, trial = partial(_forest, labels, input, parents), _side_by_side(trials)
+        unscaled = Scaling(np.empty(0), np.ones(len(filled)))
+        likeliest = _likeliest(build(trial.copy(), scales, unscaled), held.design)
+        cells = Cells.draw(held, likeliest, random)
+        p = np.empty(0)
+        if len(held.keys):
+            scales, p = calibrate(scales, parents, trial, held.design, cells)
+    del trial
+    names = [label.name for label in labels]
+    thresholds = fit_tag_thresholds(
+        names, counts[0][: len(names)], cells.tags, p, cells.truth, cells.weights
+    )
+    forest = build(_side_by_side(finals), scales, scaling)
+    prose = list(input.text.columns) if input.text else []
+    return FittedLabelTree(forest, thresholds=thresholds, text_features=prose)
+
+
+def _fit_families(
+    parts: Partitions[Rows], solver: Solver, tree: Tree, cells: Floats
+) -> list[Matrix]:
+    """Fit every family. On a cluster, a worker gathers the rows of some, and sends their weights.
+
+    A family whose rows have too many ``cells`` is the mean of fits to random blocks of them.
+    """
+    families = np.unique(tree.families)[: None if len(tree.contexts.centres) > 1 else -1]
+    if not parts.is_delayed:
+        return parts.sum(solver.fit, tree, families, 1)
+    from dask import delayed
+
+    sizes = cells[families]
+    jobs = np.cumsum(np.where(sizes > _BLOCK_CELLS / 2, 1, sizes / _BLOCK_CELLS * 2)) // 1
+    jobs += np.cumsum(sizes > _BLOCK_CELLS / 2) + np.append(
+        0, np.cumsum(sizes > _BLOCK_CELLS / 2)[:-1]
+    )
+    fits = []
+    for own in (jobs == job for job in np.unique(jobs)):
+        n_blocks = max(1, int(np.ceil(sizes[own].max() / _BLOCK_CELLS)))
+        for block in range(n_blocks):
+            rows = delayed(Rows.joined)(
+                parts.map(_rows_under, tree, families[own], block, n_blocks).parts
+            )
+            fits += Partitions([rows], True).map(solver.fit, tree, families[own], n_blocks).parts
+    return Partitions(fits, True).sum(list)
+
+
+def _rows_under(rows: Rows, tree: Tree, families: Indices, block: int, n_blocks: int) -> Rows:
+    is_in_block = (rows.keys * 2**30).astype(np.intp) % n_blocks == block
+    if families.max() < len(tree.parents):
+        is_in_block &= tree.truths(rows.tags)[:, families].sum(axis=1) > 0
+    return rows.take(is_in_block)
+
+
+def _sizes(rows: Rows) -> list[Any]:
+    filled = np.bincount(rows.design.indices, minlength=rows.design.shape[1])
+    return [len(rows.keys), rows.weights.sum(), filled]
+
+
+def _with_keys_under(rows: Rows, share: float) -> Rows:
+    return rows.take(rows.keys < share)
+
+
+def _sums_by_tag(rows: Rows, held_share: float) -> Matrix:
+    weights = (rows.weights * (rows.keys >= held_share)).astype(np.float32)
+    return sparse.csr_array((rows.tags * weights[:, None]).T) @ rows.design
+
+
+def _node_sizes(rows: Rows, tree: Tree) -> Floats:
+    return np.array([rows.weights, np.diff(rows.design.indptr)]) @ tree.truths(rows.tags)
+
+
+def _side_by_side(trees: list[Matrix]) -> Matrix:
+    """Join the trees' weights, and let go of the parts."""
+    joined = sparse.hstack(trees, format="csr")
+    trees.clear()
+    return joined
+
+
+def _likeliest(forest: LabelForest, design: Matrix) -> Indices:
+    n_rows = design.shape[0]
+    evidence = Evidence(
+        pd.RangeIndex(n_rows), np.empty((0, n_rows), np.int16), {}, {forest.input: design}
+    )
+    return ForestAnswers(forest, forest.labels, evidence, Settings()).top_labels(N_LIKELIEST).labels
+
+
+def _forest(
+    labels: Sequence[Variable],
+    input: Input,
+    parents: Indices,
+    weights: Matrix,
+    scales: Scales,
+    scaling: Scaling,
+) -> LabelForest:
+    """Turn the solver's weights, in place, into log odds on the design itself."""
+    n_columns, slopes = len(scaling.factors), scales.slopes
+    biases = weights[n_columns:].toarray().reshape(-1, *slopes.shape) * slopes
+    weights.resize(n_columns, weights.shape[1])
+    weights.data *= slopes.ravel().astype(np.float32)[weights.indices]
+    weights.data *= scaling.factors.astype(np.float32).repeat(np.diff(weights.indptr))
+    bits: Array = weights.data.view(np.uint32)
+    bits += 1 << 15  # Rounded to 8 significant bits, the weights take half the room in a file.
+    bits &= 0xFFFF0000
+    weights.eliminate_zeros()
+    at_shift = scaling.shift @ weights[: len(scaling.shift)]
+    intercepts = biases[0] + biases[1] + scales.shifts - at_shift.reshape(slopes.shape)
+    offsets = np.moveaxis(biases[1:] - biases[1], 0, -1)[:, : parents.shape[1]]
+    return LabelForest(labels, input, parents, weights, intercepts, offsets)

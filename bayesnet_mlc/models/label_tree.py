@@ -1,0 +1,107 @@
+"""The probabilistic label tree, for thousands of tags."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from os import PathLike
+from typing import Any, ClassVar
+
+from bayesnet_mlc._options import POSITIVE, Legal, whole_number
+from bayesnet_mlc.decisions.constraints import Constraint
+from bayesnet_mlc.decisions.decision import LossLike
+from bayesnet_mlc.encoding.hierarchy import hierarchy_pairs
+from bayesnet_mlc.encoding.tagged import TaggedSet
+from bayesnet_mlc.encoding.training import TrainingSet
+from bayesnet_mlc.inference.planner import Budget
+from bayesnet_mlc.learning.chains.chain_fit import as_seed
+from bayesnet_mlc.learning.label_tree.learner import FittedLabelTree
+from bayesnet_mlc.learning.label_tree.preparation import TreeOptions, fit_in_memory
+from bayesnet_mlc.limits import MEMORY_LIMIT
+from bayesnet_mlc.models.base import NetworkClassifier
+from bayesnet_mlc.models.chains import ProbabilisticClassifierChain
+
+_MOST_TREES = 32
+_AS_IN_CHAINS = ProbabilisticClassifierChain._options
+
+
+@dataclass(eq=False, repr=False)
+class LabelTree(NetworkClassifier):
+    """A mixture of probabilistic label trees, for thousands of tags and their hierarchy.
+
+    A tag's probability is the product of those along its path, each given the node above it
+    (Jasinska and others, ICML 2016). The nodes are the hierarchy's tags, and hidden groups of tags
+    with similar words. ``y`` is lists of tags, a sparse or dense table of binary labels, or a
+    column of classes, each of which then counts as a tag.
+
+    Parameters
+    ----------
+    hierarchy : (parent, child) pairs, a table of them or the path of one, optional
+        A tag then implies its ancestors. Those that ``y`` lacks become labels after its own.
+    n_trees : int
+        Time and size grow in proportion, and accuracy a little.
+    C : float
+        The inverse L2 strength of the nodes, on rows of about unit length.
+    categorical, text, text_encoder, positive, loss, method, budget, memory_limit, on_unknown
+        As in `ProbabilisticClassifierChain`, and so are ``random_state``, ``n_jobs`` and
+        ``constraints``.
+
+    Attributes
+    ----------
+    network_ : Mixture
+        Its ``members`` are the trees, and ``arcs()`` lists them.
+    text_features_ : list of str
+        The columns that were read as prose.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"says": ["woof", "yap", "miaow"] * 20})
+    >>> tags = pd.Series([["collie"], ["pug"], ["cat"]] * 20)
+    >>> model = LabelTree([("dog", "collie"), ("dog", "pug")]).fit(X, tags)
+    >>> model.posterior({"says": "yap"}).top_labels(2)["label"].tolist()
+    ['dog', 'pug']
+    """
+
+    hierarchy: Any = None
+    _: KW_ONLY
+    n_trees: int = 4
+    C: float = 1.0
+    categorical: Any = "auto"
+    text: Any = "auto"
+    text_encoder: Any = None
+    positive: Any = None
+    loss: LossLike = "auto"
+    method: str = "auto"
+    budget: Budget | None = None
+    memory_limit: int = MEMORY_LIMIT
+    on_unknown: str = "warn"
+    random_state: Any = 0
+    n_jobs: int | None = None
+    constraints: Sequence[Constraint] = ()
+
+    text_features_: list[str] = field(init=False)
+
+    _naming_options = ("categorical",)
+    _options: ClassVar[Mapping[str, Legal]] = {
+        "n_trees": whole_number(1, most=_MOST_TREES),
+        "C": POSITIVE,
+        **{name: _AS_IN_CHAINS[name] for name in ("text", "text_encoder")},
+    }
+
+    def _read(self, X: Any, y: Any, weights: Any) -> TaggedSet:
+        return TaggedSet.read(X, y, weights, self.positive)
+
+    def _screened(self, training: TrainingSet, complete: bool = False) -> TrainingSet:
+        return super()._screened(training.with_prose(self.text, self.categorical), complete)
+
+    def _learn(self, training: TrainingSet) -> FittedLabelTree:
+        return fit_in_memory(TaggedSet.of(training), self._tree_options())
+
+    def _tree_options(self) -> TreeOptions:
+        hierarchy = self.hierarchy
+        if isinstance(hierarchy, str | PathLike):
+            from bayesnet_mlc.datasets.read import read_table
+
+            hierarchy = read_table(hierarchy)
+        pairs = () if hierarchy is None else hierarchy_pairs(hierarchy)
+        shared = {name: getattr(self, name) for name in TreeOptions._fields[2:]}
+        return TreeOptions(pairs, as_seed(self.random_state), **shared)

@@ -9,6 +9,7 @@ from .analysis.label_dependence import label_dependence as label_dependence
 from .analysis.next_observation import value_of_information as value_of_information
 from .analysis.sensitivity import sensitivity as sensitivity
 from .analysis.smallest_change import smallest_change as smallest_change
+from .analysis.suspects import suspect_labels as suspect_labels
 from .datasets.artificial import artificial_network as artificial_network
 from .datasets.artificial import make_artificial as make_artificial
 from .datasets.catalogue import benchmark_credits as benchmark_credits
@@ -31,8 +32,10 @@ from .decisions.mistakes import HammingLoss as HammingLoss
 from .decisions.mistakes import SubsetLoss as SubsetLoss
 from .decisions.overlap import FBetaLoss as FBetaLoss
 from .decisions.overlap import JaccardLoss as JaccardLoss
+from .decisions.rank import NDCGAtK as NDCGAtK
 from .decisions.rank import PrecisionAtK as PrecisionAtK
 from .decisions.rank import RankLoss as RankLoss
+from .decisions.tree_distance import TreeDistanceLoss as TreeDistanceLoss
 from .decisions.wrappers import Abstain as Abstain
 from .decisions.wrappers import LabelCount as LabelCount
 from .encoding.discretise import Cuts as Cuts
@@ -59,6 +62,7 @@ from .models.bayes_net import BayesNetClassifier as BayesNetClassifier
 from .models.chains import BinaryRelevance as BinaryRelevance
 from .models.chains import ChainEnsemble as ChainEnsemble
 from .models.chains import ProbabilisticClassifierChain as ProbabilisticClassifierChain
+from .models.label_tree import LabelTree as LabelTree
 from .models.multilabel_net import MultiLabelBayesNet as MultiLabelBayesNet
 from .network.cpd import CPD as CPD
 from .network.cpd import TableCPD as TableCPD

@@ -14,8 +14,9 @@ import bayesnet_mlc
 from bayesnet_mlc.decisions.constraints import AtLeastOne, AtMostOne, ExactlyOne, Implies
 from bayesnet_mlc.decisions.mistakes import CostMatrix, HammingLoss, SubsetLoss
 from bayesnet_mlc.decisions.overlap import FBetaLoss, JaccardLoss
-from bayesnet_mlc.decisions.rank import PrecisionAtK, RankLoss
+from bayesnet_mlc.decisions.rank import NDCGAtK, PrecisionAtK, RankLoss
 from bayesnet_mlc.decisions.thresholds import AveragedF1Loss, check_thresholds
+from bayesnet_mlc.decisions.tree_distance import TreeDistanceLoss
 from bayesnet_mlc.decisions.wrappers import Abstain, LabelCount
 from bayesnet_mlc.encoding.discretise import Cuts
 from bayesnet_mlc.encoding.profile import Profile
@@ -29,6 +30,7 @@ from bayesnet_mlc.network.cpd import CPD, SAVED_NODES, Strengths
 from bayesnet_mlc.network.gaussian import GaussianCPD
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.kernel import Kernel
+from bayesnet_mlc.network.label_forest import LabelForest
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
@@ -44,6 +46,7 @@ ESTIMATORS = (
     "BayesNetClassifier",
     "BinaryRelevance",
     "ChainEnsemble",
+    "LabelTree",
     "MultiLabelBayesNet",
     "ProbabilisticClassifierChain",
 )
@@ -169,6 +172,17 @@ def _mixture(members: tuple[Network, ...], weights: np.ndarray) -> Mixture:
     return Mixture(members, weights)
 
 
+def _label_forest(
+    labels: tuple[Variable, ...],
+    input: Input,
+    parents: np.ndarray,
+    coefficients: sparse.csr_array,
+    intercepts: np.ndarray,
+    offsets: np.ndarray,
+) -> LabelForest:
+    return LabelForest(labels, input, parents, coefficients, intercepts, offsets)
+
+
 def _pool(members: tuple[Network | Mixture, ...], weights: np.ndarray) -> Pool:
     return Pool(members, weights)
 
@@ -271,6 +285,7 @@ _RECORDS: dict[str, Record] = {
     "GaussianCPD": typed_record(GaussianCPD, _gaussian),
     "Network": typed_record(Network, _network, shared=True),
     "Mixture": typed_record(Mixture, _mixture),
+    "LabelForest": typed_record(LabelForest, _label_forest),
     "Pool": typed_record(Pool, _pool),
     "Budget": _dataclass_record(Budget),
     "Cuts": _dataclass_record(Cuts),
@@ -286,6 +301,8 @@ _RECORDS: dict[str, Record] = {
     "HammingLoss": _dataclass_record(HammingLoss),
     "JaccardLoss": _dataclass_record(JaccardLoss),
     "PrecisionAtK": _dataclass_record(PrecisionAtK),
+    "NDCGAtK": _dataclass_record(NDCGAtK),
+    "TreeDistanceLoss": _dataclass_record(TreeDistanceLoss),
     "RankLoss": _dataclass_record(RankLoss),
     "SubsetLoss": _dataclass_record(SubsetLoss),
 }

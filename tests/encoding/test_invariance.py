@@ -115,10 +115,11 @@ def test_labels_in_doubt_are_reported_or_refused():
     for pair, message in [
         ((plain_X, shuffled(plain_y, 0)), "matched by label"),
         ((plain_X, y), "by position"),
-        ((X, y.set_axis(y.index + 500)), "by position"),
     ]:
         with pytest.warns(bm.BayesNetWarning, match=message):
             assert_array_equal(model.fit(*pair).predict_proba(X), expected)
+    with pytest.raises(bm.BayesNetError, match="cannot be matched one to one"):
+        model.fit(X, y.set_axis(y.index + 500))
     for pair, message in [
         ((shuffled(plain_X, 0), plain_y), "another order"),
         ((X[1:], y[:-1]), "cannot be matched"),

@@ -4,10 +4,12 @@ import html
 import re
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayesnet_mlc._typing import Array, Flags
 from bayesnet_mlc.decisions.beliefs import Beliefs
@@ -15,8 +17,10 @@ from bayesnet_mlc.decisions.function import FunctionLoss
 from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Loss, Risk
 from bayesnet_mlc.decisions.mistakes import HammingLoss, SubsetLoss
 from bayesnet_mlc.decisions.overlap import FBetaLoss, JaccardLoss
-from bayesnet_mlc.decisions.rank import PrecisionAtK, RankLoss
+from bayesnet_mlc.decisions.rank import NDCGAtK, PrecisionAtK, RankLoss
+from bayesnet_mlc.decisions.shortlist import TreeBeliefs, dense_prediction
 from bayesnet_mlc.decisions.thresholds import AveragedF1Loss
+from bayesnet_mlc.decisions.tree_distance import TreeDistanceLoss
 from bayesnet_mlc.decisions.vectors import vector_table
 from bayesnet_mlc.encoding.alignment import in_row_order
 from bayesnet_mlc.encoding.tags import tag_of_label
@@ -36,6 +40,7 @@ NAMED_LOSSES: dict[str, Loss] = {
         JaccardLoss(),
         AveragedF1Loss("micro"),
         AveragedF1Loss("macro"),
+        TreeDistanceLoss(),
     )
 }
 _NULLABLE_TYPES = {"b": "boolean", "i": "Int64", "f": "float64"}  # By NumPy's kind of type.
@@ -59,15 +64,16 @@ def as_loss(loss: LossLike) -> Loss:
             return AveragedF1Loss(match[1])
         if match := re.fullmatch(r"f(\d+(?:\.\d+)?)", loss):
             return FBetaLoss(float(match[1]))
-        if match := re.fullmatch(r"precision@(\d+)", loss):
-            return PrecisionAtK(int(match[1]))
+        if match := re.fullmatch(r"(precision|ndcg)@(\d+)", loss):
+            return (NDCGAtK if match[1] == "ndcg" else PrecisionAtK)(int(match[2]))
     elif isinstance(loss, type):
         raise BayesNetError(f"loss must be an instance, {loss.__name__}(...), not the class.")
     elif callable(loss):
         return FunctionLoss(loss)
     raise BayesNetError(
         f"Unknown loss {loss!r}. Choose from {listing(NAMED_LOSSES)}, an F-measure such as 'f0.5', "
-        "'precision@K', a loss object such as CostMatrix(...), or a function of (y_true, y_pred)."
+        "'precision@K', 'ndcg@K', a loss object such as CostMatrix(...), or a function of "
+        "(y_true, y_pred)."
     )
 
 
@@ -99,14 +105,15 @@ class Decision:
         possible: Flags | None,
         exact_evidence: Flags | bool = True,
     ) -> None:
-        choice, self._exact_evidence = loss._minimise(space, beliefs), exact_evidence
+        choice = beliefs.choose(loss, space) if isinstance(beliefs, TreeBeliefs) else None
+        choice, self._exact_evidence = choice or loss._minimise(space, beliefs), exact_evidence
         choice = choice._replace(exact=choice.exact & exact_evidence)
         self.loss, self.method = loss.name, choice.method
         self._space, self._index, self._possible = space.of_actions(loss.actions), index, possible
         self._gives_scores = loss.gives_scores
         self._has_gaps = loss.may_abstain or possible is not None
         self._choice: Choice = choice
-        self._find_risk: Callable[[], Risk] = partial(loss._risk, space, beliefs, choice.values)
+        self._find_risk: Callable[[], Risk] = partial(_risk_of, loss, space, beliefs, choice.values)
 
     def __len__(self) -> int:
         return len(self._index)
@@ -115,7 +122,7 @@ class Decision:
     def values(self) -> Array:
         """The prediction as a plain rows × targets array. A gap is NaN or None."""
         if self._gives_scores:
-            return _widened(self._choice.values, self._possible, np.nan)
+            return _widened(dense_prediction(self._choice.values, None), self._possible, np.nan)
         return self._space.decode(self._codes, self._has_gaps)
 
     @cached_property
@@ -156,8 +163,13 @@ class Decision:
             )
         self._space.require_binary("A list of tags")
         names = np.array(list(map(tag_of_label, self._space.names)), dtype=object)
-        codes, positive = self._codes, self._space.positive
-        lists = [None if row.max() < 0 else names[row == positive].tolist() for row in codes]
+        if sparse.issparse(chosen := self._choice.values):
+            tags, answered = names[chosen.indices], np.arange(chosen.shape[0])
+            own = [tags[slice(*ends)].tolist() for ends in pairwise(chosen.indptr)]
+            lists = [None if at < 0 else own[at] for at in _widened(answered, self._possible, -1)]
+        else:
+            codes, positive = self._codes, self._space.positive
+            lists = [None if row.max() < 0 else names[row == positive].tolist() for row in codes]
         return pd.Series(lists, self._index, dtype=object, name="tags")
 
     def __repr__(self) -> str:
@@ -181,7 +193,7 @@ class Decision:
 
     @property
     def _codes(self) -> Array:
-        return _widened(self._choice.values, self._possible, MISSING)
+        return _widened(dense_prediction(self._choice.values, self._space), self._possible, MISSING)
 
     def _summary(self) -> str:
         proved = f"{self._choice.exact.sum():,} of {len(self):,} rows proved optimal"
@@ -244,8 +256,18 @@ def expected_loss(
 def _checked(
     loss: Loss, beliefs: Beliefs, thresholds: pd.DataFrame | None = None
 ) -> tuple[Loss, LabelSpace]:
-    loss._check(space := LabelSpace(beliefs.variables, thresholds))
+    if isinstance(beliefs, TreeBeliefs):
+        space = beliefs.label_space(thresholds)
+    else:
+        space = LabelSpace(beliefs.variables, thresholds)
+    loss._check(space)
     return loss, space
+
+
+def _risk_of(loss: Loss, space: LabelSpace, beliefs: Beliefs, chosen: Any) -> Risk:
+    return loss._risk(
+        space, beliefs, dense_prediction(chosen, None if loss.gives_scores else space)
+    )
 
 
 def _widened(values: Array, possible: Flags | None, fill: float) -> Array:

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,8 @@ class Targets:
     """Targets × rows, with -1 where a label is not known."""
     single: bool
     """Whether they came as one class column rather than a table of labels."""
+    are_tags: bool = False
+    """Whether they came as lists of tags, or as a sparse table."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -184,7 +186,12 @@ class TrainingSet:
         """How many different rows each row stands for."""
         return copies(None if self.is_resample else self.weights, len(self.features))
 
-    def rows(self, rows: Array) -> "TrainingSet":
+    @property
+    def always_tagged(self) -> bool:
+        """Whether some label is 1 in every row in which any is known."""
+        return bool(self.targets.codes.max(axis=0).all())
+
+    def rows(self, rows: Array) -> Self:
         """Select rows by position."""
         targets = replace(self.targets, codes=self.targets.codes.take(rows, axis=1))
         weights = None if self.weights is None else self.weights[rows]
@@ -253,10 +260,12 @@ class TrainingSet:
                     "of 1 is required."
                 )
         labels = labels_of(y) if features.labels is None else features.labels
-        y = tags_as_labels(in_row_order(y, labels, "y"), features=features)
+        given = in_row_order(y, labels, "y")
+        y = tags_as_labels(given, features=features)
         if not one_class:
             warn_if_like_tags(y)
         targets = encode_targets(y, one_class, positive)
+        targets = replace(targets, are_tags=y is not given or sparse.issparse(y))
         if targets.codes.shape[1] != len(features):
             raise BayesNetError(
                 f"X has {len(features)} rows and y has {targets.codes.shape[1]}. They must match."

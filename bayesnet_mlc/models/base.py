@@ -17,6 +17,7 @@ from bayesnet_mlc._options import Legal, check_options
 from bayesnet_mlc._typing import Array
 from bayesnet_mlc.decisions.constraints import Constraint, as_rules, count_bounds
 from bayesnet_mlc.decisions.decision import LossLike, as_loss
+from bayesnet_mlc.decisions.shortlist import check_dense_answer
 from bayesnet_mlc.decisions.thresholds import fit_thresholds, has_thresholds
 from bayesnet_mlc.decisions.usual import own_loss, usual_loss
 from bayesnet_mlc.decisions.vectors import share_right
@@ -25,6 +26,7 @@ from bayesnet_mlc.encoding.evidence import Evidence, bytes_per_case
 from bayesnet_mlc.encoding.frame import Frame, one_warning
 from bayesnet_mlc.encoding.profile import Profile
 from bayesnet_mlc.encoding.schema import Schema
+from bayesnet_mlc.encoding.tagged import TaggedSet
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, check_choice, option, warn
 from bayesnet_mlc.inference.planner import Budget, Settings
@@ -34,6 +36,7 @@ from bayesnet_mlc.learning.folds import canonical_training, deal_folds
 from bayesnet_mlc.learning.tables.batches import with_targets
 from bayesnet_mlc.learning.tables.options import seed_of
 from bayesnet_mlc.models.predictor import Predictor
+from bayesnet_mlc.network.label_forest import LabelForest
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
@@ -283,6 +286,10 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """Learn from other rows, and keep as much of the present graph as the learner can."""
         return self._learned(training)
 
+    def _read(self, X: Any, y: Any, weights: Any) -> TrainingSet:
+        """Check the rows, and encode the targets."""
+        return TrainingSet.checked(X, y, weights, self._one_class, self.positive)
+
     def _screened(self, training: TrainingSet, complete: bool = False) -> TrainingSet:
         """Set aside the columns that are no features, unless one of the options names them."""
         keep = training.named_in({name: getattr(self, name, None) for name in self._naming_options})
@@ -293,7 +300,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     ) -> Self:
         """Learn, add what every model keeps, and only then replace the fitted attributes."""
         variables = training.targets.variables
-        count_bounds(self.constraints, variables)  # Bad constraints are refused before the work.
+        if not isinstance(training, TaggedSet):  # Its targets are only some of the tags.
+            count_bounds(self.constraints, variables)  # Bad ones are refused before the work.
         fitted = (learn or self._learned)(training)
         model = copy.copy(self)._adopt(fitted, training)
         added: dict[str, Any] = {"loss_": usual_loss(training)} if self.loss == "auto" else {}
@@ -402,6 +410,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         if is_dask_frame(X):
             return _by_partitions(X, lambda partition: self._by_blocks(partition, answer, whole))
         frame = self._rows_to_predict(X)
+        if isinstance(self.network_, LabelForest):
+            check_dense_answer(len(frame), len(self.network_.targets), 8)
         step = max(1, int(self.memory_limit / 4 / bytes_per_case(self.network_, frame)))
         if whole or len(frame) <= step:
             return answer(frame)
@@ -418,8 +428,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 def training_set(model: NetworkClassifier, X: Any, y: Any, weights: Any = None) -> TrainingSet:
     """Check a model's options and these rows, and set aside the columns that are no features."""
     model._check_options()
-    checked = TrainingSet.checked(X, y, weights, model._one_class, model.positive)
-    return model._screened(checked, complete=True)
+    return model._screened(model._read(X, y, weights), complete=True)
 
 
 def fit_for_queries(model: NetworkClassifier, training: TrainingSet) -> NetworkClassifier:
@@ -431,7 +440,10 @@ def fit_for_queries(model: NetworkClassifier, training: TrainingSet) -> NetworkC
 def refitted(model: NetworkClassifier, X: Any, y: Any) -> NetworkClassifier:
     """Give a copy that is fitted to other rows as this one was, and has the same classes."""
     training = training_set(model, model._rows_to_predict(X), y)
-    training = with_targets(training, list(map(model.network_.variable, model.network_.targets)))
+    if not isinstance(training, TaggedSet):
+        training = with_targets(
+            training, list(map(model.network_.variable, model.network_.targets))
+        )
     twin = copy.copy(model)._fit_checked(training, model._relearn)
     if twin.network_.variables == model.network_.variables and not twin.network_.inputs:
         kept = "schema_", "feature_names_", "n_features_in_", "feature_names_in_"

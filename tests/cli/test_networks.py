@@ -88,7 +88,7 @@ def test_a_corrected_or_refitted_model_is_still_a_model():
     with pytest.raises(bm.BayesNetError, match="not plain counts"):
         bm.load("fixed.bnm").partial_fit(nothing, ["no"])
     run("refit fixed.bnm rows.csv -o again.bnm")
-    assert_same_tables(bm.load("again.bnm").network_, bm.load("fixed.bnm").network_.fit(ROWS))
+    assert_same_tables(bm.load("again.bnm").network_, bm.load("m.bnm").network_)
 
 
 @pytest.mark.parametrize(

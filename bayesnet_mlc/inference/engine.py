@@ -65,6 +65,8 @@ class Plan:
         Working bytes for one row. Rows are run in chunks that fit ``memory_limit``.
     order : tuple of str
         The variables as they are eliminated, or visited.
+    shared_cells : int
+        Cells of the large tables that rows use together, which ``memory`` leaves out.
     """
 
     method: str
@@ -73,6 +75,7 @@ class Plan:
     largest_factor: int
     memory: int
     order: tuple[str, ...] = field(default=(), repr=False)
+    shared_cells: int = field(default=0, repr=False)
 
     @property
     def exact_fits(self) -> bool:
@@ -91,6 +94,7 @@ class Plan:
         memory = max(self.memory, 1)
         # Rows are the inner loop of elimination, which is slow on small factors unless it is long.
         least = 32 if self.method == "elimination" and self.largest_factor < 2**14 else 1
+        least = 128 if self.shared_cells else least  # Each chunk has to read all of those.
         wanted = max(least, min(_CHUNK_BYTES // memory, _CHUNK_STEPS // max(self.cost, 1)))
         if self.method == "elimination":
             wanted = min(wanted, max(_LONG_ROWS, _CACHED_CELLS // max(self.largest_factor, 1)))

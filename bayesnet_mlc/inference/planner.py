@@ -426,14 +426,11 @@ class Planner:
                 return [self._group(task, cases.take(bare), bare), *others]
         whole = self._group(task, cases, slice(None))
         cost, replanning = whole.exact.plan.cost, _PER_PLANNED_VARIABLE * len(self.network.cpds)
+        replanning += _PER_ELIMINATED_CELL * whole.exact.plan.shared_cells
         is_cheap = whole.affordable and cost * len(cases) < replanning
         if is_cheap or len(parts := cases.by_pattern()) < 2:
             return [whole]
-        if whole.affordable:
-            filled = Pattern(whole.pattern.fixed | whole.pattern.soft, frozenset())
-            if cost <= 2 * self._exact(task, filled).plan.cost:  # The cost is in the common gaps.
-                return [whole]
-            # A pattern with few rows does not repay a plan of its own.
+        if whole.affordable:  # A pattern with few rows does not repay a plan of its own.
             few = [rows for rows in parts if cost * len(rows) <= replanning]
             parts = [rows for rows in parts if cost * len(rows) > replanning]
             parts += [np.sort(np.concatenate(few))] if few else []
@@ -456,12 +453,10 @@ class Planner:
         return gathered(parts, len(cases))
 
     def _group(self, task: str, cases: Cases, rows: Indices | slice) -> Group:
-        exact = self._exact(task, cases.pattern)
-        return Group(rows, cases.pattern, exact, self._is_affordable(exact, cases.pattern))
-
-    def _exact(self, task: str, pattern: Pattern) -> Engine:
+        pattern = cases.pattern
         key = task, self.targets, pattern
-        return self.network.memo(key, lambda: self._cheapest_exact(task, pattern))
+        exact = self.network.memo(key, lambda: self._cheapest_exact(task, pattern))
+        return Group(rows, pattern, exact, self._is_affordable(exact, pattern))
 
     def _run(self, task: str, group: Group, cases: Cases, size: int) -> Any:
         first, *retries = self._engines(task, group, size)

@@ -1,9 +1,8 @@
 """Variable elimination for one row at a time, so that a row pays only for the cells that it lacks.
 
-The settings of the targets are listed side by side. Nodes are visited children first: a table whose
-variables are all known is a look-up, and any other is filed under the first of its unknown
-variables that will be visited. Visiting an unknown variable sums it out of what was filed there,
-and files the result in turn. No plan is needed, and in a chordal graph no order would be better.
+The settings of the targets are listed side by side. Nodes are visited children first, and a table
+whose variables are all known is a look-up. The others are factors, from which the row's unknown
+variables are then summed out, the cheapest first.
 
 A row is given up if it is too costly or might underflow. It is then left to the other engines.
 """
@@ -14,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesnet_mlc._compiled import compiled, inlined
+from bayesnet_mlc._compiled import compiled
 from bayesnet_mlc._typing import Codes, Floats, Indices
 from bayesnet_mlc.inference.engine import Cases, Estimate, Plan
 from bayesnet_mlc.network.forms import LikelihoodForm, TableForm
@@ -25,12 +24,16 @@ _SMALL_PRODUCT, _SMALLEST_SUM = 1e-100, 1e-250
 # A compiled call cannot be interrupted, and this many steps take well under a second.
 _STEPS_PER_CALL = 2**27
 _MOST_AXES = 24  # A factor with more has too many cells, even if its variables are binary.
+_FEW_CELLS = 32  # A sum this small is quicker to take than to look for a smaller one.
 
 _COLUMN, _SIZE, _LINKS, _LINKS_END, _IS_LIKELIHOOD = range(5)
-"""What describes a node. ``_COLUMN`` is its place among the codes, and -1 if it is listed."""
-_NODE, _STRIDE = range(2)
-"""What describes a link from a table to one of its variables, or an axis of a factor."""
-_START, _AXES, _AXES_END, _NEXT, _STEP, _OWN_STRIDE = range(6)
+"""What describes a node. ``_COLUMN`` is its place among the codes, and -1 if it needs none."""
+_NODE, _STRIDE, _FACTOR, _NEXT = range(4)
+"""What describes an axis of a factor, or with the first two, a link from a table to a variable.
+
+``_NEXT`` leads to the same variable's axis in an earlier factor.
+"""
+_START, _STEP, _AXES, _AXES_END = range(4)
 """What describes a factor. ``_STEP`` leads from one setting to the next, and is 0 for a table."""
 
 
@@ -168,39 +171,47 @@ def eliminate_rows(
     for node in range(n_nodes):
         widest = max(widest, nodes[node, _SIZE] * (nodes[node, _COLUMN] >= 0))
     # P(member, setting, evidence) is held as exp(logs) * products.
-    logs = np.empty(len(log_weights) * n_settings)
-    products = np.empty(len(logs))
-    states, buckets = np.empty(n_nodes, np.intp), np.empty(n_nodes, np.intp)
-    factors = np.empty((2 * n_nodes, 6), np.intp)  # Each node's table, then each node's sum.
-    axes = np.empty((len(links) + n_nodes * _MOST_AXES, 2), np.intp)
+    logs, products = (
+        np.empty(n_settings * len(log_weights)),
+        np.empty(n_settings * len(log_weights)),
+    )
+    states, last_axes = np.empty(n_nodes, np.intp), np.empty(n_nodes, np.intp)
+    unknown, counter = np.empty(n_nodes, np.intp), np.zeros(_MOST_AXES, np.intp)
+    factors = np.empty((2 * n_nodes, 4), np.intp)  # Each node's table, then each node's sum.
+    axes = np.empty((len(links) + n_nodes * _MOST_AXES, 4), np.intp)
     sums, terms, local = np.empty(most_cells), np.empty(widest), np.empty(n_settings * widest)
-    # A bucket's factors, and for the wide ones their strides along its sum and where they are read.
+    # One variable's axes in the factors that have no other, and in the wide ones. For each of the
+    # latter, its strides along the sum, and where it is being read.
     narrow, wide = np.empty(2 * n_nodes, np.intp), np.empty(2 * n_nodes, np.intp)
     strides, moves = np.empty((2 * n_nodes, _MOST_AXES), np.intp), np.empty(2 * n_nodes, np.intp)
-    counter = np.zeros(_MOST_AXES, np.intp)
 
-    def file(factor: int, start: int, step: int, first_axis: int, end_axis: int) -> None:
-        """Put a factor in the bucket of the first of its variables to be visited."""
-        first = first_axis
-        for axis in range(first_axis + 1, end_axis):
-            first = axis if axes[axis, _NODE] < axes[first, _NODE] else first
+    def multiply(at: int, value: float) -> None:
+        product = products[np.uintp(at)] * value
+        if product < _SMALL_PRODUCT:
+            logs[at] += np.log(products[at]) + np.log(value)
+            product = 1.0
+        products[np.uintp(at)] = product
+
+    def add_factor(factor: int, start: int, step: int, first_axis: int, end_axis: int) -> None:
         factors[factor, _START], factors[factor, _STEP] = start, step
         factors[factor, _AXES], factors[factor, _AXES_END] = first_axis, end_axis
-        factors[factor, _NEXT] = buckets[axes[first, _NODE]]
-        factors[factor, _OWN_STRIDE], buckets[axes[first, _NODE]] = axes[first, _STRIDE], factor
+        for axis in range(first_axis, end_axis):
+            axes[axis, _FACTOR], axes[axis, _NEXT] = factor, last_axes[axes[axis, _NODE]]
+            last_axes[axes[axis, _NODE]] = axis
 
     def line_up(node: int, first_axis: int) -> tuple[int, int, int, int]:
-        """Give a bucket's sum its axes. Narrow factors have only the variable that is removed."""
-        factor, end_axis, n_cells, n_narrow, n_wide = buckets[node], first_axis, 1, 0, 0
-        while factor >= 0:
-            if factors[factor, _AXES_END] - factors[factor, _AXES] == 1:
-                narrow[n_narrow], n_narrow = factor, n_narrow + 1
-            else:
+        """Find a variable's factors, and give their sum its axes. A used factor has none left."""
+        own, end_axis, n_cells, n_narrow, n_wide = last_axes[node], first_axis, 1, 0, 0
+        while own >= 0 and n_cells < 1 << _MOST_AXES:
+            first, end = factors[axes[own, _FACTOR], _AXES], factors[axes[own, _FACTOR], _AXES_END]
+            if end - first == 1:
+                narrow[n_narrow], n_narrow = own, n_narrow + 1
+            elif end > first:
                 for slot in range(_MOST_AXES):
                     strides[n_wide, slot] = 0
-                for axis in range(factors[factor, _AXES], factors[factor, _AXES_END]):
+                for axis in range(first, end):
                     other, slot = axes[axis, _NODE], first_axis
-                    if other == node or n_cells >= 1 << _MOST_AXES:
+                    if axis == own or n_cells >= 1 << _MOST_AXES:
                         continue
                     while slot < end_axis and axes[slot, _NODE] != other:
                         slot += 1
@@ -208,15 +219,16 @@ def eliminate_rows(
                         axes[slot, _NODE], axes[slot, _STRIDE] = other, n_cells
                         end_axis, n_cells = end_axis + 1, n_cells * nodes[other, _SIZE]
                     strides[n_wide, slot - first_axis] = axes[axis, _STRIDE]
-                wide[n_wide], moves[n_wide], n_wide = factor, 0, n_wide + 1
-            factor = factors[factor, _NEXT]
+                wide[n_wide], moves[n_wide], n_wide = own, 0, n_wide + 1
+            own = axes[own, _NEXT]
         return end_axis, n_cells, n_narrow, n_wide
 
-    def locate(factor: int, setting: int) -> tuple[int, int, bool]:
-        """Give a factor's first entry, its stride along the bucket's variable, and its array."""
+    def locate(axis: int, setting: int) -> tuple[int, int, bool]:
+        """Give a factor's first entry, its stride along an axis, and whether it is a sum."""
+        factor = axes[axis, _FACTOR]
         step = factors[factor, _STEP]
         start = factors[factor, _START] + (setting * step if step else cells[factor, setting])
-        return start, factors[factor, _OWN_STRIDE], step > 0
+        return start, axes[axis, _STRIDE], step > 0
 
     def multiply_narrow(n_narrow: int, setting: int, size: int) -> float:
         """Multiply the narrow factors into ``local``, and give the log of a scale taken out."""
@@ -226,22 +238,24 @@ def eliminate_rows(
         for slot in range(n_narrow):
             start, stride, is_sum = locate(narrow[slot], setting)
             for state in range(size):
-                entry = np.uintp(start + state * stride)
+                entry, at = np.uintp(start + state * stride), np.uintp(first + state)
                 value = sums[entry] if is_sum else values[entry]
-                is_scaled |= _times(terms, state, local, first + state, value)
-        if not is_scaled:
-            return 0.0
-        for state in range(size):
+                product = local[at] * value
+                if product < _SMALL_PRODUCT:
+                    terms[state] += np.log(local[at]) + np.log(value)
+                    product, is_scaled = 1.0, True
+                local[at] = product
+        for state in range(size if is_scaled else 0):
             terms[state] += np.log(local[first + state])
             peak = max(peak, terms[state])
-        for state in range(size):
+        for state in range(size if is_scaled else 0):
             local[first + state] = np.exp(terms[state] - peak) if peak > -np.inf else 1.0
-        return peak
+        return peak if is_scaled else 0.0
 
     def sum_cell(n_wide: int, setting: int, size: int) -> float:
-        """Give one cell of a bucket's sum."""
+        """Multiply ``local`` by the wide factors, and sum it to one cell."""
         first, total = setting * size, 0.0
-        for state in range(size if n_wide == 0 else 0):
+        for state in range(0 if n_wide else size):
             total += local[np.uintp(first + state)]
         for slot in range(n_wide):
             start, stride, is_sum = locate(wide[slot], setting)
@@ -264,75 +278,79 @@ def eliminate_rows(
             if not is_last:
                 break
 
-    spent = 0
-    for row in range(first_row, len(steps)):
-        for node in range(n_nodes):
+    def look_up(row: int, member: int) -> tuple[int, int]:
+        """Give the numbers of unknown variables, or -1 to give up, and of their tables' axes."""
+        own, n_unknown, n_axes, is_barred = member * n_settings, 0, 0, False
+        for node in range(member_starts[member], member_starts[member + 1]):
             column = nodes[node, _COLUMN]
-            states[node], buckets[node] = codes[column, row] if column >= 0 else 0, -1
-        cost, n_axes, n_sums, member = n_nodes * n_settings, 0, 0, -1
-        for node in range(n_nodes):
-            if node == member_starts[member + 1]:
-                member += 1
-                for at in range(member * n_settings, (member + 1) * n_settings):
-                    logs[at], products[at] = log_weights[member], 1.0
-            if states[node] < 0 and buckets[node] < 0:  # With nothing known below, it sums to 1.
+            states[node], last_axes[node] = codes[column, row] if column >= 0 else 0, -1
+        for node in range(member_starts[member], member_starts[member + 1]):
+            if states[node] < 0 and last_axes[node] < 0:  # With nothing known below, it sums to 1.
                 continue
-            own, move, first_axis = member * n_settings, 0, n_axes
+            move, first_axis = 0, n_axes
+            unknown[n_unknown], n_unknown = node, n_unknown + (states[node] < 0)
             for link in range(nodes[node, _LINKS], nodes[node, _LINKS_END]):
                 other, stride = links[link, _NODE], links[link, _STRIDE]
                 axes[n_axes, _NODE], axes[n_axes, _STRIDE] = other, stride
                 move, n_axes = move + max(states[other], 0) * stride, n_axes + (states[other] < 0)
             if nodes[node, _IS_LIKELIHOOD]:
-                cost += (most_steps + 1) * (n_axes > first_axis)
+                is_barred |= n_axes > first_axis
                 for setting in range(n_settings):
                     logs[own + setting] += log_likelihoods[row, cells[node, setting] + move]
             elif n_axes > first_axis:
-                file(node, move, 0, first_axis, n_axes)
+                add_factor(node, move, 0, first_axis, n_axes)
             elif n_vectors:
                 for setting in range(n_settings):
-                    value = values[np.uintp(cells[node, setting] + move)]
-                    _times(logs, own + setting, products, own + setting, value)
-            if states[node] >= 0:
-                continue
-            size, first_axis = nodes[node, _SIZE], n_axes
-            n_axes, n_cells, n_narrow, n_wide = line_up(node, first_axis)
-            cost += n_settings * size * (n_narrow + n_cells * (n_wide + 1))
-            if n_sums + n_settings * n_cells > most_cells or cost > most_steps:
-                cost = most_steps + 1
-                break
-            for setting in range(n_settings if n_vectors else 0):
-                log_scale = multiply_narrow(n_narrow, setting, size)
-                logs[own + setting] += log_scale
-            for cell in range(n_cells if n_vectors else 0):
-                for setting in range(n_settings):
-                    sums[n_sums + setting * n_cells + cell] = total = sum_cell(
-                        n_wide, setting, size
-                    )
-                    cost = cost if total >= _SMALLEST_SUM else most_steps + 1
-                advance(first_axis, n_axes, n_wide)
-            if n_axes > first_axis:
-                file(n_nodes + node, n_sums, n_cells, first_axis, n_axes)
-                n_sums += n_settings * n_cells
-            elif n_vectors:
-                for setting in range(n_settings):
-                    _times(logs, own + setting, products, own + setting, sums[n_sums + setting])
+                    multiply(own + setting, values[np.uintp(cells[node, setting] + move)])
+        return -1 if is_barred else n_unknown, n_axes
+
+    def sum_out(member: int, n_unknown: int, n_axes: int, cost: int) -> int:
+        """Sweep the variables, taking each sum of about the least size. Give the steps so far."""
+        own, n_sums, bound = member * n_settings, 0, _FEW_CELLS
+        while n_unknown and cost <= most_steps:
+            n_left, least = 0, 1 << 62
+            for turn in range(n_unknown):
+                node, size = unknown[turn], nodes[unknown[turn], _SIZE]
+                end_axis, n_cells, n_narrow, n_wide = line_up(node, n_axes)
+                if n_cells > bound:
+                    unknown[n_left], n_left, least = node, n_left + 1, min(least, n_cells)
+                    continue
+                cost += n_settings * size * (n_narrow + n_cells * (n_wide + 1))
+                if n_sums + n_settings * n_cells > most_cells or cost > most_steps:
+                    cost = most_steps + 1
+                    break
+                for setting in range(n_settings if n_vectors else 0):
+                    log_scale = multiply_narrow(n_narrow, setting, size)
+                    logs[own + setting] += log_scale
+                for cell in range(n_cells if n_vectors else 0):
+                    for setting in range(n_settings):
+                        total = sum_cell(n_wide, setting, size)
+                        cost = cost if total >= _SMALLEST_SUM else most_steps + 1
+                        sums[n_sums + setting * n_cells + cell] = total
+                        if end_axis == n_axes:
+                            multiply(own + setting, total)
+                    advance(n_axes, end_axis, n_wide)
+                for slot in range(n_wide):
+                    factors[axes[wide[slot], _FACTOR], _AXES_END] = 0
+                add_factor(n_nodes + node, n_sums, n_cells, n_axes, end_axis)
+                n_sums, n_axes = n_sums + n_settings * n_cells, end_axis
+            n_unknown, bound = n_left, least
+        return cost
+
+    spent = 0
+    for row in range(first_row, len(steps)):
+        cost = n_nodes * n_settings
+        for member in range(len(log_weights)):
+            for at in range(member * n_settings, (member + 1) * n_settings):
+                logs[at], products[at] = log_weights[member], 1.0
+            n_unknown, n_axes = look_up(row, member)
+            cost = sum_out(member, n_unknown, n_axes, cost if n_unknown >= 0 else most_steps + 1)
         steps[row], spent = cost if cost <= most_steps else -1, spent + cost
         if n_vectors and cost <= most_steps:
             log_evidence[row] = _normalise(logs, products, n_settings, joint[row])
         if spent > _STEPS_PER_CALL:
             return row + 1
     return len(steps)
-
-
-@inlined
-def _times(logs: Floats, log_at: int, products: Floats, at: int, value: float) -> bool:
-    """Multiply ``exp(logs[log_at]) * products[at]``, and say whether the logarithm changed."""
-    product = products[np.uintp(at)] * value
-    is_small = product < _SMALL_PRODUCT
-    if is_small:
-        logs[log_at] += np.log(products[at]) + np.log(value)
-    products[np.uintp(at)] = 1.0 if is_small else product
-    return is_small
 
 
 @compiled

@@ -182,15 +182,18 @@ class Schedule:
             stored[step.result] * (1 if step.removed is None else network.sizes[step.removed])
             for step in self.steps
         ]
-        largest = max(stored + products)
+        largest, matrix_steps, n_shared = max(stored + products), 0, 0
         if task in ("marginals", "joint") and not goes_back:
-            shared = {at for at in range(len(self.leaves)) if self.is_shared(at)}
-            for at, step in enumerate(self.steps if shared else ()):
-                products[at] //= _CELLS_PER_MATRIX_STEP if shared & {*step.operands} else 1
+            shared = set(filter(self.is_shared, range(len(self.leaves))))
+            for at, step in enumerate(self.steps):
+                if shared.intersection(step.operands):
+                    matrix_steps += products[at] // _CELLS_PER_MATRIX_STEP
+                    products[at] = 0
+            n_shared = sum(stored[at] for at in shared)
             stored = [0 if at in shared else cells for at, cells in enumerate(stored)]
         # The pass back repeats each product for each of its operands, and stores as much again.
         cost = sum(stored[at] * leaf.n_terms for at, leaf in enumerate(self.leaves))
-        cost += (3 if goes_back else 1) * sum(products)
+        cost += (3 if goes_back else 1) * sum(products) + matrix_steps
         # While a node is tabulated, each cell holds its parents' codes and two temporaries.
         tabulating = [
             stored[at] * (2 * len(network.parent_positions[node]) + 16)
@@ -201,7 +204,7 @@ class Schedule:
             [16 * max(stored + products), *tabulating]
         )
         order = tuple(network.variables[node].name for node in self.order)
-        return Plan("elimination", True, cost, largest, memory, order)
+        return Plan("elimination", True, cost, largest, memory, order, n_shared)
 
 
 def relevant_nodes(network: Network, nodes: Iterable[int]) -> Scope:

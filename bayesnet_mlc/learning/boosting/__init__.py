@@ -1,0 +1,1 @@
+"""Gradient boosting, and the network of tables that is learned by it."""

@@ -1,0 +1,217 @@
+"""Boosting on several folds at once, for as long as the loss of held-out rows falls.
+
+A row's logits are a sum over terms, of the values in the cells where it lies. All that a round
+needs of the rows is their sums by cell, which add up over partitions of the rows.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesnet_mlc._compiled import compiled
+from bayesnet_mlc._parallel import parallel_map
+from bayesnet_mlc._typing import Array, Floats, Indices
+from bayesnet_mlc.learning.boosting.trees import Design, Grove, Limits, grow
+
+_LEAST_PROGRESS = 0.01
+"""In nats over all rows. A class that is already certain would otherwise never stop."""
+
+
+class Sums(NamedTuple):
+    """What some rows say about the folds' models."""
+
+    by_cell: Floats
+    """Folds × cells × sums of the training rows: errors and curvatures by logit, then weight."""
+    totals: Floats
+    """Folds × the held-out loss, the training loss, and the squared errors and curvatures."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows as boosting sees them."""
+
+    cells: Array
+    """Rows × terms."""
+    classes: Indices
+    weights: Floats
+    folds: Indices
+    """The fold that holds each row out, if there are that many."""
+    n_jobs: int | None = None
+
+    @classmethod
+    def apart(
+        cls, classes: Array, weights: Floats, folds: Indices, n_jobs: int | None = None
+    ) -> "Rows":
+        """Give rows for one term, in which each has a cell of its own."""
+        cells = np.arange(len(classes), dtype=np.uint32)[:, None].copy()
+        return cls(cells, classes.astype(np.intp), weights, folds, n_jobs)
+
+    def sums(self, values: Floats, scored: bool = False) -> Sums:
+        """Add up the rows under ``values``, which is folds × cells × logits.
+
+        The training loss is left at 0 unless it is ``scored``.
+        """
+        n_folds, n_cells, n_logits = values.shape
+        found = Sums(np.zeros((n_folds, n_cells, 2 * n_logits + 1)), np.zeros((n_folds, 4)))
+
+        def add(fold: int) -> None:
+            rows = self.cells, self.classes, self.weights, self.folds
+            _add_rows(*rows, fold, scored, values[fold], found.by_cell[fold], found.totals[fold])
+
+        parallel_map(add, range(n_folds), n_jobs=self.n_jobs, workers="shared memory")
+        return found
+
+    def held_out(self, values: Floats) -> tuple[Indices, Floats]:
+        """Give the held-out rows, and their logits under the models that did not see them."""
+        rows = np.flatnonzero(self.folds < len(values))
+        return rows, sum(values[self.folds[rows], cells] for cells in self.cells[rows].T)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How trees are grown, and for how long."""
+
+    depth: int
+    rate: float
+    """The largest share of its Newton step that a tree takes."""
+    pace: float
+    """The share of their common Newton step that the trees of a round take together."""
+    penalty: float
+    noise: float
+    """A split must gain this many standard deviations more than one by chance would."""
+    column_share: float
+    """Each level of a tree tries a random part of the columns."""
+    most_rounds: int
+    patience: int
+    """Boosting stops once this many rounds in a row have not lowered the held-out loss."""
+    least_weight: float = 5.0
+    stride: int = 1
+    least_gain: float = 0.25
+    lead: float = 0.0
+    extra: float = 0.0
+
+
+def boost(
+    design: Design,
+    sums_of: Callable[[Floats], Sums],
+    start: Floats,
+    schedule: Schedule,
+    seed: Sequence[int],
+    n_jobs: int | None = None,
+    on_round: Callable[[], object] = lambda: None,
+) -> tuple[list[Grove], Floats]:
+    """Boost each fold's model from ``start``, which is folds × cells × logits.
+
+    Returns
+    -------
+    groves : list of Grove
+        Those of all folds, scaled so that they add up to the mean of what the folds have gained.
+    values : array
+        ``start`` with each fold's own trees added.
+    """
+    n_folds, _, n_logits = start.shape
+    random, groves = np.random.default_rng(seed), list[Grove]()
+    values, steps, promised = start.copy(), np.zeros(start.shape), 0.0
+    rate = min(schedule.rate, 2 * schedule.pace / (len(design.term_cells) - 1))
+    best_loss, best_round, best_values = np.inf, 0, start
+    for n_rounds in range(schedule.most_rounds + 1):
+        by_cell, totals = sums_of(values)
+        loss, _, squares, curvature = totals.sum(axis=0)
+        if loss < best_loss - _LEAST_PROGRESS:
+            best_loss, best_round, best_values = loss, n_rounds, values.copy()
+        if n_rounds - best_round >= schedule.patience or n_rounds == schedule.most_rounds:
+            break
+        # Terms overlap, so their steps add up. What is left of the slope says by how much.
+        if promised > 0:
+            taken = 1 - _slope(by_cell, steps) / promised
+            rate = min(schedule.rate, rate * min(1.5, schedule.pace / max(taken, 1e-9)))
+        freedom = max(1, n_logits - 1)
+        by_chance = squares / (curvature + 1) * freedom * schedule.noise
+        limits = Limits(
+            float(rate),
+            float(schedule.penalty),
+            schedule.least_gain + by_chance,
+            schedule.lead * by_chance,
+            float(schedule.least_weight),
+            schedule.stride,
+        )
+        tried = random.random((n_folds, schedule.depth, len(design.n_bins))) < schedule.column_share
+        tried = tried * random.integers(1, 100, tried.shape)
+        work = partial(grow, design, limits)
+        groves += parallel_map(work, by_cell, tried, steps, n_jobs=n_jobs, workers="shared memory")
+        promised = _slope(by_cell, steps)
+        values += steps
+        on_round()
+    kept = groves[: round(best_round * (1 + schedule.extra)) * n_folds]
+    return [own._replace(values=own.values / n_folds) for own in kept], best_values
+
+
+def _slope(by_cell: Floats, steps: Floats) -> float:
+    return float(np.einsum("fck,fck->", by_cell[..., : steps.shape[-1]], steps))
+
+
+@compiled
+def _add_rows(
+    cells: Array,
+    classes: Indices,
+    weights: Floats,
+    folds: Indices,
+    fold: int,
+    scored: bool,
+    values: Floats,
+    by_cell: Floats,
+    totals: Floats,
+) -> None:
+    """One logit stands for two classes, and is the log odds of the second."""
+    n_logits, width = np.uintp(values.shape[1]), np.uintp(by_cell.shape[1])
+    own = np.empty(width)
+    held_loss = loss = squares = curvatures = 0.0
+    for row in range(len(classes)):
+        weight, truth, is_held = weights[row], classes[row], folds[row] == fold
+        if n_logits == 1:  # The commonest case is far quicker without inner loops.
+            odds = 0.0
+            for term in range(cells.shape[1]):
+                odds += values[cells[row, term], 0]
+            own[0] = 1 / (1 + math.exp(min(-odds, 700.0)))
+            chance, truth = own[0] if truth else 1 - own[0], truth - 1
+        else:
+            top, total = -np.inf, 0.0
+            for logit in range(n_logits):
+                odds = 0.0
+                for term in range(cells.shape[1]):
+                    odds += values[cells[row, term], logit]
+                own[logit], top = odds, max(top, odds)
+            for logit in range(n_logits):
+                own[logit] = math.exp(own[logit] - top)
+                total += own[logit]
+            for logit in range(n_logits):
+                own[logit] /= total
+            chance = own[truth]
+        if is_held:
+            held_loss -= weight * math.log(chance + 1e-4)
+            continue
+        if scored:
+            loss -= weight * math.log(chance + 1e-300)
+        for logit in range(n_logits):
+            error = weight * ((np.intp(logit) == truth) - own[logit])
+            own[n_logits + logit], own[logit] = weight * own[logit] * (1 - own[logit]), error
+            squares += error * error
+            curvatures += own[n_logits + logit]
+        own[2 * values.shape[1]] = weight
+        if n_logits == 1:
+            error, curvature = own[0], own[1]
+            for term in range(cells.shape[1]):
+                cell = cells[row, term]
+                by_cell[cell, 0] += error
+                by_cell[cell, 1] += curvature
+                by_cell[cell, 2] += weight
+        else:
+            for term in range(cells.shape[1]):
+                cell = cells[row, term]
+                for part in range(width):
+                    by_cell[cell, part] += own[part]
+    totals[0], totals[1], totals[2], totals[3] = held_loss, loss, squares, curvatures

@@ -10,6 +10,7 @@ from bayesnet_mlc.encoding.features import Encoding
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.learning.arcs import ArcLimits, ArcReader, as_pairs
+from bayesnet_mlc.learning.boosting.learner import BoostingOptions, learn_boosted
 from bayesnet_mlc.learning.gaussian.components import component_bins
 from bayesnet_mlc.learning.gaussian.learner import FINE_TOLERANCE, Learner
 from bayesnet_mlc.learning.gaussian.mixed_structures import MixedClimb, MixedStructures
@@ -24,7 +25,6 @@ from bayesnet_mlc.learning.tables.em import fit_tables
 from bayesnet_mlc.learning.tables.held_out import HeldOut, leave_one_out_loss
 from bayesnet_mlc.learning.tables.options import (
     SEARCHES,
-    SearchOptions,
     TableFit,
     em_of,
     encoding_of,
@@ -43,7 +43,7 @@ _FROM_INFORMATION = ("tan", "forest", "kdb", "auto", *SEARCHES)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class AugmentedOptions(SearchOptions):
+class AugmentedOptions(BoostingOptions):
     """The options of `AugmentedNaiveBayes` that its learner reads."""
 
     parameters: str = "counts"
@@ -57,6 +57,8 @@ class AugmentedOptions(SearchOptions):
 
 def learn_augmented(training: TrainingSet, options: AugmentedOptions) -> TableFit:
     """Learn a network in which the class is a parent of every feature."""
+    if has_structure(options, "boosted"):
+        return learn_boosted(training, options)
     known, is_plain = labelled(training), options.numeric == "bins" and options.n_components == 1
     mixed = None if is_plain else _learn_mixed(known, options)
     if mixed and (mixed.network.continuous or mixed.network.hidden):

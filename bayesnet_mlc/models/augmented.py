@@ -29,6 +29,7 @@ from bayesnet_mlc.learning.augmented import (
     learn_first_batch,
     learn_tables,
 )
+from bayesnet_mlc.learning.boosting.learner import MONOTONE, learn_boosted
 from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.learning.partitions import Batch, draw, read_batches, read_sample
 from bayesnet_mlc.learning.tables.batches import (
@@ -50,8 +51,9 @@ from bayesnet_mlc.learning.tables.structures import Structures
 from bayesnet_mlc.learning.tables.tally import Blueprint, Tally
 from bayesnet_mlc.models.base import is_dask_frame
 from bayesnet_mlc.models.table_model import AUGMENTED_OPTIONS, TableClassifier, check_search_options
+from bayesnet_mlc.network.network import Network
 
-STRUCTURES = ("naive", "tan", "forest", "hcs", "superparent", "aode", "kdb", "auto")
+STRUCTURES = ("naive", "tan", "forest", "hcs", "superparent", "aode", "kdb", "auto", "boosted")
 _MOST_COMPONENTS = 256  # Each has its own copy of every table, in every class.
 
 
@@ -76,6 +78,8 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
         the networks in which one feature is the parent of all. ``"kdb"``: up to ``k`` parents
         each. ``"auto"``: a mixture of those that need no search, by leave-one-out log loss.
         ``"full"``: every pair of Gaussian numbers linked, and a tree of the categories.
+        ``"boosted"``, the most accurate: several parents each where they pay, and tables that are
+        boosted for P(class | features). A feature may get a hidden parent that groups its states.
         A function is your own search: it takes an `ArcScorer` and returns arcs.
     parameters : {"counts", "discriminative"}
         ``"counts"`` estimates each table from its own counts. ``"discriminative"`` fits the tables
@@ -116,6 +120,9 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
         reverse stays allowed.
     progress : bool
         Whether a search that takes over three seconds counts its arcs on a terminal.
+    monotone : dict, optional
+        For ``"boosted"`` and two classes: 1 for each feature whose rise must never make the
+        positive class less likely, and -1 for the reverse. It holds in every complete row.
     positive : optional
         The positive class. By default it is 1, True or "yes", or else the rarer of two.
     loss, method, budget, memory_limit, on_unknown, random_state, n_jobs
@@ -179,6 +186,7 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
         "numeric": one_of("bins", "gaussian"),
         "n_components": whole_number(1, most=_MOST_COMPONENTS) | one_of("auto"),
         "shrinkage": one_of("auto") | satisfying("two shares from 0 to 1", _are_two_shares),
+        "monotone": MONOTONE,
         "k": whole_number(0),
         "max_members": whole_number(1),
         "scoring": one_of("accuracy", "log_loss", "loss")
@@ -201,7 +209,8 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
         if not is_dask_frame(X):
             return super().fit(X, y, sample_weight)
         self._check_options()
-        self._require_counts("A Dask DataFrame")
+        if not (is_boosted := has_structure(self, "boosted")):
+            self._require_counts("A Dask DataFrame")
         if has_structure(self, *SEARCHES, "auto") or callable(self.structure):
             raise BayesNetError(
                 f"structure={self.structure!r} scores all rows together, on one machine. Pass "
@@ -217,10 +226,12 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
 
         named = () if isinstance(self.categorical, str) else self.categorical
         drawn, _ = read_sample(batches, screened, X.columns if self.categorical == "all" else named)
-        sample = PartitionedSample(
-            batches, (*encoding_of(self).learn(drawn)[0],), self.memory_limit
-        )
-        self._fit_checked(drawn, lambda _: learn_tables(sample, drawn, self))
+        if is_boosted:
+            self._fit_checked(drawn, lambda _: learn_boosted(drawn, self, batches))
+        else:
+            variables = tuple(encoding_of(self).learn(drawn)[0])
+            sample = PartitionedSample(batches, variables, self.memory_limit)
+            self._fit_checked(drawn, lambda _: learn_tables(sample, drawn, self))
         self.n_samples_seen_ = None
         return self
 
@@ -268,6 +279,11 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
     def _check_options(self) -> None:
         check_search_options(self)
         super()._check_options()
+        if has_structure(self, "boosted"):
+            unused = ["parameters", "smoothing", "alpha", "backoff", "numeric", "n_components"]
+            warn_of_unused(self, unused, "structure='boosted'")
+        elif self.monotone:
+            raise BayesNetError("Only structure='boosted' can obey monotone. Choose that one.")
         if self.missing == "em" and (setting := self._beyond_counts):
             warn_of_unused(self, ["missing"], f"{setting}, which has its own way with gaps")
         if self.numeric == "bins":
@@ -300,6 +316,8 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
 
     @property
     def _beyond_counts(self) -> str | None:
+        if has_structure(self, "boosted"):
+            return "structure='boosted'"
         return (
             self._other_nodes if self.parameters == "counts" else f"parameters={self.parameters!r}"
         )
@@ -318,6 +336,8 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
         return learn_augmented(training, self)
 
     def _relearn(self, training: TrainingSet) -> Fitted:
+        if has_structure(self, "boosted") and isinstance(self.network_, Network):
+            return learn_boosted(training, self, like=self.network_)
         if not (self.network_.continuous or self.network_.hidden):
             return super()._relearn(training if self.missing == "em" else labelled(training))
         options = copy.copy(self)

@@ -109,6 +109,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         "required_arcs",
         "forbidden_arcs",
         "root",
+        "monotone",
     )
     """The options that may name columns of X."""
     _options: ClassVar[Mapping[str, Legal]] = {}

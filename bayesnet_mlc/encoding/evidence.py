@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayesnet_mlc._typing import Codes, Flags, Floats, Indices, Matrix
 from bayesnet_mlc.encoding.alignment import is_default_index, row_order
 from bayesnet_mlc.encoding.findings import Findings, Spread, rows_that_cut_bins
 from bayesnet_mlc.encoding.frame import Frame, as_pandas, labels_of, one_warning
+from bayesnet_mlc.encoding.known_tags import read_listed_tags, signed_tags
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.errors import BayesNetError, listing, option, warn
 from bayesnet_mlc.network.input import Input
+from bayesnet_mlc.network.label_forest import LabelForest
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
@@ -42,6 +45,8 @@ class Evidence:
     """The rows in which a range cuts a bin, if there are any."""
     members: tuple["Evidence", ...] = ()
     """For a pool, each member's own encoding, which takes the place of the arrays above."""
+    known: Matrix = None
+    """For a large label tree, sparse rows × tags in place of the codes: 1 if true, -1 if false."""
 
     @classmethod
     def gather(
@@ -61,6 +66,7 @@ class Evidence:
             raise BayesNetError(
                 "likelihoods must be a dict from a variable's name to its likelihoods."
             )
+        evidence, listed = read_listed_tags(evidence, network, features)
         given, done = _as_frame(evidence, network, features), _as_frame(do, network, features, "do")
         soft = {
             name: _likelihood_rows(network.variable(name), values)
@@ -75,6 +81,9 @@ class Evidence:
             if features.is_case and others:  # It is spread, as a dict of evidence is.
                 features = features.rows(np.zeros(max(n for n, _ in others), dtype=np.intp))
         cases = _Cases.of(features, given, others)
+        if isinstance(network, LabelForest) and network.is_large:
+            network.refuse_if_large(bool(soft) or done is not None)
+            return cls._of_tags(network, cases, features, given, listed, on_unknown)
         if not isinstance(network, Pool):
             return cls._encode(network, cases, features, given, done, soft, on_unknown)
         network.require_shared(soft, "states to give likelihoods for")
@@ -96,6 +105,29 @@ class Evidence:
             )
         no_codes = np.empty((0, cases.count), dtype=np.int16)
         return cls(members[0].index, no_codes, {}, {}, cases.labels, members=members)
+
+    @classmethod
+    def _of_tags(
+        cls,
+        forest: LabelForest,
+        cases: "_Cases",
+        features: Frame | None,
+        given: Frame | None,
+        known: Matrix,
+        on_unknown: str,
+    ) -> "Evidence":
+        """Encode the input and any known tags, with nothing of size rows × tags."""
+        if given is not None:
+            names = _variable_names(forest, given, forest.inputs if features is None else ())
+            codes = given.codes(list(map(forest.variable, names)), "raise")
+            codes = cases.spread(codes.T, given.labels, "evidence", MISSING).T
+            known = signed_tags(forest, np.array(list(map(forest.position, names)), int), codes)
+        elif known is None:
+            known = sparse.csr_array((cases.count, len(forest.labels)))
+        index = pd.RangeIndex(cases.count) if cases.labels is None else cases.labels
+        unobserved = np.broadcast_to(np.int16(MISSING), (len(forest.variables), cases.count))
+        designs = _designs(forest, given if features is None else features, cases, on_unknown)
+        return cls(index, unobserved, {}, designs, cases.labels, known=known)
 
     @classmethod
     def _encode(
@@ -138,7 +170,12 @@ def bytes_per_case(network: AnyNetwork, features: Frame) -> int:
     """Estimate what one row takes once it is encoded, bound to each member and answered."""
     if isinstance(network, Pool):
         return sum(bytes_per_case(member, features) for member in network.members)
-    n_states = sum(network.variable(name).size for name in network.targets)
+    is_forest = isinstance(network, LabelForest)
+    n_states = (
+        2 * len(network.targets)
+        if is_forest
+        else sum(network.variable(name).size for name in network.targets)
+    )
     # Two copies of the 16-bit codes, three floats for each state, and an index entry or so.
     per_member = 4 * len(network.variables) + 24 * n_states + 64
     design = sum(node.width for node in network.inputs) + 2 * len(network.continuous)
@@ -154,7 +191,7 @@ def bytes_per_case(network: AnyNetwork, features: Frame) -> int:
     if features.is_sparse and not any(node.kernel for node in network.inputs):
         stored = getattr(features.data, "nnz", features.data.size // 10) // max(len(features), 1)
         design = max(design - len(features.names), 0) + 2 * stored
-    return per_member * len(network.weighted_members()) + 16 * design
+    return per_member * (1 if is_forest else len(network.weighted_members())) + 16 * design
 
 
 @dataclass(frozen=True)

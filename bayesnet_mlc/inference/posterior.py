@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from html import escape
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ import pandas as pd
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
 from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.decisions.decision import Decision, LossLike, decide, expected_loss
+from bayesnet_mlc.decisions.shortlist import Shortlist
 from bayesnet_mlc.decisions.vectors import vector_table
 from bayesnet_mlc.encoding.alignment import in_row_order
 from bayesnet_mlc.encoding.evidence import Evidence
@@ -31,11 +32,13 @@ from bayesnet_mlc.inference.answers import Answers
 from bayesnet_mlc.inference.arithmetic import log_sum
 from bayesnet_mlc.inference.continuous import NumberAnswers, bind_numbers
 from bayesnet_mlc.inference.engine import Plan, likelihood_scale
+from bayesnet_mlc.inference.forest.answers import ForestAnswers, can_answer
 from bayesnet_mlc.inference.interventions import intervened
 from bayesnet_mlc.inference.planner import Settings
 from bayesnet_mlc.inference.pooled_numbers import PooledNumbers
 from bayesnet_mlc.inference.refusals import MOST_RESULT_BYTES, too_large
 from bayesnet_mlc.network.cpd import product_index
+from bayesnet_mlc.network.label_forest import LabelForest
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
 from bayesnet_mlc.network.variable import Variable, typed_array
 
@@ -81,9 +84,7 @@ class Posterior:
         thresholds: pd.DataFrame | None = None,
     ) -> None:
         self.network, self.targets, self.index = network, tuple(targets), evidence.index
-        self._variables = tuple(v for v in map(network.variable, targets) if not v.is_continuous)
-        if not self.targets or len(set(self.targets)) < len(self.targets):
-            raise BayesNetError(f"targets must be distinct variables, not [{listing(targets)}].")
+        self._variables = _discrete_variables(network, self.targets)
         self._numbers, self._settings, self._thresholds = evidence.numbers, settings, thresholds
         self._approximate: Flags | None = None
         self._doubt(evidence.approximate)
@@ -102,7 +103,11 @@ class Posterior:
         if evidence.actions:
             asked, evidence, self._log_scale = intervened(network, evidence)
         numbers = bind_numbers(asked, evidence, self.targets) if asked.continuous else None
-        self._all = Answers.bind(asked, self._variables, evidence, constraints, settings, numbers)
+        bound = self._variables, evidence
+        if isinstance(asked, LabelForest) and can_answer(asked, *bound, constraints, settings):
+            self._all = cast(Answers, ForestAnswers(asked, *bound, settings))
+        else:
+            self._all = Answers.bind(asked, *bound, constraints, settings, numbers)
         self._asked = asked
         if numbers:
             self._log_scale += numbers.log_scale
@@ -246,6 +251,19 @@ class Posterior:
         codes, logs, exact = self.answers.top_k(k)
         rows, ranks = listed = np.nonzero(logs > -np.inf)
         return self._flagged(self.ranked_table(rows, ranks, codes[listed], logs[listed]), exact)
+
+    def top_labels(self, k: int) -> pd.DataFrame:
+        """Give each row's ``k`` likeliest labels: ``row``, ``rank``, ``label`` and ``probability``.
+
+        Ranks start at 0. Of one class column, the classes are ranked. A label tree finds its top
+        labels exactly, without going through them all.
+        """
+        check_count("k", k)
+        top = Shortlist.of(self.answers, k)
+        rows, ranks = np.divmod(np.arange(top.p.size), top.p.shape[1])
+        columns = {"row": self.answers.index.to_flat_index().take(rows), "rank": ranks}
+        columns |= {"label": top.names(self._variables), "probability": top.p.ravel()}
+        return self._flagged(pd.DataFrame(columns), top.exact)
 
     def credible_set(self, share: float = 0.95, *, max_size: int = 1000) -> pd.DataFrame:
         """Give the fewest vectors that hold ``share`` of the probability, as `top_k` does.
@@ -436,6 +454,15 @@ class Posterior:
 
     def _series(self, values: Array, name: str, exact: Flags) -> pd.Series:
         return self._flagged(pd.Series(self._with_gaps(values), self.index, name=name), exact)
+
+
+def _discrete_variables(network: AnyNetwork, targets: tuple[str, ...]) -> tuple[Variable, ...]:
+    if isinstance(network, LabelForest) and targets is network.targets:  # It may have thousands.
+        return network.labels
+    variables = tuple(v for v in map(network.variable, targets) if not v.is_continuous)
+    if not targets or len(set(targets)) < len(targets):
+        raise BayesNetError(f"targets must be distinct variables, not [{listing(targets)}].")
+    return variables
 
 
 def _state_columns(variables: tuple[Variable, ...]) -> pd.Index:

@@ -15,10 +15,11 @@ from bayesnet_mlc.decisions.constraints import as_rules
 from bayesnet_mlc.decisions.decision import LossLike, as_loss
 from bayesnet_mlc.decisions.loss import LabelSpace
 from bayesnet_mlc.decisions.mistakes import CostMatrix, HammingLoss, SubsetLoss
+from bayesnet_mlc.decisions.shortlist import Shortlist
 from bayesnet_mlc.decisions.wrappers import Abstain
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.row import Row, RowReader, UnusualRow
-from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
+from bayesnet_mlc.errors import BayesNetError, TooLargeError, check_count, listing
 from bayesnet_mlc.inference.exact.by_row import all_vectors
 from bayesnet_mlc.inference.one_row import (
     NEAR_TIE,
@@ -27,6 +28,7 @@ from bayesnet_mlc.inference.one_row import (
     mode_shortcut,
 )
 from bayesnet_mlc.inference.posterior import Posterior
+from bayesnet_mlc.network.label_forest import LabelForest
 
 if TYPE_CHECKING:
     from bayesnet_mlc.models.base import NetworkClassifier
@@ -94,7 +96,7 @@ class Predictor:
         if self._joint and (joint := self._joint(evidence)) is not None:
             marginals = self._marginals(joint)
         else:
-            marginals = self._posterior(evidence).marginals().to_numpy()[0]
+            marginals = self._posterior(evidence).answers.marginals().values[0]
         if self._are_labels:
             positive = marginals.take(space.starts + space.positive).tolist()
             return dict(zip(space.names, positive, strict=True))
@@ -103,6 +105,12 @@ class Predictor:
         return (
             tables[0] if self._model.single_target_ else dict(zip(space.names, tables, strict=True))
         )
+
+    def top_labels(self, row: Row, k: int) -> dict[Any, float]:
+        """Give the ``k`` likeliest labels, or classes, with their probabilities, best first."""
+        check_count("k", k)
+        top = Shortlist.of(self._posterior(self._read(row)).answers, k)
+        return dict(zip(top.names(self._space.variables).tolist(), top.p[0].tolist(), strict=True))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, (self._model, self._loss)
@@ -114,7 +122,9 @@ class Predictor:
         """Choose the shortcuts, and answer a row of gaps so that their code is loaded."""
         network, settings, space = self._model.network_, self._settings, self._space
         posterior = self._posterior(blank)
-        if settings.tries_exact and not self._rules:
+        if isinstance(network, LabelForest):  # Its own engine is the shortcut.
+            posterior.top_labels(1)
+        elif settings.tries_exact and not self._rules:
             if settings.budget.tolerance is None and posterior.plan.exact:
                 self._joint = joint_shortcut(network, space.names)
             if self._joint:

@@ -244,12 +244,12 @@ def _scopes(network: AnyNetwork) -> list[Scope]:
     The counts of larger families would come near to listing the rows.
     """
     scopes: dict[Scope, None] = {}
-    for member, _ in network.weighted_members():
+    for member, _ in network.weighted_members() if network.features else ():
         named = {name: member.variable(name) for name in member.features}
         own = {name: v for name, v in named.items() if not v.is_continuous}
         families = [[own[n] for n in (*c.parents, c.name) if n in own] for c in member.cpds]
         scopes |= dict.fromkeys((variable,) for variable in own.values())
-        if max(map(len, families)) == 2:
+        if max(map(len, families)) == 2 and not member.groupings:
             scopes |= dict.fromkeys(tuple(family) for family in families if len(family) == 2)
     is_small = sum(math.prod(_sizes(scope)) for scope in scopes) <= _MOST_CELLS
     return [scope for scope in scopes if is_small or len(scope) == 1]

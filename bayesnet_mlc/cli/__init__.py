@@ -8,8 +8,8 @@ from bayesnet_mlc.cli.run import main
 
 # These load the numerical stack, so commands reach them as ``cli.inputs`` and so on, on first use.
 if TYPE_CHECKING:
-    from bayesnet_mlc.cli import answer_tables, inputs, losses, networks, output, paths
-_LAZY = ["answer_tables", "inputs", "losses", "networks", "output", "paths"]
+    from bayesnet_mlc.cli import answer_tables, cluster, inputs, losses, networks, output, paths
+_LAZY = ["answer_tables", "cluster", "inputs", "losses", "networks", "output", "paths"]
 __getattr__, _, _ = lazy_loader.attach(__name__, submodules=_LAZY)
 
-__all__ = ["answer_tables", "inputs", "losses", "main", "networks", "output", "paths"]
+__all__ = ["answer_tables", "cluster", "inputs", "losses", "main", "networks", "output", "paths"]

@@ -29,13 +29,13 @@ class AnswerTables:
     ) -> pd.DataFrame:
         """Give a line a case: the prediction or its list of tags, and on request its risk."""
         decision = posterior.decide(loss)
-        answered = decision.prediction.notna().any(axis=1)
+        table = decision.tags().to_frame() if as_tags else decision.prediction
+        answered = table.notna().any(axis=1)
         self._n_rows += len(decision)
         if as_loss(loss).by_row and not decision.method.startswith("thresholds"):
             self._n_unproved += int((answered & ~decision.exact).sum())
         else:  # Thresholds are never proved, and no option changes that. Marginals can be exact.
             self._n_estimated += len(decision) * (not posterior.exact)
-        table = decision.tags().to_frame() if as_tags else decision.prediction
         if not with_risk:
             return table
         self._n_estimated_risks += int((answered & ~decision.risk_exact).sum())
@@ -59,6 +59,10 @@ class AnswerTables:
     def top_k(self, posterior: Posterior, k: int) -> pd.DataFrame:
         """Give up to ``k`` lines a case: rank, vector and probability."""
         return ranked_lines(self._counted(posterior, posterior.top_k(k)))
+
+    def top_labels(self, posterior: Posterior, k: int) -> pd.DataFrame:
+        """Give up to ``k`` lines a case: rank, label and probability."""
+        return self._counted(posterior, posterior.top_labels(k)).set_index("row")
 
     def probabilities(
         self, posterior: Posterior, positives_of: Sequence[Variable] = ()

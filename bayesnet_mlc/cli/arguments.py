@@ -13,9 +13,9 @@ from bayesnet_mlc.evaluation.model_names import MODEL_NAMES
 MODELS = f"{', '.join(MODEL_NAMES)} (default: best, which tries several)"
 LOSSES = (
     "hamming, subset, rank, normalized_rank, f1, f0.5 and the like, micro_f1, macro_f1, jaccard, "
-    "precision@K"
+    "precision@K, ndcg@K, tree_distance"
 )
-DATA = "an ARFF, CSV, TSV, xlsx, Parquet or JSON Lines file, or - for standard input"
+DATA = "a file such as CSV, xlsx, ARFF or JSON Lines, a folder of Parquet files, or - for a pipe"
 SOURCE = "a saved model, or a network file"
 TABLE_FORMATS = ("csv", "tsv", "json", "jsonl", "text", "xlsx", "parquet")
 CHUNK_ROWS = 10_000  # Enough to spread the cost of planning, and a few megabytes of answers.
@@ -148,6 +148,9 @@ def add_training(parser: ArgumentParser) -> None:
         action="append",
         metavar="NAME",
         help="a column to read as words (default: found)",
+    )
+    parser.add_argument(
+        "--hierarchy", metavar="FILE", help="a table of parent and child tags, for a label tree"
     )
     parser.add_argument(
         "--cuts",

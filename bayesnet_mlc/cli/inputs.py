@@ -64,6 +64,7 @@ def _parameters(arguments: Namespace, Y: Any) -> dict[str, Any]:
     chosen = {parameter: getattr(arguments, parameter) for parameter in MODEL_OPTIONS}
     chosen |= {name: dict(chosen[name]) for name in ("class_prior", "monotone") if chosen[name]}
     chosen |= {"missing": "em" if arguments.em else None, "text": arguments.prose}
+    chosen["hierarchy"] = arguments.hierarchy and cli.networks.read_pairs(arguments.hierarchy)
     chosen = given(**chosen, positive=positive_of(arguments, Y)) | dict(arguments.set)
     if arguments.cuts:
         if not isinstance(others := chosen.get("bins", {}), dict):
@@ -120,9 +121,7 @@ def _cuts(text: str) -> Cuts:
     return Cuts(points.tolist(), parts[::4], closed)
 
 
-def chosen_model(
-    arguments: Namespace, X: Any, Y: Any, graphs_only: bool = False
-) -> tuple[str, Any]:
+def chosen_model(arguments: Namespace, Y: Any, graphs_only: bool = False) -> tuple[str, Any]:
     """Give the model that is named, or else the usual one, with its name.
 
     With ``graphs_only``, the usual one is a model whose graph can be compared between fits.
@@ -130,16 +129,20 @@ def chosen_model(
     name = arguments.model or usual_model_name(arguments, Y)
     if graphs_only and name == "best" and not arguments.model:
         name = "tan" if Y.ndim == 1 else "pcc"
-    return name, new_model(name, arguments, X, Y)
+    return name, new_model(name, arguments, None, Y)
+
+
+def target_options(arguments: Namespace) -> tuple[Any, str | None]:
+    """Give the targets and their tags' separator. One ``--target`` is a class column."""
+    targets, separator = arguments.target, arguments.tag_separator or "auto"
+    targets = targets[0] if targets and len(targets) == 1 else targets
+    return targets, None if separator.lower() == "none" else separator
 
 
 def training_data(arguments: Namespace) -> tuple[Any, Any]:
-    """Read features and targets. One ``--target`` is a class column, and several are labels."""
-    options, targets = reading_options(arguments), arguments.target
-    if (separator := arguments.tag_separator) is not None:
-        options["tag_separator"] = None if separator.lower() == "none" else separator
-    single = targets is not None and len(targets) == 1
-    X, Y = bm.read_dataset(arguments.data, targets[0] if single else targets, **options)
+    """Read features and targets."""
+    (targets, separator), options = target_options(arguments), reading_options(arguments)
+    X, Y = bm.read_dataset(arguments.data, targets, tag_separator=separator, **options)
     if not len(X):
         raise BayesNetError(f"{arguments.data} has column names, but no rows to learn from.")
     if arguments.commonest is None:

@@ -10,6 +10,7 @@ import pandas as pd
 import bayesnet_mlc as bm
 from bayesnet_mlc import cli
 from bayesnet_mlc.cli.messages import tell
+from bayesnet_mlc.encoding.hierarchy import hierarchy_pairs
 from bayesnet_mlc.errors import BayesNetError, counted, listing
 from bayesnet_mlc.learning.arcs import as_pairs
 
@@ -23,6 +24,11 @@ def read_graph(path: str) -> Any:
     if not path.lower().removesuffix(".gz").endswith(_TABLE_ENDINGS):
         return single_network(cli.inputs.model_or_network(Namespace(source=path, trust=[])))
     return as_pairs(_read_texts(path))
+
+
+def read_pairs(path: str) -> list[tuple[Any, Any]]:
+    """Read a hierarchy, so that a model holds its pairs and not the name of its file."""
+    return list(hierarchy_pairs(_read_texts(path)))
 
 
 def single_network(source: Any, hidden: Sequence[str] = ()) -> Any:
@@ -88,7 +94,7 @@ def tell_of_em(fitted: Any) -> None:
 
 
 def _read_texts(path: str) -> pd.DataFrame:
-    """Read cells as they are written, less the apostrophe that keeps one from being a formula."""
+    """Read cells as they are written."""
     columns = list(bm.read_table(path, missing=()))
     cells = bm.read_table(path, missing=(), text_columns=columns).astype(object)
     return cells.replace(r"^'(?=[=+\-@])", "", regex=True)

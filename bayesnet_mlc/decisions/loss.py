@@ -217,12 +217,6 @@ class Loss(ABC):
         """Give the probability above which a lone target is positive, if its model found one."""
         return None
 
-    def _row_terms(self, *arguments: Any) -> Floats:
-        return self.row_terms(*arguments)
-
-    def _encode(self, *arguments: Any) -> Array:
-        return self.encode(*arguments)
-
     def for_rows(self, index: pd.Index, kept: Flags | None = None) -> Self:
         """Give this loss with the costs of the rows in ``index``, or of those that are ``kept``."""
         if not self.has_row_costs:

@@ -110,16 +110,17 @@ def _judge_numbers(frame: Frame, name: str, targets: Codes | None) -> str | None
     known = numbers[~np.isnan(numbers)]
     if len(known) < _LEAST_NAMED_IDENTIFIERS or not np.isfinite(known).all():
         return None
-    is_named = _IDENTIFIER_NAME.fullmatch(words := _words(name))
+    words = _words(name)
+    is_measurement = _MEASUREMENT_NAME.search(words) and not words.endswith(" id")
+    is_named = _IDENTIFIER_NAME.fullmatch(words) and not is_measurement
     # A share of a counter's rows, as in a training fold, leaves gaps.
     is_dense = known.max() / 2 - known.min() / 2 < len(known)
     if not (is_named or is_dense) or (known > np.floor(known)).any():
         return None
     n_distinct = len(factorize(frame.column(name), name)[1])
     if not is_named:
-        is_measurement = len(frame.names) == 1 or _MEASUREMENT_NAME.search(words)
         is_counter = n_distinct == len(known) >= _LEAST_COUNTED_ROWS
-        return COUNTER if is_counter and not is_measurement else None
+        return COUNTER if is_counter and len(frame.names) > 1 and not is_measurement else None
     if n_distinct <= _DISTINCT_SHARE * len(known):
         return None
     # Numbers that count the rows predict whenever the file is sorted, and say nothing of new rows.

@@ -15,6 +15,7 @@ _MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "epcc": ("ChainEnsemble", {}),
     **{name: ("AugmentedNaiveBayes", {"structure": name}) for name in _STRUCTURES},
     "full": ("AugmentedNaiveBayes", {"structure": "full", "numeric": "gaussian"}),
+    "labeltree": ("LabelTree", {}),
     "mlbn": ("MultiLabelBayesNet", {}),
     "bn": ("BayesNetClassifier", {}),
     "best": ("AutoClassifier", {}),
@@ -57,6 +58,6 @@ def default_model_name(y: Any, parameters: Collection[str] = ()) -> str:
     """Give ``"best"``, unless some of the ``parameters`` belong to another model for y."""
     import numpy as np
 
-    others = ("tan", "pcc", "bn") if np.ndim(y) == 1 else ("pcc", "mlbn", "bn")
+    others = (*(("tan", "pcc") if np.ndim(y) == 1 else ("pcc", "mlbn")), "labeltree", "bn")
     names = (n for n in ("best", *others) if make_model(n).get_params().keys() >= set(parameters))
     return next(names, "best")

@@ -1,3 +1,4 @@
+import io
 import json
 
 import numpy as np
@@ -78,3 +79,15 @@ def test_a_tag_may_be_named_like_a_column(folder, tmp_path, capsys):
     assert "title" in predicted(tmp_path, capsys, "--tag-proba").out.splitlines()[1]
     assert main(["conformal", str(tmp_path / "tags.bnm"), str(notes), "--precision", "0.5"]) == 0
     assert "lacks" not in capsys.readouterr().err
+
+
+def test_a_hierarchy_makes_a_label_tree_whose_top_labels_are_ranked(folder, capsys):
+    (folder / "tree.csv").write_text("parent,child\nleisure,sport\nleisure,travel\n")
+    assert fit(folder, "tree.bnm", "--hierarchy", str(folder / "tree.csv")) == 0
+    model = bm.load(folder / "tree.bnm")
+    assert model.hierarchy == [("leisure", "sport"), ("leisure", "travel")]
+    options = "--top-labels", "2", "--keep", "id", "--chunk-rows", "1"
+    found = pd.read_csv(io.StringIO(predicted(folder, capsys, *options, model="tree.bnm").out))
+    expected = model.posterior(pd.read_csv(folder / "new.csv")).top_labels(2)
+    assert list(found.pop("id")) == ["a", "a", "b", "b"] and found["label"][0] == "leisure"
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False)

@@ -23,6 +23,7 @@ TEN = RANDOM.integers(10, size=N)
     [
         ("id", np.arange(N), IDENTIFIER),
         ("order_no", 7 * np.arange(N), IDENTIFIER),
+        ("week_no", np.arange(N), None),
         ("mach number", 7 * np.arange(N), None),
         ("customer_id", (1e6 * LEVEL).round(), None),
         ("berth", np.where(Y, np.arange(N).astype(str), None), None),

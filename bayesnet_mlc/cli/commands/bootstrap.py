@@ -38,7 +38,7 @@ def run(arguments: Namespace) -> None:
     cli.output.check_table_output(arguments)
     X, Y = cli.inputs.training_data(arguments)
     weights = cli.inputs.weights_of(arguments, X)
-    name, model = cli.inputs.chosen_model(arguments, X, Y, graphs_only=True)
+    name, model = cli.inputs.chosen_model(arguments, Y, graphs_only=True)
     model.fit(X, Y, weights)
     options = {"n_jobs": arguments.jobs, "progress": sys.stderr.isatty(), "sample_weight": weights}
     resampled = bm.bootstrap(model, X, Y, arguments.resamples, arguments.seed, **options)

@@ -18,7 +18,7 @@ _BY_START = {
     rb"(?s)PK\x03\x04.{26}model\.json": MODEL,
     rb"PAR1\x15": TABLE,
     rb"\x80[\x02-\x05]": PICKLE,
-    rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
+    rb"(?s)\xd0\xcf\x11\xe0|PK\x03\x04.{26}mimetypeapplication/vnd.oasis.opendocument.spr": TABLE,
     rb"(?s)PK\x03\x04.{26}mimetypeapplication/vnd.oasis": "an OpenDocument file",
     rb"%PDF-": "a PDF document",
     rb"ARROW1\0|FEA1\0": "a Feather file",
@@ -33,14 +33,13 @@ _BY_START = {
 _BY_ENDING = {
     ending: kind
     for endings, kind in {
-        "csv tsv arff xlsx parquet jsonl ndjson": TABLE,
+        "csv tsv arff xlsx xls ods parquet jsonl ndjson svm libsvm svmlight": TABLE,
         "bif xmlbif bifxml net hugin xdsl": NETWORK,
         "pkl pickle joblib": PICKLE,
         "onnx pmml skops": "a model in another program's format",
         "dsc dne neta uai": "a network in another program's format",
         "dot gv graphml": "a graph without probabilities",
         "orc avro npz": "an ORC, Avro or NumPy file",
-        "svm libsvm svmlight": "a LIBSVM file",
         "yaml yml toml": "a YAML or TOML document",
         "md docx rtf pptx": "a document",
     }.items()

@@ -23,8 +23,6 @@ _BLOCK_BYTES = 2**20  # Large enough that Python's cost for each read does not s
 _BOMB_SAMPLE_BYTES = 2**26  # Unpacked in a tenth of a second; the whole limit would take seconds.
 _BOMB_RATIO = 200  # Real tables pack up to about 100 to 1, and a run of one byte 1,000 to 1.
 _MAX_LINE = 2**24  # Characters: room for a row of a million numbers.
-_ENCODING_SAMPLE_BYTES = 2**25  # The first accent may come late, but memory must stay bounded.
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 
 
 @contextmanager
@@ -88,7 +86,7 @@ def read_lines(path: FilePath, encoding: str | None = None) -> Iterator[str]:
 
 def read_blocks(path: FilePath, encoding: str | None = None, size: int = 2**16) -> Iterator[str]:
     """Stream ``read_text`` in whole lines, about ``size`` characters at a time."""
-    encoding = encoding or detect_encoding(path)
+    encoding = encoding or "utf-8"
     try:
         with open_bytes(path) as stream, io.TextIOWrapper(stream, encoding=encoding) as text:
             while block := text.read(size) + text.readline(_MAX_LINE):
@@ -105,18 +103,9 @@ def read_blocks(path: FilePath, encoding: str | None = None, size: int = 2**16) 
         ) from None
     except UnicodeError as error:
         raise FileFormatError(
-            f"{path} is not {encoding} text ({error}). Name its encoding with {option('encoding')}."
+            f"{path} is not {encoding} text ({error}). Name its encoding, as in "
+            f"{option('encoding', 'cp1252')} or {option('encoding', 'utf-16')}."
         ) from error
-
-
-def detect_encoding(path: FilePath, legacy: str = "cp1252") -> str:
-    """Name a file's encoding: a form of Unicode, or else ``legacy``."""
-    from chardet import detect
-
-    with open_bytes(path) as stream:
-        sample = stream.read(_ENCODING_SAMPLE_BYTES + 1)
-    found = detect(sample, max_bytes=_ENCODING_SAMPLE_BYTES, include_encodings=[*_UNICODE, legacy])
-    return found["encoding"] or legacy
 
 
 @dataclass(frozen=True)

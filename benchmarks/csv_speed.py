@@ -28,12 +28,11 @@ def main() -> None:
             table.assign(y=rng.choice(["ill", "well"], n_rows)).to_csv(path, index=False, **style)
             told = {key: style[key] for key in ("sep", "decimal") if key in style}
             ours = partial(bm.read_dataset, path, "y")
-            jobs = partial(pd.read_csv, path, **told), ours, partial(ours, encoding="utf-8")
+            jobs = partial(pd.read_csv, path, **told), ours
             # The jobs take turns, so that a busy spell of the machine slows them alike.
             rounds = [[best_seconds(job, repeats=1) for job in jobs] for _ in range(4)]
-            peer, found, named = np.min(rounds, axis=0)
+            peer, found = np.min(rounds, axis=0)
             report_speed(f"read_dataset, {name}", found, "pandas", peer, at_least=0.5)
-            report_speed("the same, told the encoding", named, "pandas", peer, at_least=0.5)
 
 
 if __name__ == "__main__":

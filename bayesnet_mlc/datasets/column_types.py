@@ -1,9 +1,7 @@
-"""Decide whether a column holds numbers, dates, tick boxes or text, and convert it."""
+"""Decide whether a file's column holds numbers, times, tick boxes or text, and convert it."""
 
-import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,22 +9,18 @@ import pandas as pd
 
 from bayesnet_mlc import limits
 from bayesnet_mlc._typing import Array, FilePath
-from bayesnet_mlc.datasets.cells import (
-    TICKS,
-    Cells,
-    Example,
-    Values,
-    as_shown,
-    to_number,
-)
+from bayesnet_mlc.datasets.cells import Cells, as_shown
 from bayesnet_mlc.datasets.file_errors import excerpt, line_error, notify
-from bayesnet_mlc.datasets.surveys import DateSurvey, NumberSurvey, SpellingSurvey
+from bayesnet_mlc.datasets.spellings import Spellings
 from bayesnet_mlc.datasets.table_options import TableOptions, oversized_cell
 from bayesnet_mlc.errors import FileFormatError, option
+from bayesnet_mlc.values.numbers import PERCENT, to_number
+from bayesnet_mlc.values.reading import UNITS, Reading, Survey, Tally, Texts
+from bayesnet_mlc.values.times import ORDER_IF_DAY_FIRST
+from bayesnet_mlc.values.words import MISSING, TICKS, Respeller, fold
 
-_CODE = re.compile(r"\d+(\.\d+)?")
-_PADDED = re.compile(r"0\d")
-_NUMBERED_TAGS = re.compile(r"\d+(?:[,;|] ?\d+)*[,;|] ?0*[1-9]\d*")
+_SERIAL_DATES = 36_526, 51_136  # The years 2000 to 2039. Few other columns stay within this range.
+_MEASURES = {"number": "numbers", "date": "dates", "clock": "times of day", "duration": "durations"}
 
 
 class ColumnType:
@@ -38,80 +32,97 @@ class ColumnType:
         What is known beforehand. ``"feature"`` and ``"target"`` are to be learnt from, so doubt
         about them is an error. ``"any"`` may be of no use to the caller, so doubt only warns.
         ``"verbatim"`` stays text. A model's feature has its kind in training as its role.
-    states : sequence
-        The values that a model knows for this column.
+    feature : str
+        The model's name for this column, if it has one.
     """
 
     def __init__(
-        self, name: str, role: str, options: TableOptions, states: Sequence[Any] = ()
+        self, name: str, role: str, options: TableOptions, source: FilePath, feature: str = ""
     ) -> None:
         self.name, self.role, self.kind = name, role, "text"
-        self.numbers = NumberSurvey(options.decimal)
-        self.dates = DateSurvey(options.day_first, options.precedent.options.get("day_first"))
+        self.reading: Reading | None = None
+        self.read_options: dict[str, Any] = {}
+        """What this column shows of the file's habits."""
         self.starts_with_floats = False
         """Whether the first cells are plain floats. Such a column holds no codes."""
         self.may_hold_numbers = True
         """False where the file itself says that the cells are strings."""
-        self._spellings = SpellingSurvey()
-        self._states = states
+        self.has_nulls = False
+        """Whether the format has a null of its own, so that NA among texts is a text."""
+        self._options, self._source, self._feature = options, source, feature
+        self._states = options.precedent.states.get(feature, ())
         self._respellings: dict[str, str] = {}
         self._missing = frozenset({"", *options.missing})
         if role == "text":  # NA may have been a state, such as Namibia, in a training DataFrame.
-            self._missing -= set(states) - {""}
+            self._missing -= set(self._states) - {""}
         self._missing_numbers = _numbers_among(self._missing)
-        self._has_missing, self._is_whole_bulk = False, True
+        self._is_whole = True
 
-    def survey(self, cells: Cells | Array, source: FilePath) -> None:
+    @cached_property
+    def survey(self) -> Survey:
+        """The readings that fit the cells so far."""
+        return Survey(self._options.decimal, ORDER_IF_DAY_FIRST[self._options.day_first])
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings()
+
+    def add(self, cells: Cells | Array) -> None:
         """Take note of one more block."""
         if not isinstance(cells, Cells):
             self.kind = "parsed"
             # Whole floats are integers, as they would be from text, unless the file types them.
-            if self._is_whole_bulk and self.starts_with_floats:
+            if self._is_whole and self.starts_with_floats:
                 numbers = self._without_missing_numbers(cells)
                 parts = numbers[:1], numbers  # The first cell usually settles it.
-                self._is_whole_bulk = all(np.array_equal(p, np.round(p)) for p in parts)
+                self._is_whole = all(np.array_equal(part, np.round(part)) for part in parts)
             return
-        values = cells.values(self._missing)
-        if len(values.joined) > limits.MAX_CELL_CHARACTERS:
-            line, text = values.example(int(np.argmax(list(map(len, values.texts)))))
+        texts = cells.texts(self._missing)
+        if len(cells.packed) > limits.MAX_CELL_CHARACTERS and len(texts.distinct):
+            line, text = texts.example(int(np.argmax(list(map(len, texts.distinct)))))
             if len(text) > limits.MAX_CELL_CHARACTERS:
-                raise oversized_cell(source, line)
-        if self.role == "verbatim":
-            return
-        self._has_missing |= values.counts.sum() < len(cells)
-        self._spellings.add(values)
-        if self.role != "text":
-            self._has_missing |= np.isin(self.numbers.add(values), self._missing_numbers).any()
-            self.dates.add(values)
+                raise oversized_cell(self._source, line)
+        self._is_whole &= texts.codes.min(initial=0) >= 0
+        if self.role != "verbatim":
+            self._spellings.add(texts)
+        if self.role not in ("verbatim", "text"):
+            self.survey.add(texts)
 
-    @property
-    def marks(self) -> list[str]:
-        """The decimal marks under which this is a column of numbers, as an empty one is."""
-        is_text = self.role in ("verbatim", "text") or not self.may_hold_numbers
-        return [] if is_text or self.kind == "parsed" or self._holds_codes() else self.numbers.marks
+    @cached_property
+    def fitting(self) -> list[Tally]:
+        """The readings of one kind under which every cell is a value, as in an empty column."""
+        if self.role in ("verbatim", "text") or self.kind == "parsed":
+            return []
+        options = (self.survey.best(kind) for kind in (self.role, None))
+        tallies = next((found for found in options if found and not found[0].n_strays), [])
+        if not tallies or (reading := tallies[0].reading).kind == "date":
+            return tallies if self.role != "number" else []
+        if reading.kind != "number":
+            return tallies if self.role in ("feature", "any", reading.kind) else []
+        if self.role == "number" and reading.unit:
+            return (
+                tallies if reading.unit == self._options.precedent.units.get(self._feature) else []
+            )
+        if reading.unit:  # Without many values, 2A and 3A are more likely codes than currents.
+            return tallies if tallies[0].are_measures and self.role != "target" else []
+        are_numbers = self.may_hold_numbers and self.survey.are_exact and not self._holds_codes()
+        return tallies if are_numbers else []
 
-    def settle(self, decimal: str | None, usual: str | None, source: FilePath) -> None:
+    def settle(self, decimal: str | None, usual: str | None) -> None:
         """Choose the kind, given the file's own decimal mark and that which its format favours."""
         if self.kind == "parsed" or self.role == "verbatim":
             return
         if self.role == "text":
-            self._respellings = self._spellings.as_states(self._states)
+            respell = Respeller(self._states)
+            self._respellings = {text: respell(text) for text in self._spellings}
         elif self._holds_ticks():
             self.kind = "ticks"
-        elif self.marks:
-            self.kind = "number"
-            self.numbers.settle(decimal, usual, self.name, source)
-            if self.role == "feature" and self.numbers.may_be_serial_dates:
-                notify(
-                    f"{source}: column {self.name!r} was read as numbers, but they look like a "
-                    "spreadsheet's serial dates. If they are, format the column as dates."
-                )
-        elif self.dates.is_certain and self.role != "number":
-            self.kind = "date"
-        elif self.role in ("number", "date") and not self._spellings.is_truth:
-            self._settle_misfit(decimal, usual, source)
+        elif self.fitting:
+            self._settle_values(self.fitting, decimal, usual)
+        elif self.role in _MEASURES and not self._spellings.is_truth:
+            self._settle_misfit(decimal, usual)
         else:
-            self._settle_text(source)
+            self._settle_text()
 
     def convert(self, blocks: Sequence[Any]) -> Any:
         """Return the values of some blocks, joined."""
@@ -120,23 +131,27 @@ class ColumnType:
         if self.kind == "parsed":
             joined = np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
             if self.starts_with_floats:
-                joined = joined.astype(np.int64 if self._is_whole_bulk else float, copy=False)
+                joined = joined.astype(np.int64 if self._is_whole else float, copy=False)
             return self._without_missing_numbers(joined) if joined.dtype.kind in "if" else joined
         missing = self._missing - {""} if self.kind == "ticks" else self._missing
-        parts = [cells.values(missing) for cells in blocks]
+        if self.kind == "text" and self.has_nulls and self._options.missing == MISSING:
+            missing = missing if self._spellings and self._spellings.is_truth else frozenset({""})
+        parts = [cells.texts(missing) for cells in blocks]
         if self.kind == "ticks":
-            ticks = _spread(parts, [[TICKS.get(t.lower(), 0) for t in p.texts] for p in parts])
+            ticks = _spread(parts, ([TICKS.get(fold(t), 0) for t in p.distinct] for p in parts))
             return ticks if np.isnan(ticks).any() else ticks.astype(np.int64)
-        if self.kind == "date":
-            return _spread(parts, map(self.dates.convert, parts), np.datetime64("NaT", "ms"))
-        if self.kind == "text":
-            return self._categories(parts)
-        numbers = _spread(parts, map(self.numbers.convert, parts))
+        if self.reading is None:
+            texts = [[as_shown(self._respellings.get(t, t)) for t in p.distinct] for p in parts]
+            code_of = {text: code for code, text in enumerate(sorted(set().union(*texts)))}
+            codes = (np.array([code_of[text] for text in own], dtype=int) for own in texts)
+            return pd.Categorical.from_codes(_spread(parts, codes, -1), list(code_of))
+        values = _spread(parts, (self.reading.texts(part.distinct) for part in parts))
+        if self.kind in UNITS:
+            return self.reading.typed(values)
+        numbers = self._without_missing_numbers(values)
         if self.kind == "mixed":
-            texts = _spread(parts, [part.texts for part in parts])
-            return np.where(np.isnan(numbers), texts, self._without_missing_numbers(numbers))
-        is_whole = self.numbers.is_whole and not self._has_missing
-        return numbers.astype(np.int64) if is_whole else self._without_missing_numbers(numbers)
+            return np.where(np.isnan(values), _spread(parts, (p.distinct for p in parts)), numbers)
+        return numbers.astype(np.int64) if self._is_whole else numbers
 
     def _without_missing_numbers(self, numbers: Any) -> Any:
         """Blank a code such as -999 also where it is written -999.0."""
@@ -144,79 +159,125 @@ class ColumnType:
             return np.where(gaps, np.nan, numbers)
         return numbers
 
-    def _categories(self, parts: list[Values]) -> pd.Categorical:
-        texts = [[as_shown(self._respellings.get(t, t)) for t in part.texts] for part in parts]
-        code_of = {text: code for code, text in enumerate(sorted(set().union(*texts)))}
-        codes = [np.array([code_of[text] for text in distinct], dtype=int) for distinct in texts]
-        return pd.Categorical.from_codes(_spread(parts, codes, -1), list(code_of))
-
     def _holds_codes(self) -> bool:
-        """Say whether reading the cells as numbers would lose what tells them apart."""
-        texts = self._spellings.counts
-        if self.role == "target":
-            return _lists_numbered_tags(texts) or _are_codes(texts, as_classes=True)
-        return not self.starts_with_floats and self.role in ("feature", "any") and _are_codes(texts)
+        may_be_codes = self.role in ("feature", "any") and not self.starts_with_floats
+        return (self.role == "target" or may_be_codes) and self._spellings.are_codes(
+            not may_be_codes
+        )
 
     def _holds_ticks(self) -> bool:
-        ticks = {TICKS.get(text.lower()) for text in self._spellings.counts}
+        ticks = {TICKS.get(fold(text)) for text in self._spellings}
         if self.role == "ticks":
             return None not in ticks
-        is_box = ticks == {0, 1} or (ticks == {1} and self._has_missing)
+        is_box = ticks == {0, 1} or (ticks == {1} and not self._is_whole)
         return is_box and self.role in ("feature", "target")
 
-    def _settle_text(self, source: FilePath) -> None:
-        """Refuse, or warn of, numbers and dates that fall back on text. Unify other spellings."""
+    def _settle_values(self, tallies: list[Tally], decimal: str | None, usual: str | None) -> None:
+        """Choose one reading. Where the column leaves that open, follow the file or the model."""
+        tally, kind = tallies[0], tallies[0].reading.kind
+        if len(tallies) > 1 and kind in self.survey.doubts:
+            line, text = self.survey.doubts[kind]
+            order = ORDER_IF_DAY_FIRST[self._options.precedent.options.get("day_first")]
+            style = order if kind == "date" else decimal or (usual if "." in text else None)
+            if not (chosen := [each for each in tallies if each.reading.style == style]):
+                return self._doubt(kind, line, text)
+            tally = chosen[0]
+        elif len(tallies) == 1:
+            self.read_options = tally.reading.options
+        self.kind, self.reading = kind, tally.reading
+        has_gaps = any(tally.low <= code <= tally.high for code in self._missing_numbers)
+        self._is_whole &= tally.is_whole and not has_gaps
+        if kind == "number" and self.survey.unit == PERCENT and (bare := self.survey.first_bare):
+            self._refuse(bare[0], f"holds percentages, but {bare[1]!r} has no % sign. Add it.")
+        low, high = _SERIAL_DATES
+        is_serial = low <= tally.low and tally.high < high and len(tally.some_values) > 2
+        if kind == "number" and is_serial and self.role == "feature" and not self.survey.unit:
+            notify(
+                f"{self._source}: column {self.name!r} was read as numbers, but they look like a "
+                "spreadsheet's serial dates. If they are, format the column as dates."
+            )
+        return None
+
+    def _doubt(self, kind: str, line: int, text: str) -> None:
+        if kind == "number":
+            point, comma = (each.reading.text(text) for each in self.survey.best(kind))
+            raise line_error(
+                self._source,
+                line,
+                f"{text!r} in column {self.name!r} is {point:g} with a decimal point and {comma:g} "
+                f"with a decimal comma. Pass {option('decimal', '.')} or {option('decimal', ',')}.",
+            )
+        self._refuse(
+            line,
+            f"has the date {text!r}, in which the day could be either of two parts. Pass "
+            f"{option('day_first', True)} or {option('day_first', False)}, or name the column in "
+            f"{option('text_columns')}.",
+        )
+
+    def _settle_text(self) -> None:
+        """Refuse, or warn of, values that fall back on text. Unify other spellings."""
+        tally = self.survey.best()[0]
+        kind, (line, stray) = tally.reading.kind, tally.first_stray
+        is_measure = self.may_hold_numbers if kind == "number" else kind == "date"
+        is_measure = (is_measure and not tally.reading.unit) or tally.are_many
+        start = f"{self._source}: column {self.name!r}"
         if self._spellings.is_truth:
             self._respellings = self._spellings.respellings()
         elif self._holds_codes():
             if self.role != "target":
                 notify(
-                    f"{source}: column {self.name!r} was read as text, since it has codes that "
-                    "differ only in their leading zeros."
+                    f"{start} was read as text, since it has codes that differ in leading zeros."
                 )
-        elif fault := self.dates.fault() or (self.may_hold_numbers and self.numbers.fault()):
-            error = self._error(fault, source)
-            if self.role != "any":
-                raise error
-            notify(f"{error} The column was read as text.")
-        elif self.dates.starts_with_dates and (stray := self.dates.first_stray):
-            problem = f"starts with dates, but {excerpt(stray[1])} is not one in their format."
-            notify(f"{self._error((stray[0], problem), source)} The column was read as text.")
+        elif is_measure and tally.has_slips(self.survey.first_line):
+            style = option("day_first" if kind == "date" else "decimal")
+            self._refuse(
+                line,
+                f"holds {_MEASURES[kind]}, but {excerpt(stray)} is not one. Correct it, or remove "
+                f"the line if it holds units or notes. Or list the value in {option('missing')}, "
+                f"pass {option('header_row')} or {style}, or name the column in "
+                f"{option('text_columns')}.",
+            )
+        elif kind == "date" and tally.n_strays:
+            problem = f"starts with dates, but {excerpt(stray)} is not one."
+            notify(f"{self._error(line, problem)} The column was read as text.")
         elif respellings := self._spellings.respellings():
             self._respellings = respellings
             changes = [f"{excerpt(old)} as {excerpt(new)}" for old, new in respellings.items()]
             notify(
-                f"{source}: column {self.name!r} spells values in several ways, so it was read "
-                f"with {', '.join(changes[:5])}. Name it in {option('text_columns')} to keep them "
-                "apart."
+                f"{start} spells values in several ways, so it was read with "
+                f"{', '.join(changes[:5])}. Name it in {option('text_columns')} to keep them apart."
             )
         slips = self._spellings.case_slips().items()
         for rare, usual in [pair for pair in slips if pair[0] not in self._respellings][:1]:
             notify(
-                f"{source}: column {self.name!r} has {excerpt(rare)} beside the usual "
-                f"{excerpt(usual)}, and they were kept apart, as codes would be. Correct it if "
-                f"they are one value, or name the column in {option('text_columns')}."
+                f"{start} has {excerpt(rare)} beside the usual {excerpt(usual)}, and they were "
+                "kept apart, as codes would be. Correct it if they are one value, or name the "
+                f"column in {option('text_columns')}."
             )
 
-    def _settle_misfit(self, decimal: str | None, usual: str | None, source: FilePath) -> None:
+    def _settle_misfit(self, decimal: str | None, usual: str | None) -> None:
         """Deal with cells that are not of the kind that the model was trained on."""
-        line, text = self.numbers.likeliest.first_stray
-        if not line:  # Long integers or mixed currencies: the model matches their text.
-            return
-        if self.role == "date":
-            line, text = self.dates.first_stray or (line, text)
-        problem = f"held {self.role}s in training, but has {excerpt(text)}."
-        remedy = f"Correct it, or list it in {option('missing')}."
-        if self.role == "date" or self.dates.has_only_dates:
-            fault = self.dates.fault() if self.role == "date" else None
-            raise self._error(fault or (line, f"{problem} {remedy}"), source)
+        tallies = self.survey.best(self.role) or self.survey.best("number")
+        if not (tallies[0].n_strays or tallies[0].reading.unit):
+            return  # Long integers or mixed currencies: the model matches their text.
+        line, text = tallies[0].first_stray if tallies[0].n_strays else self.survey.first
+        problem = f"held {_MEASURES[self.role]} in training, but has {excerpt(text)}."
+        error = self._error(line, f"{problem} Correct it, or list it in {option('missing')}.")
+        if self.role != "number" or tallies[0].reading.unit or self.survey.best("date"):
+            raise error
         # The model's on_unknown decides what becomes of such a word. The numbers are still read.
+        self._settle_values(tallies, decimal, usual)
         self.kind = "mixed"
-        self.numbers.settle(decimal, usual, self.name, source)
-        notify(str(self._error((line, f"{problem} {remedy}"), source)))
+        notify(str(error))
 
-    def _error(self, fault: Example, source: FilePath) -> FileFormatError:
-        return line_error(source, fault[0], f"column {self.name!r} {fault[1]}")
+    def _refuse(self, line: int, problem: str) -> None:
+        if self.role != "any":
+            raise self._error(line, problem)
+        self.kind, self.reading = "text", None
+        notify(f"{self._error(line, problem)} The column was read as text.")
+
+    def _error(self, line: int, problem: str) -> FileFormatError:
+        return line_error(self._source, line, f"column {self.name!r} {problem}")
 
 
 @lru_cache(maxsize=1)  # Every column of a file asks the same.
@@ -225,22 +286,6 @@ def _numbers_among(texts: frozenset[str]) -> list[float]:
     return [number for number in numbers if not np.isnan(number)]
 
 
-def _spread(parts: list[Values], converted: Iterable[Any], missing: Any = np.nan) -> Array:
-    """Give each row the value of its text. The code -1 picks the ``missing`` put at the end."""
-    pairs = zip(parts, converted, strict=True)
-    return np.concatenate([np.append(distinct, missing)[part.codes] for part, distinct in pairs])
-
-
-def _are_codes(texts: Counter[str], as_classes: bool = False) -> bool:
-    """Say whether 01 stands beside 1. Among classes, 01 alone counts, as does 1.1 beside 1.10."""
-    is_padded = any(map(_PADDED.match, texts))
-    if not (is_padded or as_classes) or not all(map(_CODE.fullmatch, texts)):
-        return False
-    spellings = {text.removesuffix(".0") for text in texts}
-    return (is_padded and as_classes) or len(set(map(float, spellings))) < len(spellings)
-
-
-def _lists_numbered_tags(texts: Counter[str]) -> bool:
-    """Say whether a cell such as 2,3 lists numbers that are also cells of their own."""
-    lists = (re.split("[,;|]", text) for text in filter(_NUMBERED_TAGS.fullmatch, texts))
-    return any(all(tag.strip() in texts for tag in tags) for tags in lists)
+def _spread(parts: list[Texts], values: Iterable[Any], missing: Any = np.nan) -> Array:
+    pairs = zip(parts, values, strict=True)
+    return np.concatenate([part.spread(own, missing) for part, own in pairs])

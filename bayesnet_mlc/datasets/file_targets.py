@@ -1,30 +1,27 @@
 """Which columns of a file are the targets, and what their values mean."""
 
-import ast
-import json
-import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayesnet_mlc._files import parse_xml, read_bytes
 from bayesnet_mlc._typing import FilePath
-from bayesnet_mlc.datasets.cells import TICKS, TRUTH
+from bayesnet_mlc.datasets.cells import sparse_frame
 from bayesnet_mlc.datasets.file_errors import notify
 from bayesnet_mlc.datasets.parsers.arff import meka_labels
 from bayesnet_mlc.datasets.table_options import check_dense_size, find_columns
 from bayesnet_mlc.encoding.tags import label_of_tag, tag_of_label
 from bayesnet_mlc.errors import BayesNetError, FileFormatError, listing, option
+from bayesnet_mlc.values import tags as tag_cells
+from bayesnet_mlc.values.words import TICKS, TRUTH, fold, to_truth
 
-_TAG_SEPARATORS = ";|,"  # A comma comes last, since it may also stand inside a tag.
-_LIST = re.compile(r"""\[.*\]|\{.*\}|\((['"].*)?\)""", re.DOTALL)
-_QUOTED = re.compile(r"""["](?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
+_MOST_DENSE_FLAGS = 2**24  # Past this many cells, the labels from a column of tags are sparse.
 
 
 def split_targets(
@@ -35,22 +32,31 @@ def split_targets(
     source: FilePath,
 ) -> tuple[pd.DataFrame, pd.DataFrame | pd.Series]:
     """Return the features, and either a DataFrame of labels or one class column."""
+    has_nulls, stated = table.attrs.pop("has_nulls", False), table.attrs.pop("targets", None)
     if targets is None:
-        targets = _stated_targets(table, relation, Path(source)) or _last_column(table, source)
+        targets = (
+            stated or _stated_targets(table, relation, Path(source)) or _last_column(table, source)
+        )
     is_one = isinstance(targets, str) or not np.iterable(targets)
     names = find_columns([str(targets)] if is_one else targets, table.columns, "targets", source)
     if not names or len(set(names)) < len(names):
         raise BayesNetError(f"targets must name at least one column, each once, not {targets!r}.")
     check_dense_size(len(table), len(names), source, "Name fewer targets.")
     X, columns = table.drop(columns=names), [_dense(table[name]) for name in names]
-    tags = [_as_tags(column, tag_separator, len(names) == 1, source) for column in columns]
+    separators = [
+        _separator(c, tag_separator, len(names) == 1, not stated, source) for c in columns
+    ]
+    pairs = zip(columns, separators, strict=True)
+    tags = [
+        _as_tags(c, s, has_nulls, "first_index" in X.attrs.get("read_options", ())) if s else None
+        for c, s in pairs
+    ]
     if tag_separator not in (None, "auto") and all(labels is None for labels in tags):
         raise BayesNetError(
             f"None of {listing(names)} has tags separated by {tag_separator!r}. Correct "
             f"{option('tag_separator')}, or leave it out."
         )
-    pairs = zip(names, tags, strict=True)
-    if found := {name: t.attrs.pop("separator") for name, t in pairs if t is not None}:
+    if found := {name: each for name, each in zip(names, separators, strict=True) if each}:
         X.attrs["read_options"] = X.attrs.get("read_options", {}) | {"tag_columns": found}
     if not relation:  # In ARFF, a missing value is never an empty box.
         columns = _with_clear_boxes(columns, source)
@@ -72,13 +78,14 @@ def targets_like(table: pd.DataFrame, model: Any, source: FilePath) -> pd.DataFr
     """Give a fitted model's targets from the table of a file that is laid out like its own."""
     targets, parts = list(model.network_.targets), []
     separators = model.schema_.read_options.get("tag_columns", {})
-    known = {tag_of_label(target).casefold(): target for target in targets}
+    known = {fold(tag_of_label(target)): target for target in targets}
     for name, separator in separators.items():
         (column,) = find_columns([name], table.columns, "targets", source)
-        labels = _as_tags(table[column].astype(object), separator, True, source)
-        assert labels is not None
+        labels = _as_tags(
+            table[column].astype(object), separator, table.attrs.get("has_nulls", False)
+        )
         # A tag has its column's name before it if another target has the same name.
-        names = [known.get(f"{name}={t}".casefold(), known.get(t.casefold(), t)) for t in labels]
+        names = [known.get(fold(f"{name}={t}"), known.get(fold(t), t)) for t in labels]
         if others := [tag for tag in names if tag not in targets]:
             notify(f"{source}: tags that the model lacks are left out: {listing(others)}.")
         parts.append(labels.set_axis(names, axis=1))
@@ -158,10 +165,8 @@ def _with_clear_boxes(columns: list[pd.Series], source: FilePath) -> list[pd.Ser
         return columns
     boxes, has_written_no = [], False
     for at, column in enumerate(columns):
-        texts = {str(value).casefold() for value in column.dropna().unique()}
-        meanings = {
-            TRUTH.get(t, TICKS.get(t, t == str(column.name).casefold() or None)) for t in texts
-        }
+        texts = {fold(str(value)) for value in column.dropna().unique()}
+        meanings = {TRUTH.get(t, TICKS.get(t, t == fold(str(column.name)) or None)) for t in texts}
         if column.hasnans and meanings <= {1}:
             boxes.append(at)
         # Where a file writes no for one label, an empty cell of another is unknown.
@@ -178,7 +183,7 @@ def _with_clear_boxes(columns: list[pd.Series], source: FilePath) -> list[pd.Ser
 def _as_label(column: pd.Series) -> pd.Series:
     """Turn no and yes, however typed, into 0 and 1. Leave any other column as it is."""
     values = column.astype("category").cat
-    meanings = [TRUTH.get(str(value).strip().lower()) for value in values.categories]
+    meanings = [to_truth(value) for value in values.categories]
     # A lone letter is a truth value only beside its opposite: F alone may well be a sex.
     letters = {str(value).lower() for value in values.categories} & set("nyft")
     if None in meanings or (letters & set("ft") and letters != set("ft")):
@@ -187,79 +192,61 @@ def _as_label(column: pd.Series) -> pd.Series:
     return labels if labels.hasnans else labels.astype(np.int64)
 
 
+def _separator(
+    column: pd.Series, given: str | None, is_alone: bool, announce: bool, source: FilePath
+) -> str | None:
+    """Give what stands between the tags of a column, or None if it holds classes."""
+    if given is None or (column.dtype.kind != "O" and (given == "auto" or not is_alone)):
+        return None
+    cells, name = list(map(str, column.dropna().unique())), column.name
+    if given != "auto":
+        return given if is_alone or any(given in cell for cell in cells) else None
+    in_lists = tag_cells.are_lists(cells)
+    found = "," if in_lists else tag_cells.find_separator(cells)
+    possible = found or next((s for s in tag_cells.SEPARATORS if s in "".join(cells)), None)
+    as_classes = option("tag_separator", None)
+    choice = f"Pass {option('tag_separator', possible)} if they do, or {as_classes} if they do not."
+    if found and found in tag_cells.DOUBTFUL_SEPARATORS:
+        raise FileFormatError(f"{source}: the cells of column {name!r} may list tags. {choice}")
+    if found and announce:
+        form = "in lists" if in_lists else f"separated by {found!r}"
+        notify(
+            f"{source}: column {name!r} was read as tags {form}, one label to a tag. Pass "
+            f"{as_classes} to keep each cell as one class."
+        )
+    elif possible and not found:
+        notify(
+            f"{source}: the cells of {name!r} were kept as one class, but may list tags. {choice}"
+        )
+    return found
+
+
 def _as_tags(
-    column: pd.Series, separator: str | None, is_alone: bool, source: FilePath
-) -> pd.DataFrame | None:
-    """Make a 0/1 label of each tag, whatever its case, if the column lists tags."""
-    if separator is None or (column.dtype.kind != "O" and (separator == "auto" or not is_alone)):
-        return None
+    column: pd.Series, separator: str, has_nulls: bool, as_sparse: bool = False
+) -> pd.DataFrame:
+    """Make a 0/1 label of each tag, whatever its case. Beside lists, a null leaves all unknown."""
     codes, distinct = pd.factorize(column)
-    cells = list(map(str, distinct))
-    if separator == "auto":
-        separator = _find_tag_separator(cells, str(column.name), source)
-    elif not is_alone and not any(separator in cell for cell in cells):
-        separator = None
-    if separator is None:
-        return None
-    lists = [_tags(cell, separator) for cell in cells]
-    spelling: dict[str, str] = {}
-    for tag, _ in Counter(tag for tags in lists for tag in tags).most_common():
-        spelling.setdefault(tag.casefold(), tag)
-    place = {key: k for k, key in enumerate(sorted(spelling))}
-    check_dense_size(len(column), len(place), source, f"Check {option('tag_separator')}.")
-    flags = np.zeros((len(cells) + 1, len(place)), dtype=np.int64)  # The last is the empty cell.
-    for row, tags in enumerate(lists):
-        flags[row, [place[tag.casefold()] for tag in tags]] = 1
-    labels = pd.DataFrame(flags[codes], column.index, [spelling[key] for key in place])
-    labels.attrs["separator"] = separator
-    return labels
-
-
-def _tags(cell: str, separator: str) -> list[str]:
-    """Split a cell. It may be a list as JSON, Python or NumPy writes one, or PostgreSQL's {a,b}."""
-    if _LIST.fullmatch(cell):
-        cell = cell[1:-1]
-        if not _QUOTED.sub("", cell).strip(", \n"):
-            return [tag for text in _QUOTED.findall(cell) if (tag := _unquoted(text).strip())]
-    return [tag for part in cell.split(separator) if (tag := part.strip().strip("'\""))]
-
-
-def _unquoted(text: str) -> str:
-    with suppress(ValueError, SyntaxError):
-        return json.loads(text) if text[0] == '"' else ast.literal_eval(text)
-    return text[1:-1]
-
-
-def _find_tag_separator(cells: list[str], name: str, source: FilePath) -> str | None:
-    if cells and all(map(_LIST.fullmatch, cells)):
-        are_intervals = all(re.fullmatch(r"\[[-\d.]+ ?[-,;] ?[-\d.]+\]", cell) for cell in cells)
-        if not are_intervals and any(re.search(r"""[,'"]|^..$""", cell) for cell in cells):
-            return _announced(",", "tags in lists", name, source)
-    for separator in _TAG_SEPARATORS:
-        lists = [_tags(cell, separator) for cell in cells]
-        leading = {tags[0] for tags in lists if tags}
-        later = {tag for tags in lists for tag in tags[1:]}
-        # Tags recur and move about. The parts of a name such as "Salem, OR" keep their places.
-        counts = Counter(tag for tags in lists for tag in set(tags))
-        mobile = later & leading if separator == "," else later
-        recurring = {tag for tag in mobile if counts[tag] > 1}
-        # Most tags may be rare, so what counts is how often the recurring ones are used.
-        uses = [tag in recurring for tags in lists for tag in tags[1:]]
-        if later and (2 * len(recurring) >= len(later) or 2 * sum(uses) > len(uses)):
-            return _announced(separator, f"tags separated by {separator!r}", name, source)
-        if later:
-            notify(
-                f"{source}: each cell of column {name!r} was kept as one class. Pass "
-                f"{option('tag_separator', separator)} if the cells list tags, or "
-                f"{option('tag_separator', None)} if they do not."
-            )
-            break
-    return None
-
-
-def _announced(separator: str, form: str, name: str, source: FilePath) -> str:
-    notify(
-        f"{source}: column {name!r} was read as {form}, one label to a tag. Pass "
-        f"{option('tag_separator', None)} to keep each cell as one class."
-    )
-    return separator
+    texts = list(map(str, distinct))
+    cells = [tag_cells.split(text, separator) for text in texts]
+    if are_flags := tag_cells.are_flags(cells):
+        names = [f"{column.name}_{at + 1}" for at in range(len(cells[0]))]
+        places = [np.flatnonzero(cell).tolist() for cell in cells]
+    else:
+        lists = [[t for tag in tag_cells.tags_in(c) if (t := str(tag).strip())] for c in cells]
+        spelling: dict[str, str] = {}
+        for tag, _ in Counter(tag for tags in lists for tag in tags).most_common():
+            spelling.setdefault(fold(tag), tag)
+        place = {key: at for at, key in enumerate(sorted(spelling))}
+        names = [spelling[key] for key in place]
+        places = [sorted({place[fold(tag)] for tag in tags}) for tags in lists]
+    is_unknown = (codes < 0).any() and (are_flags or (has_nulls and tag_cells.are_lists(texts)))
+    places.append(list(range(len(names))) if is_unknown else [])  # for an empty cell
+    starts = np.cumsum([0, *map(len, places)])
+    flags = np.ones(starts[-1], np.float32 if is_unknown else np.int8)
+    if is_unknown:
+        flags[starts[-2] :] = np.nan
+    parts = flags, np.fromiter(chain.from_iterable(places), np.intp), starts
+    matrix = sparse.csr_array(parts, shape=(len(places), len(names)))[codes]
+    if as_sparse or len(column) * len(names) > _MOST_DENSE_FLAGS:
+        return sparse_frame(matrix, names).set_axis(column.index)
+    return pd.DataFrame(matrix.toarray().astype(float if is_unknown else int), column.index, names)

@@ -1,23 +1,19 @@
 """Find the table in a grid of text cells: below any title, above any totals."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import chain, islice, pairwise
 
 import numpy as np
 
 from bayesnet_mlc._typing import Array, FilePath
-from bayesnet_mlc.datasets.cells import TRUTH, Block, Cells, is_number, to_number
+from bayesnet_mlc.datasets.cells import Block, Cells
 from bayesnet_mlc.datasets.file_errors import excerpt, line_error
-from bayesnet_mlc.datasets.table_options import (
-    MISSING,
-    TableOptions,
-    check_dense_size,
-    name_key,
-    tidy,
-)
+from bayesnet_mlc.datasets.table_options import TableOptions, check_dense_size
 from bayesnet_mlc.errors import FileFormatError, listing, option
+from bayesnet_mlc.values.numbers import is_number, to_number
+from bayesnet_mlc.values.words import MISSING, fold, tidy, to_truth
 
 HEAD_ROWS = 200
 """Rows from which the layout is judged: more than any title takes, and quick to look at."""
@@ -39,18 +35,18 @@ TOTALS = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt|totaal|totale)\s*:?
 class Grid:
     """The rows of a text file or a sheet, as column names and blocks of cells.
 
-    With ``ragged``, a row may simply stop after its last value, as in a workbook.
+    A row whose cells are all empty keeps its place above other rows, unless ``options`` are for
+    rows to learn from. A blank line has no cells, and is no row.
     """
 
-    def __init__(
-        self, rows: Iterator[Row], options: TableOptions, source: FilePath, ragged: bool = False
-    ) -> None:
-        self.source, self._ragged = source, ragged
+    def __init__(self, rows: Iterator[Row], options: TableOptions, source: FilePath) -> None:
+        self.source = source
+        self.empty_lines = deque[int]()
         self.notices: dict[str, None] = {}
         """What was set aside, each thing once."""
         self.units: dict[str, str] = {}
         first = options.header_row or 0
-        rows = (row for row in rows if row[0] >= first and "".join(row[1]).strip())
+        rows = self._filled((row for row in rows if row[0] >= first), options.for_learning)
         head = list(islice(rows, LEAST_HEAD_ROWS))
         if not head:
             where = f" from line {first} ({option('header_row')}) on" if first else ""
@@ -66,26 +62,23 @@ class Grid:
         self._check_names()
         self.head = self._without_units(head[n_above:], header, options) if n_above else head
         """The first rows of values."""
-        self._rows: Iterator[Row] = chain(self.head, rows)
-        if n_above and len(self.names) > 1 and not any(map(is_number, self.names)):
-            self._rows = self._without_repeats(self._rows, head[n_above - 1][1])
+        above = head[len(head) - len(self.head) - 1][0] if n_above else 0
+        self.empty_lines = deque(number for number in self.empty_lines if number > above)
+        may_repeat = n_above and len(self.names) > 1 and not any(map(is_number, self.names))
+        self._rows = self._body(chain(self.head, rows), head[n_above - 1][1] if may_repeat else [])
 
     def blocks(self) -> Iterator[Block]:
         """Yield the rows of values in blocks. This can be done once."""
         size = max(_LEAST_BLOCK_ROWS, _BLOCK_CELLS // self.width)
-        rows = list(islice(self._rows, size))
-        while rows:
-            following = list(islice(self._rows, 1))
-            if not following and _ends_with_totals(rows):
-                self.notices[f"line {rows.pop()[0]} was left out as a row of totals."] = None
+        while rows := list(islice(self._rows, size)):
             yield self._block(rows)
-            rows = following + list(islice(self._rows, size - 1))
 
     def pack(self, columns: list[Array], line_numbers: Array) -> Block:
         """Make a block of the columns that have names. Those of numbers stay as they are."""
         for place in sorted(set(range(self.width)).difference(self.places)):
             if "".join(columns[place]).strip():
-                self._note_unnamed(place)
+                notice = f"column {place + 1} has no name on line {self.header_line}"
+                self.notices[f"{notice}, and was left out."] = None
         named = (columns[place] for place in self.places)
         return [Cells.pack(c, line_numbers) if c.dtype == object else c for c in named]
 
@@ -93,14 +86,14 @@ class Grid:
         """Return the columns' names, and how many rows of the head come before the values."""
         width = max(len(cells) for _, cells in head)
         if options.names:
-            if len(options.names) != len(cells := head[0][1]) and not self._ragged:
+            if len(options.names) != len(cells := head[0][1]):
                 raise line_error(
                     self.source,
                     head[0][0],
                     f"the row has {len(cells)} values, but {option('names')} gives "
                     f"{len(options.names)} names. Give one for each column.",
                 )
-            is_named = list(map(name_key, cells)) == list(map(name_key, options.names))
+            is_named = list(map(fold, cells)) == list(map(fold, options.names))
             return list(options.names), int(is_named or bool(options.header_row))
         if options.header_row == 0:
             return _names_as_before(width, options) or [f"x{k}" for k in range(width)], 0
@@ -136,16 +129,16 @@ class Grid:
         if len(rows) < 2 or any(map(is_number, rows[0][1])):
             return rows
         precedent, gaps = options.precedent, _BLANK.union(options.missing)
-        texts = {name_key(name) for name, kind in precedent.kinds.items() if kind == "text"}
-        texts.update(map(name_key, options.text_columns))
+        texts = {fold(name) for name, kind in precedent.kinds.items() if kind == "text"}
+        texts.update(map(fold, options.text_columns))
         n_units = n_others = n_dashes = 0
         for place, (name, cell) in enumerate(zip(header, map(tidy, rows[0][1]), strict=False)):
             if cell in gaps:
                 continue
             below = _column([cells for _, cells in rows[1:]], place) - gaps
-            if cell in below or cell.lower() in TRUTH or cell[0] in "<>≤≥":
+            if cell in below or to_truth(cell) is not None or cell[0] in "<>≤≥":
                 return rows
-            is_unit = bool(below) and all(map(is_number, below)) and name_key(name) not in texts
+            is_unit = bool(below) and all(map(is_number, below)) and fold(name) not in texts
             if cell in _NO_UNIT:
                 n_dashes += is_unit
             else:
@@ -158,12 +151,24 @@ class Grid:
         self.units = {name: unit for name, unit in units if name and unit not in _NO_UNIT}
         return rows[1:]
 
-    def _without_repeats(self, rows: Iterator[Row], header: list[str]) -> Iterator[Row]:
-        """Pass over the further headers in exports that were joined end to end."""
+    def _filled(self, rows: Iterator[Row], forget_empty: bool) -> Iterator[Row]:
         for row in rows:
+            if "".join(row[1]).strip():
+                yield row
+            elif row[1] and not forget_empty:
+                self.empty_lines.append(row[0])
+
+    def _body(self, rows: Iterator[Row], header: list[str]) -> Iterator[Row]:
+        """Put the empty rows back. Leave out totals, and the headers of joined exports."""
+        for row, following in pairwise(chain(rows, [None])):
+            assert row is not None
             if row[1] == header:
                 self.notices["rows that repeat the column names were left out."] = None
+            elif following is None and _are_totals(row, self.head):
+                self.notices[f"line {row[0]} was left out as a row of totals."] = None
             else:
+                while self.empty_lines and self.empty_lines[0] < row[0]:
+                    yield self.empty_lines.popleft(), [""] * self.width
                 yield row
 
     def _check_names(self) -> None:
@@ -184,8 +189,7 @@ class Grid:
 
     def _fit(self, number: int, cells: list[str]) -> list[str]:
         """Pad or cut a row to the header's width, where that cannot misplace a value."""
-        beyond = [place for place in range(self.width, len(cells)) if cells[place].strip()]
-        if not self._ragged and (beyond or len(cells) <= self.places[-1]):
+        if "".join(cells[self.width :]).strip() or len(cells) <= self.places[-1]:
             raise line_error(
                 self.source,
                 number,
@@ -194,13 +198,7 @@ class Grid:
                 f"value that holds the separator; or pass {option('separator')} or "
                 f"{option('header_row')}.",
             )
-        for place in beyond:
-            self._note_unnamed(place)
         return cells[: self.width] + [""] * (self.width - len(cells))
-
-    def _note_unnamed(self, place: int) -> None:
-        notice = f"column {place + 1} has no name on line {self.header_line}, and was left out."
-        self.notices[notice] = None
 
 
 def _line_of_features(head: list[Row], options: TableOptions) -> int | None:
@@ -231,7 +229,10 @@ def _count_titles(head: list[Row]) -> int:
     if len(first := head[0][1]) >= max(length, 2) and all(map(str.strip, first)):
         return 0  # The usual case, in which the other rows need no look.
     filled = [sum(1 for cell in cells if cell.strip()) for _, cells in head]
-    width = max(n for n, (_, cells) in zip(filled, head, strict=True) if len(cells) <= length)
+    # One row may have a note beside the table.
+    width = sorted(n for n, (_, cells) in zip(filled, head, strict=True) if len(cells) <= length)[
+        -2:
+    ][0]
     for place, ((number, cells), (next_number, _)) in enumerate(pairwise(head)):
         # In a sheet whose last columns are empty, the names may be the only full row.
         full = max(width, filled[place + 1]) if filled[place] == 1 else width
@@ -263,12 +264,12 @@ def _looks_like_data(names: list[str], rows: list[list[str]]) -> bool:
     return not (len(numbers) > 2 and len(steps) == 1 and steps.pop() >= 1)
 
 
-def _ends_with_totals(rows: list[Row]) -> bool:
-    last = map(str.strip, rows[-1][1])
-    (place, label), *rest = [(place, cell) for place, cell in enumerate(last) if cell]
+def _are_totals(last: Row, head: list[Row]) -> bool:
+    (place, label), *rest = [(at, cell.strip()) for at, cell in enumerate(last[1]) if cell.strip()]
+    above = [cells for number, cells in head if number < last[0]]
     return (
-        len(rows) > 2
+        len(above) > 1
         and TOTALS.fullmatch(label) is not None
         and all(is_number(cell) for _, cell in rest)
-        and not any(label in map(str.strip, cells[place : place + 1]) for _, cells in rows[:-1])
+        and label not in _column(above, place)
     )

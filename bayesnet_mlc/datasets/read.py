@@ -1,4 +1,4 @@
-"""Read a table from an ARFF, CSV, TSV, xlsx, Parquet or JSON Lines file."""
+"""Read a table from a file: whole, in chunks, or as features and targets."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -10,8 +10,9 @@ import pandas as pd
 from bayesnet_mlc._typing import FilePath
 from bayesnet_mlc.datasets.file_targets import split_targets
 from bayesnet_mlc.datasets.table_file import TableFile
-from bayesnet_mlc.datasets.table_options import MISSING, TableOptions
+from bayesnet_mlc.datasets.table_options import TableOptions
 from bayesnet_mlc.errors import BayesNetError, check_count
+from bayesnet_mlc.values.words import MISSING
 
 
 def read_dataset(
@@ -32,10 +33,12 @@ def read_dataset(
     names: Sequence[str] = (),
     drop: Collection[str] = (),
 ) -> tuple[pd.DataFrame, pd.DataFrame | pd.Series]:
-    """Read features and targets from an ARFF, CSV, TSV, xlsx, Parquet or JSON Lines file.
+    """Read features and targets from a file, which may be gzipped.
 
-    It may be gzipped. The layout is found from the content. Where it is in doubt, the error names
-    the line, the value and the option that settles it. A model fitted to ``X`` keeps the options.
+    The formats are ARFF, CSV, TSV, workbooks, Parquet (also a folder of parts), JSON Lines,
+    fastText, LIBSVM and that of the extreme-classification repository. The layout is found from the
+    content. Where it is in doubt, the error names the line, the value and the option that settles
+    it. A model fitted to ``X`` keeps the options.
 
     Parameters
     ----------
@@ -48,8 +51,8 @@ def read_dataset(
     bags : {"concat", "rows"}, optional
         For relational ARFF: join each bag into one row, or make each inner row a row.
     tag_separator : str or None
-        Split a target column of tags at this text into 0/1 labels. ``"auto"`` recognises ``;``,
-        ``|``, ``,`` and JSON or Python lists, with a warning; ``None`` never splits.
+        Split a target column of tags at this text into 0/1 labels. ``"auto"`` recognises the usual
+        separators, lists and annotation objects, with a warning; ``None`` never splits.
     separator : str, optional
         The character between the fields of a text file.
     decimal : {".", ","}, optional
@@ -57,7 +60,7 @@ def read_dataset(
     day_first : bool, optional
         Whether a date such as 01/02/2024 starts with the day.
     encoding : str, optional
-        Needed for any encoding but UTF-8, UTF-16 and Windows-1252.
+        Needed for any text that is not UTF-8, such as ``"cp1252"`` or ``"utf-16"``.
     header_row : int, optional
         The line that holds the column names, from 1. With 0, the columns are ``x0``, ``x1``...
     sheet : str, optional
@@ -123,7 +126,7 @@ def iter_table(
 ) -> Iterator[pd.DataFrame]:
     """Yield the rows of ``read_table`` in chunks, numbered from 0 across all of them.
 
-    A CSV or TSV file of any size takes bounded memory. It is read twice: first to settle each
+    CSV, TSV and Parquet of any size take bounded memory. They are read twice: first to settle each
     column's type, so that values do not depend on the chunks and a fault is raised before the
     first one. Text columns hold plain strings. A file with no rows gives one empty chunk.
     """

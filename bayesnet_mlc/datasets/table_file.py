@@ -1,9 +1,12 @@
 """Open a file of any format, settle its columns' types, and give its rows as DataFrames."""
 
-import json
+import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,28 +14,34 @@ import pandas as pd
 
 from bayesnet_mlc._file_kinds import TABLE, ending_of, kind_by_start, mismatch
 from bayesnet_mlc._files import check_file, open_bytes
-from bayesnet_mlc._typing import Array, FilePath
+from bayesnet_mlc._typing import FilePath
 from bayesnet_mlc.datasets.cells import Block, Cells, as_cell
 from bayesnet_mlc.datasets.column_types import ColumnType
 from bayesnet_mlc.datasets.file_errors import notify
 from bayesnet_mlc.datasets.grid import Grid
 from bayesnet_mlc.datasets.parsers.arff import read_arff
 from bayesnet_mlc.datasets.parsers.delimited import DelimitedFile, NotPlainError
-from bayesnet_mlc.datasets.parsers.records import read_json, read_parquet
-from bayesnet_mlc.datasets.parsers.workbook import read_workbook
-from bayesnet_mlc.datasets.table_options import (
-    MISSING,
-    TableOptions,
-    check_dense_size,
-    find_columns,
-)
-from bayesnet_mlc.errors import FileFormatError
+from bayesnet_mlc.datasets.parsers.labelled_lines import SIZES, read_fasttext, read_libsvm
+from bayesnet_mlc.datasets.parsers.records import read_json, read_parquet, unnested
+from bayesnet_mlc.datasets.parsers.workbook import workbook_rows
+from bayesnet_mlc.datasets.table_options import TableOptions, check_dense_size, find_columns
+from bayesnet_mlc.encoding.frame import stored_array
+from bayesnet_mlc.errors import FileFormatError, option
+from bayesnet_mlc.values.words import MISSING, fold
 
 _START_BYTES = 2**16  # Room for the comments that come before an ARFF file's @relation.
-_ARFF_START = re.compile(rb"(?i)(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+@relation\b")
-_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*+(?:\[\s*+)?\{\s*+"[^"]*+"\s*+:')
-_MARKUP_START = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)\b")
+_STARTS = {
+    "markup": rb"(?i)\s*<(\?xml|!doctype|html|table)\b",
+    "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "parquet": rb"PAR1\x15",
+    "arff": rb"(?i)(?:\s|%[^\r\n]*+)*+@relation\b",
+    "json": rb'\s*+(?:\[\s*+)?(?:\{\}[\s,]*+)*+\{\s*+"[^"]*+"\s*+:',
+    "fasttext": rb"\s*+(?:[^\n]*?\s)??__label__\S",
+    "libsvm": rb"(?:#[^\n]*+\n|%b)*+(?:[-+\d.,]*+\s++)*?(?:qid:\d+ )?" % SIZES.encode()
+    + rb"(?:\d+:[-+\d.eE]++[ \t]*+)++[\r\n#]",
+}
 _ENDINGS = {"arff": "arff", "jsonl": "json", "ndjson": "json"}
+_ENDINGS |= dict.fromkeys(("svm", "libsvm", "svmlight"), "libsvm")
 _TEXT_ENDINGS = ("", "csv", "tsv", "tab", "txt", "dat", "data")
 _REMEDY = "Save its table as ARFF, CSV, TSV, xlsx, Parquet or JSON Lines."
 
@@ -47,7 +56,7 @@ class TableFile:
     keep : list of str
         Columns that ``parts`` also gives as they were written.
     streamed : bool
-        Read a CSV or TSV file a second time, rather than hold it in memory.
+        Read a CSV, TSV or Parquet file a second time, rather than hold it in memory.
     """
 
     def __init__(
@@ -60,42 +69,48 @@ class TableFile:
         streamed: bool = False,
     ) -> None:
         self.path, self.relation = path, ""
+        options = replace(options, for_learning=targets is not None)
         self._options, self._targets, self._keep = options, targets, keep
         self._columns: dict[int, ColumnType] = {}
         """By their place in a block. Dropped columns are not among them."""
         self._blocks: Callable[[], Iterable[Block]] = list
         self._found: dict[str, Any] = {}
         self._units: dict[str, str] = {}
-        form = _format_of(path)
-        self._is_streamed = streamed and form == "delimited"
-        if not self._is_streamed:
+        self._whole: pd.DataFrame | None = None
+        """The table of a format whose columns need no survey, and may be very many."""
+        self._form = form = _format_of(path, options)
+        self._is_streamed = streamed and form in ("delimited", "parquet")
+        if not self._is_streamed and not os.path.isdir(path):
             check_file(path)
         if form == "delimited":
             with _minding_ending(path, "CSV"):
                 self._survey_delimited(DelimitedFile(path, options))
         elif form == "workbook":
             with _minding_ending(path):
-                grid = read_workbook(path, options)
+                grid = Grid(workbook_rows(path, options), options, path)
             self._choose_columns(grid.names)
             self._survey(grid.blocks(), None, ".")
             self._note_layout(grid)
         elif form == "arff":
             frame, self.relation = read_arff(path, options)
-            self._survey_frame(frame)
+            self._survey_frames(lambda: [frame])
+        elif form == "json":
+            self._survey_frames(lambda: [read_json(path, options)])
         elif form == "parquet":
-            self._survey_frame(read_parquet(path, options), _are_strings)
+            self._survey_frames(lambda: read_parquet(path, self._is_streamed))
         else:
-            self._survey_frame(read_json(path, options), _are_padded_strings)
+            frame = (read_libsvm if form == "libsvm" else read_fasttext)(path, options)
+            self._whole = frame.drop(columns=find_columns(options.drop, frame, "drop", path))
 
     def frame(self) -> pd.DataFrame:
         """Return all the rows. Its ``attrs`` say how they were read, which a model keeps."""
-        frame = self._convert(list(self._blocks()))
-        if read_options := self._read_options():
-            frame.attrs["read_options"] = read_options
-        return frame
+        return self._convert(list(self._blocks())) if self._whole is None else self._whole
 
     def parts(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         """Yield at least one block of rows, each as its values and as its kept columns."""
+        if self._whole is not None:
+            yield self._whole, self._whole[find_columns(self._keep, self._whole, "keep", self.path)]
+            return
         block = None
         for block in self._blocks():
             cells = {name: block[place] for name, place in self._kept.items()}
@@ -124,28 +139,50 @@ class TableFile:
         self._survey(grid.blocks(), file.decimal_before, file.usual_decimal)
         return self._note_layout(grid)
 
-    def _survey_frame(
-        self, frame: pd.DataFrame, is_text: Callable[[Array], bool] | None = None
-    ) -> None:
-        """Survey the columns of strings and of mixed values, if ``is_text`` is given.
+    def _unnests(self, frame: pd.DataFrame, name: str, first: str) -> bool:
+        """Say whether a column of lists or objects is several features, rather than tags."""
+        options = self._options
+        if options.precedent.kinds:
+            return name not in options.precedent.kinds and first in options.precedent.kinds
+        targets = () if self._targets is None else self._targets or frame.columns[-1:]
+        return fold(name) not in map(fold, (*targets, *options.text_columns, *options.drop))
 
-        It says which of them cannot be numbers. Without it, the file has declared every type.
-        """
-        self._choose_columns(list(frame))
-        block: Block = []
-        for place, (_, series) in enumerate(frame.items()):
-            is_loose = series.dtype == object or isinstance(series.dtype, pd.StringDtype)
-            if is_text is None or not is_loose:
-                block.append(
-                    series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
-                )
-                continue
-            values = series.to_numpy(dtype=object, na_value=None)
-            cells = np.array([_typed_cell(value, self._options) for value in values], dtype=object)
-            block.append(Cells.pack(cells, frame.index.to_numpy() + (0 in frame.index)))
-            if (column := self._columns.get(place)) and column.role not in ("number", "date"):
-                column.may_hold_numbers = not is_text(values)
-        self._survey([block], None, ".")
+    def _survey_frames(self, read: Callable[[], Iterable[pd.DataFrame]]) -> None:
+        """Survey the columns of strings and of mixed values. ARFF declares even those."""
+        loose: dict[str, bool] = {}
+
+        def blocks() -> Iterator[Block]:
+            for frame in read():
+                frame = unnested(frame, partial(self._unnests, frame))
+                if not loose:
+                    self._choose_columns(list(frame))
+                    for name, dtype in frame.dtypes.items():
+                        loose[name] = self._form != "arff" and pd.api.types.is_string_dtype(dtype)
+                elif odd := [n for n in frame if n not in loose and frame[n].notna().any()]:
+                    raise FileFormatError(
+                        f"{self.path} has lists of different lengths, so {odd[0]!r} fits no "
+                        f"column. Name theirs in {option('text_columns')} or {option('drop')}."
+                    )
+                columns = frame.reindex(columns=list(loose)).items()
+                yield [
+                    self._as_cells(place, series) if loose[name] else stored_array(series)
+                    for place, (name, series) in enumerate(columns)
+                ]
+
+        self._blocks = blocks
+        self._survey(blocks(), None, ".")
+
+    def _as_cells(self, place: int, series: pd.Series) -> Cells:
+        values, decimal = series.to_numpy(object, na_value=None), self._options.decimal or "."
+        cells = np.array([as_cell(value, decimal) for value in values], dtype=object)
+        if column := self._columns.get(place):
+            # JSON often has numbers in quotes. Only a leading zero shows that they are codes.
+            is_text = pd.api.types.infer_dtype(values) == "string" and (
+                self._form == "parquet" or any(re.match(r"0\d", text) for text in cells)
+            )
+            column.may_hold_numbers &= not is_text or column.role in ("number", "date")
+            column.has_nulls = True
+        return Cells.pack(cells, series.index.to_numpy())
 
     def _choose_columns(self, names: list[str], floats: Collection[str] = ()) -> None:
         """Start a survey of each column, with what is known of it beforehand."""
@@ -167,10 +204,8 @@ class TableFile:
         self._columns, measures = {}, set(floats)
         for place, name in enumerate(names):
             if name not in dropped:
-                states = precedent.states.get(features.get(name, ""), ())
-                self._columns[place] = ColumnType(
-                    name, roles.get(name, usual_role), options, states
-                )
+                role, feature = roles.get(name, usual_role), features.get(name, "")
+                self._columns[place] = ColumnType(name, role, options, self.path, feature)
                 self._columns[place].starts_with_floats = name in measures
 
     def _survey(
@@ -184,7 +219,7 @@ class TableFile:
         held, n_rows = [], 0
         for block in blocks:
             for place, column in self._columns.items():
-                column.survey(block[place], self.path)
+                column.add(block[place])
             if not self._is_streamed:
                 held.append(block)
                 n_rows += len(block[0])
@@ -192,23 +227,28 @@ class TableFile:
                     check_dense_size(
                         n_rows, len(block), self.path, "Read it in chunks with iter_table."
                     )
-        marks = {place: column.marks for place, column in self._columns.items()}
-        shown = {fitting[0] for fitting in marks.values() if len(fitting) == 1}
+        numbers = [
+            (column, [tally.reading.style or "" for tally in column.fitting])
+            for column in self._columns.values()
+            if column.fitting and column.fitting[0].reading.kind == "number"
+        ]
+        shown = {marks[0] for _, marks in numbers if len(marks) == 1}
         if bulk:
-            in_doubt = any(len(marks[p]) == 2 and c.numbers.doubt for p, c in self._columns.items())
+            in_doubt = any(marks[1:] and "number" in c.survey.doubts for c, marks in numbers)
             if in_doubt or len(shown := shown | {bulk}) > 1:
                 raise NotPlainError
         decimal = next(iter(shown)) if len(shown) == 1 else None if shown else before
         for column in self._columns.values():
-            column.settle(decimal, None if shown else usual, self.path)
+            column.settle(decimal, None if shown else usual)
         self._found["decimal"] = decimal
+        self._units = {c.name: u for c, _ in numbers if c.reading and (u := c.survey.unit)}
         if not self._is_streamed:
             self._blocks = lambda: held
 
     def _note_layout(self, grid: Grid) -> None:
         for notice in grid.notices:
             notify(f"{self.path}: {notice}")
-        self._units = grid.units
+        self._units = grid.units | self._units
         if self._options.names or not grid.has_header:
             self._found["names"] = grid.names
 
@@ -221,42 +261,46 @@ class TableFile:
             frame = frame.astype(sparse) if sparse else frame
         if self._units:
             frame.attrs["units"] = {n: unit for n, unit in self._units.items() if n in columns}
+        if read_options := self._read_options():
+            frame.attrs["read_options"] = read_options
+        if self._form in ("parquet", "json"):
+            frame.attrs["has_nulls"] = True
         return frame
 
     def _read_options(self) -> dict[str, Any]:
         """Give what a later file of the same kind may not show by itself."""
         options, columns = self._options, self._columns.values()
-        orders = {c.dates.day_first for c in columns if c.kind == "date"} - {None}
+        orders = {c.read_options.get("day_first") for c in columns} - {None}
         known = self._found | {
             "day_first": orders.pop() if len(orders) == 1 else options.day_first,
             "missing": None if options.missing == MISSING else list(options.missing),
             "tick_boxes": [c.name for c in columns if c.kind == "ticks"] or None,
             "sparse": bool(options.sparse) or None,
             "bags": options.bags,
-            "encoding": options.encoding,
             "sheet": options.sheet,
         }
         return {name: value for name, value in known.items() if value is not None}
 
 
-def _format_of(path: FilePath) -> str:
+def _format_of(path: FilePath, options: TableOptions) -> str:
     """Tell a file's format from its first bytes and its name, or say what else it is."""
+    if os.path.isdir(path):
+        return "parquet"
     with open_bytes(path) as stream:
-        start = stream.read(_START_BYTES)
-    if kind_by_start(path) not in (None, TABLE):
-        raise FileFormatError(mismatch(path, TABLE, _REMEDY))
-    if _MARKUP_START.match(start):
+        start = stream.read(_START_BYTES).removeprefix(BOM_UTF8) + b"\n"
+    form = next((form for form, mark in _STARTS.items() if re.match(mark, start)), None)
+    if form == "markup" or kind_by_start(path) not in (None, TABLE):
         markup = f"{path} is an XML or HTML document. {_REMEDY}"
         raise FileFormatError(mismatch(path, TABLE, _REMEDY) or markup)
-    if start.startswith(b"PK\x03\x04"):
-        return "workbook"
-    if start.startswith(b"PAR1\x15"):
-        return "parquet"
-    if _ARFF_START.match(start):
-        return "arff"
+    is_table = options.separator or options.names or "separator" in options.precedent.options
+    if form and not (is_table and form in ("fasttext", "libsvm")):
+        return form
     ending = ending_of(path)
-    is_json = _JSON_START.match(start) or (ending == "json" and start.lstrip()[:1] in b"[{")
-    return "json" if is_json else _ENDINGS.get(ending, "delimited")
+    if ending == "json" and start.lstrip()[:1] in b"[{":
+        return "json"
+    if options.precedent.options.get("format") == "fasttext" and ending in ("", "txt"):
+        return "fasttext"  # New texts need no labels.
+    return _ENDINGS.get(ending, "delimited")
 
 
 @contextmanager
@@ -273,19 +317,3 @@ def _minding_ending(path: FilePath, taken_for: str = "") -> Iterator[None]:
                 f"may mean. Is it in another format? {_REMEDY}"
             ) from error
         raise
-
-
-def _are_strings(values: Array) -> bool:
-    return pd.api.types.infer_dtype(values) == "string"
-
-
-def _are_padded_strings(values: Array) -> bool:
-    """JSON often has numbers in quotes. Only a leading zero shows that they are codes."""
-    return _are_strings(values) and any(re.match(r"0\d", text or "") for text in values)
-
-
-def _typed_cell(value: object, options: TableOptions) -> str:
-    if isinstance(value, list | dict | np.ndarray):
-        plain = value.tolist() if isinstance(value, np.ndarray) else value
-        return json.dumps(plain, ensure_ascii=False, default=str)
-    return as_cell(value, options.decimal or ".")

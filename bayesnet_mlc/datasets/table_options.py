@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
-from unicodedata import normalize
 
 from bayesnet_mlc import limits
 from bayesnet_mlc._typing import FilePath
@@ -17,12 +16,8 @@ from bayesnet_mlc.errors import (
     listing,
     option,
 )
-
-MISSING = (
-    *("?", "NA", "na", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>"),
-    *("#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"),
-)
-"""What R, pandas, Weka, databases and spreadsheets write for a missing value."""
+from bayesnet_mlc.values.reading import UNITS
+from bayesnet_mlc.values.words import MISSING, fold
 
 
 @dataclass(frozen=True)
@@ -30,10 +25,11 @@ class Precedent:
     """What a model knows of its training data, by which new rows are read."""
 
     kinds: Mapping[str, str] = field(default_factory=dict)
-    """Each feature's kind: "number", "date", "text" or one that a file has no spelling for."""
+    """Each feature's kind: "number", "text", a kind of time, or one that a file cannot spell."""
     states: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
     """How the training file was read. A new file's own evidence goes before its layout."""
+    units: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, source: Any) -> "Precedent":
@@ -42,7 +38,7 @@ class Precedent:
         if not hasattr(network, "variables"):
             raise BayesNetError(f"like must be a fitted model or a network, not {source!r}.")
         if schema is not None:
-            return cls(schema.kinds, schema.states, schema.read_options)
+            return cls(schema.kinds, schema.states, schema.read_options, schema.units)
         variables = [*network.variables, *(v for node in network.inputs for v in node.categories)]
         states = {
             variable.name: variable.states for variable in variables if variable.edges is None
@@ -55,17 +51,17 @@ class Precedent:
         """Say how a feature's column is read, as a role of ``ColumnType``."""
         if feature in self.options.get("tick_boxes", ()):
             return "ticks"
-        return kind if (kind := self.kinds[feature]) in ("number", "date", "text") else "any"
+        return kind if (kind := self.kinds[feature]) in ("number", "text", *UNITS) else "any"
 
     def features_among(self, names: Iterable[str]) -> dict[str, str]:
         """Map a file's column names to the features that they stand for."""
         loose = self._by_key
-        found = {name: name if name in self.kinds else loose.get(name_key(name)) for name in names}
+        found = {name: name if name in self.kinds else loose.get(fold(name)) for name in names}
         return {name: feature for name, feature in found.items() if feature is not None}
 
     @cached_property
     def _by_key(self) -> dict[str, str]:
-        return {name_key(feature): feature for feature in self.kinds}
+        return {fold(feature): feature for feature in self.kinds}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +80,7 @@ class TableOptions:
     text_columns: Collection[str] = ()
     names: Sequence[str] = ()
     drop: Collection[str] = ()
+    for_learning: bool = False
     precedent: Precedent = field(default_factory=Precedent)
 
     def __post_init__(self) -> None:
@@ -118,18 +115,6 @@ class TableOptions:
         )
 
 
-def tidy(text: str) -> str:
-    """Drop the differences that the eye cannot see: outer spaces, and how accents are stored."""
-    if not text.isascii():
-        text = normalize("NFC", text).replace("\xa0", " ").replace("\u202f", " ")
-    return text.strip()
-
-
-def name_key(name: str) -> str:
-    """Reduce a column's name to what its spellings have in common."""
-    return tidy(name).casefold()
-
-
 def find_columns(
     wanted: Iterable[str], names: Iterable[str], argument: str, source: FilePath
 ) -> list[str]:
@@ -137,8 +122,8 @@ def find_columns(
     columns = dict.fromkeys(names)
     found = []
     for name in map(str, wanted):
-        key = name_key(name)
-        fits = [name] if name in columns else [c for c in columns if name_key(c) == key]
+        key = fold(name)
+        fits = [name] if name in columns else [c for c in columns if fold(c) == key]
         if len(fits) != 1:
             close = fits or get_close_matches(name, list(columns))
             raise BayesNetError(

@@ -343,10 +343,7 @@ class Frame:
                 matrix[:, [position]].toarray().ravel() if self.is_sparse else matrix[:, position]
             )
         if name not in self._arrays:
-            series = self._bare[self._columns[position]]
-            self._arrays[name] = (
-                series.values if isinstance(series.dtype, np.dtype) else series.array
-            )
+            self._arrays[name] = stored_array(self._bare[self._columns[position]])
         return self._arrays[name]
 
     def _sparse_numbers(self, names: Sequence[str]) -> Matrix:
@@ -401,6 +398,11 @@ def as_seconds(series: pd.Series) -> Floats:
     elif arrow:
         series = pd.to_timedelta(series.astype(object))
     return series.dt.total_seconds().to_numpy(dtype=np.float64)
+
+
+def stored_array(series: pd.Series) -> Any:
+    """Give a series' values without a copy: in NumPy's type if it has one, and else in pandas'."""
+    return series.values if isinstance(series.dtype, np.dtype) else series.array
 
 
 def labels_of(data: Any) -> pd.Index | None:

@@ -20,11 +20,11 @@ import pandas as pd
 from bayesnet_mlc._typing import Codes, Floats, Matrix
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.frame import Frame
-from bayesnet_mlc.encoding.schema import MOST_SHARE, Schema
+from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
 from bayesnet_mlc.network.variable import MISSING, Variable
-from bayesnet_mlc.values.numbers import EXACT_INTEGERS, SHARE
+from bayesnet_mlc.values.numbers import EXACT_INTEGERS, MOST_SHARE, SHARE
 from bayesnet_mlc.values.reading import UNITS, Reading
 
 Row = Mapping[Any, Any]

@@ -19,7 +19,7 @@ from bayesnet_mlc.errors import BayesNetError, check_choice, listing, option, wa
 from bayesnet_mlc.network.pool import AnyNetwork
 from bayesnet_mlc.network.ranges import COARSE, Between
 from bayesnet_mlc.network.variable import UNOBSERVED, Variable, factorize
-from bayesnet_mlc.values.numbers import CURRENCIES, PERCENT, SHARE, is_number, unit_of
+from bayesnet_mlc.values.numbers import CURRENCIES, MOST_SHARE, PERCENT, SHARE, is_number, unit_of
 from bayesnet_mlc.values.reading import UNITS, Reading, kind_of_type
 from bayesnet_mlc.values.times import (
     DATE_PARTS,
@@ -36,9 +36,6 @@ ONE_BIN = "a number that ended with one bin"
 KINDS = ("number", *UNITS, "boolean", "text", "empty")
 DIGIT_DATES = "YYYYMMDD"
 """The unit of numbers such as 20240131."""
-
-MOST_SHARE = 1.5
-"""Where the training percentages stayed within 100%, a number past this has lost its % sign."""
 
 _DIGIT_DATE_RANGE = 1800_00_00, 2200_00_00
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?[\d.]+([eE][-+]?\d+)?\s*")
@@ -241,10 +238,6 @@ class Schema:
     def _respellers(self) -> dict[str, Callable[[str], str]]:
         return {name: Respeller(states) for name, states in self.states.items()}
 
-    @cached_property
-    def _shares(self) -> list[str]:
-        return [name for name, unit in self.units.items() if unit == SHARE]
-
     def _matched(self, frame: Frame, model: str) -> Frame:
         """Match columns by name where both sides have names, and else by position."""
         names, has_labels = self.names, frame.is_named or frame.is_numbered or not self.current
@@ -273,7 +266,11 @@ class Schema:
                 raise BayesNetError(
                     f"{name!r} {trained} in training, and is in {unit!r} here. Convert it."
                 )
-        for name in (name for name in self._shares if name in frame and name not in stated):
+        # A text file would write 250% with its sign, whereas a frame may well hold 2.5.
+        signed = (SHARE, PERCENT) if "separator" in frame.attrs.get("read_options", ()) else [SHARE]
+        for name in (n for n, unit in self.units.items() if unit in signed and n not in stated):
+            if name not in frame:
+                continue
             cells = pd.Series(frame.column(name))
             plain = cells if cells.dtype.kind in "iuf" else pd.to_numeric(cells, errors="coerce")
             if len(large := plain[plain.abs() > MOST_SHARE]):

@@ -33,7 +33,11 @@ def parse_bif(text: str) -> Declared:
                 table_starts.append(tokens.position)
             tokens.until("{")
             while not tokens.accept("}"):
-                tokens.until(";")
+                if tokens.peek().lower() == "property":
+                    tokens.take()
+                    tokens.rest_of_statement()
+                else:
+                    tokens.until(";")
         for tokens.position in table_starts:
             _read_table(tokens, declared)
     return declared
@@ -63,7 +67,7 @@ def _read_variable(tokens: Tokens, declared: Declared) -> None:
     states: list[str] = []
     while not tokens.accept("}"):
         if tokens.expect("type", "property") == "property":
-            declared.add_property(name, tokens.text_until(";"))
+            declared.add_property(name, tokens.rest_of_statement())
             continue
         tokens.expect("discrete")
         tokens.expect("[")
@@ -87,7 +91,7 @@ def _read_table(tokens: Tokens, declared: Declared) -> None:
     default = None
     while not tokens.accept("}"):
         keyword = tokens.expect("(", "table", "default", "property")
-        text = tokens.text_until(";")
+        text = tokens.rest_of_statement() if keyword == "property" else tokens.text_until(";")
         if keyword == "default":
             default = _numbers(name, text, shape[-1])
         elif keyword != "property":

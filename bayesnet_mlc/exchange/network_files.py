@@ -77,7 +77,7 @@ def read_network(path: FilePath, *, encoding: str | None = None) -> Network:
     ----------
     path : path
     encoding : str, optional
-        Needed for any encoding but UTF-8, UTF-16, Windows-1252 and one that XML declares.
+        Needed for any encoding but UTF-8 and one that XML declares.
     """
     if kind_by_start(path) or is_archive(path):
         zipped = f"{path} is not a network file. If it is a saved model, use load."

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from bayesnet_mlc.errors import BayesNetError
 
 STRING = r'"(?:[^"\\]|\\.)*+"'
+# A quote that is not closed on its line is a mere character, such as an inch mark.
+_STATEMENT = re.compile(r'((?:"(?:[^"\\\n]|\\.)*+"|[^;])*+);')
 
 
 def unquoted(text: str) -> str:
@@ -67,6 +69,13 @@ class Tokens:
         while (match := self._take())[1] != closer:
             pieces.append(" " * (match.start(1) > match.start()) + match[1])
         return "".join(pieces).strip()
+
+    def rest_of_statement(self) -> str:
+        """Take free text up to a semicolon outside quotes. Nothing in it is a comment."""
+        if not (match := _STATEMENT.match(self._text, self.position)):
+            raise BayesNetError("The file ends in the middle of a property. End it with ';'.")
+        self.position = match.end()
+        return " ".join(match[1].split())
 
     @contextmanager
     def located(self) -> Iterator[None]:

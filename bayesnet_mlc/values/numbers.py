@@ -10,6 +10,9 @@ CURRENCIES = "$€£¥₹"
 PERCENT, SHARE = "fraction (1 is 100%)", "share (up to 1)"
 """The unit of numbers that were written as 5%, and that of those which never passed 100%."""
 
+MOST_SHARE = 1.5
+"""Among percentages, a bare number past this has more likely lost its sign than been divided."""
+
 EXACT_INTEGERS = 2**53
 """A float holds every whole number below this."""
 

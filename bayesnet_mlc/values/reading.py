@@ -6,6 +6,8 @@ size can be read in two passes, and no value depends on where a block ends.
 
 import datetime as dt
 import math
+import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,7 +21,14 @@ import pandas as pd
 
 from bayesnet_mlc._typing import Array, Floats
 from bayesnet_mlc.values import times
-from bayesnet_mlc.values.numbers import CURRENCIES, EXACT_INTEGERS, PERCENT, to_number, unit_of
+from bayesnet_mlc.values.numbers import (
+    CURRENCIES,
+    EXACT_INTEGERS,
+    MOST_SHARE,
+    PERCENT,
+    to_number,
+    unit_of,
+)
 
 UNITS = {"date": "seconds since 1970", "clock": "hours since midnight", "duration": "seconds"}
 """The kinds of time, and the unit in which each is modelled."""
@@ -30,6 +39,7 @@ FEW = 10
 _BATCH = 500  # Distinct texts that are read before a reading may be given up.
 _HOPELESS = 100  # It is given up once so many more of them have failed than have fitted.
 _FITS_PER_SLIP = 20  # Words that are rarer than this among values are typing slips.
+_LONG_DIGITS = re.compile(r"[-+]?[0-9]{16,}")
 # In this order, because a bool and a NumPy duration are integers too.
 _KIND_OF_TYPE: dict[Any, str] = {
     bool | np.bool_: "boolean",
@@ -195,7 +205,12 @@ class Tally:
     @property
     def are_measures(self) -> bool:
         """Whether the values are too many or too fine to be codes for categories."""
-        return len(self.some_values) > FEW or not self.is_whole
+        return self.are_many or not self.is_whole
+
+    @property
+    def are_many(self) -> bool:
+        """Whether there are too many distinct values for them to be codes."""
+        return len(self.some_values) > FEW
 
     def has_slips(self, first_line: int) -> bool:
         """Say whether these are values with slips, rather than categories such as 2, 4 and more."""
@@ -214,14 +229,18 @@ class Survey:
         self.tallies = [Tally(Reading("number", mark)) for mark in decimal or ".,"]
         self.doubts: dict[str, Example] = {}
         """For each kind, the first cell to which two readings give different values."""
+        self.first: Example = (0, "")
         self.first_line = 0
+        self.first_bare: Example | None = None
+        """The first cell beside percentages that is too large to be a share, and has no sign."""
+        self._has_long_digits = False
         self._order = order
-        self._signs: dict[str, int] = {}
+        self._signs = Counter[str]()
 
     def add(self, texts: Texts) -> None:
         """Take note of one more block."""
         if len(texts.distinct) and not self.first_line:
-            self.first_line = texts.line_numbers[0]
+            self.first, self.first_line = texts.example(0), texts.line_numbers[0]
             self._start(texts.distinct[:3])
         for start in range(0, len(texts.distinct), _BATCH):
             batch, earlier = slice(start, start + _BATCH), dict[str, Floats]()
@@ -230,10 +249,8 @@ class Survey:
                 other = earlier.setdefault(kind, values)
                 for place in np.flatnonzero((values < other) | (values > other))[:1]:
                     self.doubts.setdefault(kind, texts.example(start + place))
-            joined = "".join(texts.distinct[batch]) if "number" in earlier else ""
-            for sign in filter(joined.__contains__, "%" + CURRENCIES):
-                signed = [sign in text for text in texts.distinct[batch]]
-                self._signs[sign] = self._signs.get(sign, 0) + texts.counts[batch][signed].sum()
+            if "number" in earlier:
+                self._note_numbers(texts, start, abs(earlier["number"]))
 
     def best(self, kind: str | None = None) -> list[Tally]:
         """Give the tallies with the fewest strays: of one kind, or else of the likeliest."""
@@ -249,9 +266,23 @@ class Survey:
     def unit(self) -> str | None:
         """The unit of the numbers, which is "" if they state none and None if they state two."""
         currencies = [sign for sign in self._signs if sign != "%"]
-        if 2 * self._signs.get("%", 0) > self.best("number")[0].n_fits:
+        if 2 * self._signs["%"] > self.best("number")[0].n_fits:
             return PERCENT
         return None if len(currencies) > 1 else "".join(currencies) or self.tallies[0].reading.unit
+
+    @property
+    def are_exact(self) -> bool:
+        """Whether floats lose nothing: no long identifier is rounded, and no currency dropped."""
+        return self.unit is not None and not self._has_long_digits
+
+    def _note_numbers(self, texts: Texts, start: int, sizes: Floats) -> None:
+        batch, counts = texts.distinct[start:][: len(sizes)], texts.counts[start:][: len(sizes)]
+        self._has_long_digits |= any(map(_LONG_DIGITS.fullmatch, batch[sizes >= EXACT_INTEGERS]))
+        for sign in filter("".join(batch).__contains__, "%" + CURRENCIES):
+            signed = np.array([sign in text for text in batch])
+            self._signs[sign] += counts[signed].sum()
+            for place in np.flatnonzero(~signed & (sizes > MOST_SHARE))[: sign == "%"]:
+                self.first_bare = self.first_bare or texts.example(start + place)
 
     def _start(self, firsts: Array) -> None:
         """Add the readings that the first cells suggest. The others would only cost time."""

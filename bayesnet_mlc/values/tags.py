@@ -73,9 +73,9 @@ def split(text: str, separator: str) -> Any:
 def are_lists(texts: Sequence[str]) -> bool:
     """Say whether texts are lists or objects, and not merely classes such as [10-20]."""
     lists = list(filter(_LIST.fullmatch, texts))
-    # Label Studio writes one tag bare, and several in an object.
+    # Label Studio writes one tag bare, and only several in an object.
     if len(lists) < len(texts):
-        return any(text.startswith('{"') for text in lists)
+        return any(re.match(r"""[{[]['"]""", text) for text in lists)
     are_intervals = all(map(_INTERVAL.fullmatch, lists)) and not are_flags(
         list(map(_literal, lists))
     )

@@ -64,37 +64,63 @@ def edited(text, edits):
 
 
 def read_every_way(path, **options):
+    """Say whether the file could be read."""
     with suppress(BayesNetError):
         X, Y = read_dataset(path, **options)
         assert len(X) == len(Y)
-    with suppress(BayesNetError):
+    try:
         table = read_table(path, **options)
-        assert table.columns.is_unique
-        assert contents(pd.concat(iter_table(path, 2, **options))) == contents(table)
+    except BayesNetError:
+        return False
+    assert table.columns.is_unique
+    assert contents(pd.concat(iter_table(path, 2, **options))) == contents(table)
+    return True
 
 
-@fuzz
-@given(EDITS, st.sampled_from(["rows", "concat"]), st.booleans())
-def test_damaged_arff(tmp_path, edits, bags, sparse):
-    read_every_way(write(tmp_path, edited(ARFF, edits), "table.arff"), bags=bags, sparse=sparse)
+def assert_some_are_read(read, *strategies, n_examples=fuzz.max_examples):
+    """Damage that spares the table must not get it refused, and other damage must."""
+    outcomes = []
+
+    @settings(fuzz, max_examples=n_examples)
+    @given(st.tuples(*strategies))
+    def run(arguments):
+        outcomes.append(read(*arguments))
+
+    run()
+    assert len(outcomes) / 20 < sum(outcomes) < len(outcomes)
 
 
-@fuzz
-@given(EDITS.map(lambda edits: edited(CSV, edits)) | st.lists(SCRAPS).map("".join) | st.binary())
-def test_damaged_csv(tmp_path, content):
-    read_every_way(write(tmp_path, content))
+def test_damaged_arff(tmp_path):
+    def read(edits, bags, sparse):
+        path = write(tmp_path, edited(ARFF, edits), "table.arff")
+        return read_every_way(path, bags=bags, sparse=sparse)
+
+    assert read([], "rows", False)
+    assert_some_are_read(read, EDITS, st.sampled_from(["rows", "concat"]), st.booleans())
 
 
-@settings(fuzz, max_examples=fuzz.max_examples // 4)
-@given(EDITS, st.sampled_from(["xl/worksheets/sheet1.xml", "xl/workbook.xml"]))
-def test_damaged_workbook(tmp_path, edits, member):
-    path = write_workbook(tmp_path, data=[["x", "y"], [1.5, "a"], [True, "b"]])
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name).decode() for name in archive.namelist()}
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, text in members.items():
-            archive.writestr(name, edited(text, edits) if name == member else text)
-    read_every_way(path)
+def test_damaged_csv(tmp_path):
+    def read(content):
+        return read_every_way(write(tmp_path, content))
+
+    assert read(CSV)
+    damaged = EDITS.map(lambda edits: edited(CSV, edits))
+    assert_some_are_read(read, damaged | st.lists(SCRAPS).map("".join) | st.binary())
+
+
+def test_damaged_workbook(tmp_path):
+    def read(edits, member):
+        path = write_workbook(tmp_path, data=[["x", "y"], [1.5, "a"], [True, "b"]])
+        with zipfile.ZipFile(path) as archive:
+            members = {name: archive.read(name).decode() for name in archive.namelist()}
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, text in members.items():
+                archive.writestr(name, edited(text, edits) if name == member else text)
+        return read_every_way(path)
+
+    assert read([], None)
+    members = st.sampled_from(["xl/worksheets/sheet1.xml", "xl/workbook.xml"])
+    assert_some_are_read(read, EDITS, members, n_examples=fuzz.max_examples // 4)
 
 
 @fuzz
@@ -134,10 +160,10 @@ def test_any_csv_table_comes_back_as_written_or_asks_for_the_decimal(
     writer.writerows((repr(x).replace(".", marks[1]), y, z) for x, y, z in rows)
     path = write(tmp_path, buffer.getvalue(), encoding=encoding)
     try:
-        table = read_table(path)
+        table = read_table(path, encoding=encoding)
     except BayesNetError as error:
         assert "decimal=" in str(error)
-        table = read_table(path, decimal=marks[1])
+        table = read_table(path, decimal=marks[1], encoding=encoding)
     assert contents(table) == dict(zip("xyz", map(list, zip(*rows, strict=True)), strict=True))
 
 

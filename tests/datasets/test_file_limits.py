@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="caps memory as 
 
 CAPPED_READER = """
 import json, pathlib, resource, sys
-import chardet, openpyxl
+import python_calamine
 from bayesnet_mlc.datasets.read import read_dataset, read_table
 from bayesnet_mlc.errors import BayesNetError
 
@@ -39,8 +39,9 @@ REFUSALS = {
     "gzip": "TooLargeError: .* more than 2,147,483,648 bytes once decompressed",
     "line": "TooLargeError: .* has a line of over",
     "xlsx size": "TooLargeError: .* more than 2,147,483,648 bytes once decompressed",
-    "xlsx entities": "FileFormatError: .* cannot be read as an xlsx workbook",
+    "xlsx entities": "FileFormatError: .* (cannot be read as a workbook|is empty)",
     "xlsx rows": "FileFormatError: .* more than 1,048,576 rows",
+    "xlsx corner": "TooLargeError: .* 1,000,000 rows and 16,384 columns.*far from its table",
     "nesting": "TooLargeError: .* more than 100 deep",
     "entities": "FileFormatError: .* declares XML entities",
     "wide": "TooLargeError: .* 100,000 rows and 3,000 columns.*sparse=True",
@@ -69,6 +70,7 @@ def outcomes(tmp_path_factory):
     change_sheet(root / "xlsx size", bytes, stated_size=2**35)
     change_sheet(root / "xlsx entities", lambda _: LAUGHS)
     change_sheet(root / "xlsx rows", lambda xml: xml.replace(b'row r="2"', b'row r="9999999999"'))
+    change_sheet(root / "xlsx corner", lambda xml: xml.replace(b'"B2"', b'"XFD1000000"'))
     for name, xml in {"nesting": "<a>" * 10**7, "entities": LAUGHS}.items():
         write(root / name, "x,y\n1,2\n")
         write(root / name, gzip.compress(xml.encode(), 1), "table.xml")

@@ -90,7 +90,10 @@ def test_sparse_features_come_with_dense_labels(tmp_path):
     assert list(Y.dtypes) == [int, int]
 
 
-@pytest.mark.parametrize("cell", ["pop;rock", "Rock | pop", '"pop, rock"', "\"['pop', 'rock']\""])
+@pytest.mark.parametrize(
+    "cell",
+    ["pop;rock", "pop、rock", "pop，rock", "Rock | pop", '"pop, rock"', "\"['pop', 'rock']\""],
+)
 def test_a_column_of_tags_becomes_labels(tmp_path, cell):
     path = write(tmp_path, f"x,tags\n1,rock\n2,{cell}\n3,\n4,pop\n")
     with pytest.warns(BayesNetWarning, match="was read as tags"):
@@ -103,6 +106,23 @@ def test_a_column_of_tags_becomes_labels(tmp_path, cell):
 def test_named_separators_split_numbered_tags(tmp_path):
     Y = read_dataset(write(tmp_path, "x;tags\n1;1,2\n2;2\n"), "tags", tag_separator=",")[1]
     assert contents(Y) == {"1": [1, 0], "2": [1, 1]}
+
+
+@pytest.mark.parametrize("separator", [" ", "/", "+"])
+def test_a_separator_that_names_may_hold_is_asked_about(tmp_path, separator):
+    path = write(tmp_path, "x,y\n1,a b\n2,b c\n3,a\n4,c\n".replace(" ", separator))
+    with pytest.raises(FileFormatError, match=r"may list tags.*tag_separator="):
+        read_dataset(path, "y")
+    assert list(read_dataset(path, "y", tag_separator=separator)[1]) == ["a", "b", "c"]
+    grades = "x,y\n1,very good\n2,good\n3,bad\n4,very bad\n".replace(" ", separator)
+    assert read_dataset(write(tmp_path, grades), "y")[1].nunique() == 4
+
+
+@pytest.mark.parametrize("form", ['"[{}, {}]"', "[{} {}]", "[{}. {}.]"])
+def test_lists_of_flags_are_labels(tmp_path, form):
+    path = write(tmp_path, f"x,y\n1,{form.format(0, 1)}\n2,{form.format(1, 1)}\n")
+    with pytest.warns(BayesNetWarning, match="read as tags"):
+        assert contents(read_dataset(path, "y")[1]) == {"y_1": [0, 1], "y_2": [1, 1]}
 
 
 def test_class_names_with_commas_are_not_tags(tmp_path):

@@ -10,17 +10,18 @@ from bayesnet_mlc.errors import BayesNetError, FileFormatError, TooLargeError
 from tests.datasets.samples import write
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-)
-@pytest.mark.parametrize(
-    "text", ["a,b\n", "café\n", "a\nGröße €5 “x”\n", "a\n" * 2**19 + "b\né\n"], ids=len
-)
-def test_common_encodings_come_out_right(tmp_path, text, encoding):
-    assert read_text(write(tmp_path, text, encoding=encoding)) == text
+@pytest.mark.parametrize("text", ["café\n", "a\nGröße €5 “x”\n", "a\n" * 2**19 + "b\né\n"], ids=len)
+def test_text_is_utf8_unless_its_encoding_is_named(tmp_path, text):
+    for encoding in ("utf-8", "utf-8-sig"):
+        assert read_text(write(tmp_path, text, encoding=encoding)) == text
+    for encoding in ("utf-16", "utf-16-le", "utf-16-be", "cp1252"):
+        path = write(tmp_path, text, encoding=encoding)
+        assert read_text(path, encoding) == text
+        with pytest.raises(FileFormatError, match=r"not utf-8 text.*encoding="):
+            read_text(path)
 
 
-def test_a_character_across_the_end_of_the_sample_is_still_utf8(tmp_path):
+def test_a_character_across_the_end_of_a_block_is_whole(tmp_path):
     text = "a" + "é" * 2**19 + "\n"
     assert read_text(write(tmp_path, text)) == text
 

@@ -3,12 +3,14 @@ import gzip
 import pickle
 import re
 import zipfile
-from datetime import datetime
+from datetime import datetime, time, timedelta
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
+from bayesnet_mlc import AugmentedNaiveBayes
 from bayesnet_mlc.datasets import grid
 from bayesnet_mlc.datasets.read import iter_table, read_dataset, read_table
 from bayesnet_mlc.errors import BayesNetError, BayesNetWarning, FileFormatError, TooLargeError
@@ -28,8 +30,8 @@ SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 SAVED_FORMS = {
     "clean": CLEAN,
     "gzip": gzip.compress(CLEAN.encode()),
-    "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "bars in Windows-1252": CLEAN.replace(",", "|").encode("cp1252"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
     "byte-order mark": "\ufeff" + CLEAN,
     "Windows line ends": CLEAN.replace("\n", "\r\n"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
@@ -38,7 +40,7 @@ SAVED_FORMS = {
     "thousands spaces": SEMICOLONS.replace("1234", "1\xa0234"),
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
     "separator hint": "sep=;\n" + SEMICOLONS,
-    "blank rows": "\n" + CLEAN.replace("1\n", "1\n  \n,,,\n"),
+    "blank lines": "\n" + CLEAN.replace("1\n", "1\n  \n\n") + ",,,\n",
     "stray spaces": CLEAN.replace(",", " , "),
     "spaces around quotes": CLEAN.replace("Oslo,51", ' "Oslo" , "51" '),
     "empty last column": CLEAN.replace("\n", ",\n"),
@@ -127,6 +129,10 @@ def test_a_first_row_of_values_is_never_taken_for_names(tmp_path, text):
         ('x,y\n"a"" \nb",1\n', {"x": ['a" \nb'], "y": [1]}),
         ('x,y\n"two\nlines",1\n5" nail,2\n', {"x": ["two\nlines", '5" nail'], "y": [1, 2]}),
         ("x,y\npart,1\ntotal,2\ntotal,3\n", {"x": ["part", "total", "total"], "y": [1, 2, 3]}),
+        ("x\n3:30 PM\n09:05:30\n", {"x": [time(15, 30), time(9, 5, 30)]}),
+        ("x\n25:30\n1h 30min\n", {"x": [timedelta(hours=25.5), timedelta(hours=1.5)]}),
+        ("x\n1.2.10\n1.3.11\n", {"x": ["1.2.10", "1.3.11"]}),
+        ("'=x\n'=1+1\n''@a\n", {"=x": ["=1+1", "'@a"]}),
         ("x,y\n", {"x": [], "y": []}),
     ],
 )
@@ -141,6 +147,54 @@ def test_dates_are_read_where_their_order_is_certain(tmp_path, form):
     days = [datetime(2024, 2, 1), datetime(2023, 11, 25)]
     text = "x,y\n" + "".join(f"{day:{form}},0\n" for day in days) + ",1\n"
     assert read(tmp_path, text)["x"] == [*days, None]
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%m/%d/%y %I:%M %p", "%d-%b-%y %H:%M", "%a %b %d %H:%M:%S %Y", "%B %d, %Y at %I:%M%p"],
+)
+def test_timestamps_are_read_in_their_usual_spellings(tmp_path, form):
+    times = [datetime(2024, 3, 14, 15, 15), datetime(2023, 11, 25, 0, 5)]
+    assert read(tmp_path, "x;y\n" + "".join(f"{t:{form}};0\n" for t in times))["x"] == times
+
+
+def test_dates_keep_their_zone(tmp_path):
+    text = "x\n2024-01-02 09:00 +0900\n2024-01-02 00:30:00 UTC\n2024-01-02T10:00\n"
+    dates = read(tmp_path, text)["x"]
+    assert [f"{date:%H:%M%z}" for date in dates] == ["09:00+0900", "09:30+0900", "10:00+0900"]
+
+
+def test_numbers_keep_their_units(tmp_path):
+    table = read_table(write(tmp_path, "a,b,c,d\n5%,$5,1.5 kg,2A\n50%,$7,2 kg,3A\n"))
+    assert contents(table) == {"a": [0.05, 0.5], "b": [5, 7], "c": [1.5, 2], "d": ["2A", "3A"]}
+    assert table.attrs["units"] == {"a": "fraction (1 is 100%)", "b": "$", "c": "kg"}
+    with pytest.raises(FileFormatError, match=r"line 4: .* percentages, but '7' has no % sign"):
+        read_dataset(write(tmp_path, "a,y\n5%,0\n50%,1\n7,1\n"), "y")
+
+
+@pytest.mark.parametrize(
+    ("trained", "later", "message"),
+    [
+        ("{}%", "10", "held percentages"),
+        ("{}0%", "10", "held percentages"),
+        ("{}", "10%", "no unit"),
+        ("${}", "€10", "was in '\\$'"),
+        ("{} kg", "10.5 lb", "held numbers.*'10.5 lb'"),
+    ],
+)
+def test_a_new_file_in_another_unit_is_refused(tmp_path, trained, later, message):
+    text = "x,y\n" + "".join(f"{trained.format(k)},{k > 20}\n" for k in range(1, 41))
+    model = AugmentedNaiveBayes().fit(*read_dataset(write(tmp_path, text), "y"))
+    same = write(tmp_path, f"x\n{trained.format(5)}\n{trained.format(35)}\n")
+    assert list(model.predict(read_table(same, like=model))) == ["False", "True"]
+    with pytest.raises(BayesNetError, match=message):
+        model.predict(read_table(write(tmp_path, f"x\n{later}\n"), like=model))
+
+
+def test_capitals_and_invisible_characters_make_no_other_category(tmp_path):
+    with pytest.warns(BayesNetWarning, match="spells values in several ways"):
+        assert read(tmp_path, "x\nkırık\nKIRIK\nkı\xadrık\nkırık\n") == {"x": ["kırık"] * 4}
+    assert read(tmp_path, "x\nkır\nkir\n") == {"x": ["kır", "kir"]}
 
 
 def test_other_spellings_of_a_category_are_merged_unless_told_not_to(tmp_path):
@@ -162,8 +216,8 @@ def test_a_table_without_targets_keeps_a_spoilt_column_as_text(tmp_path):
         (CLEAN + "Rome,3\n", "line 5: the row that starts 'Rome' has 2 values, but line 1 has 4"),
         (CLEAN + "Rome,3,1,5,0\n", "line 5: .* has 5 values"),
         (CLEAN + '"Rome,3,1,0\nBern,3,1,0\n', "line 5: cannot split the row"),
-        (b"\xd0\xcf\x11\xe0", "old or password-protected Excel workbook"),
-        (b"PK\x03\x04 cut off", "cannot be read as an xlsx workbook"),
+        (b"\xd0\xcf\x11\xe0", "cannot be read as a workbook.*password"),
+        (b"PK\x03\x04 cut off", "cannot be read as a workbook"),
     ],
 )
 def test_a_broken_file_is_refused(tmp_path, content, message):
@@ -200,6 +254,35 @@ def test_a_workbooks_own_types_are_kept(tmp_path):
         "c": ["TRUE", "FALSE"],
         "d": [datetime(2024, 2, 1), None],
     }
+
+
+def test_a_workbooks_times_escapes_and_merged_cells_are_read(tmp_path):
+    rows = [["site", "wait", "at"], ["north_x000D_\n", timedelta(hours=30), time(9, 30)]]
+    path = write_workbook(tmp_path, data=[*rows, [None, timedelta(minutes=5), time(23)]])
+    book = openpyxl.load_workbook(path)
+    book.active.merge_cells("A2:A3")
+    book.save(path)
+    assert contents(read_table(path)) == {
+        "site": ["north", "north"],
+        "wait": [timedelta(hours=30), timedelta(minutes=5)],
+        "at": [time(9, 30), time(23)],
+    }
+
+
+def test_a_formula_that_was_never_calculated_is_refused_on_its_own_sheet(tmp_path):
+    path = write_workbook(tmp_path, sums=[["n", "twice"], [1, "=A2*2"]], data=ROWS)
+    with pytest.raises(FileFormatError, match="formula in B2 that was never calculated"):
+        read_table(path, sheet="sums")
+    assert contents(read_table(path, sheet="data")) == EXPECTED
+
+
+def test_a_row_of_empty_cells_keeps_its_place_except_in_training(tmp_path):
+    rows = [["x", "y"], [None, None], [1.5, "a"], [None, None], [2.5, "b"], [None, None]]
+    text = "x,y\n,\n1.5,a\n\n,\n2.5,b\n,\n"
+    for path in (write(tmp_path, text), write_workbook(tmp_path, data=rows)):
+        assert contents(read_table(path))["x"] == [None, 1.5, None, 2.5]
+        assert contents(read_dataset(path, "y")[0])["x"] == [1.5, 2.5]
+    assert read(tmp_path, 'x\n1\n""\n \n2\n') == {"x": [1, None, 2]}
 
 
 def test_a_note_beside_a_workbooks_table_is_not_taken_for_the_header(tmp_path):
@@ -279,9 +362,20 @@ def test_a_row_of_units_is_left_out_and_noted(tmp_path, units):
         ),
         ("x,y\n'tis so,1\n'quoted',2\n", ["'tis so", "'quoted'"]),
         ('x\ty\n"Yes," she said\t1\n"a ""b"""\t2\n', ['"Yes," she said', 'a "b"']),
+        (
+            'x\ty\na 5" nail\t1\n"So," he\t2\n"open\t3\nb 7"\t4\n',
+            ['a 5" nail', '"So," he', '"open', 'b 7"'],
+        ),
         ("x,y\n" + '"' + "word, " * 30_000 + 'end",1\n', ["word, " * 30_000 + "end"]),
     ],
-    ids=["Weka", "Weka's escapes", "apostrophes", "unquoted between tabs", "long prose"],
+    ids=[
+        "Weka",
+        "Weka's escapes",
+        "apostrophes",
+        "unquoted between tabs",
+        "lone quotes",
+        "long prose",
+    ],
 )
 def test_quotes_are_read_as_their_writer_meant_them(tmp_path, text, expected):
     assert read(tmp_path, text)["x"] == expected

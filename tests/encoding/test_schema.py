@@ -1,5 +1,6 @@
 """A column means at predict what it meant at fit."""
 
+from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import bayesnet_mlc as bm
+from bayesnet_mlc.encoding.derived import with_date_parts
+from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.schema import Schema
 from tests.exchange.cases import made_up_rows
 from tests.exchange.fixtures.make import FOLDER
@@ -18,6 +21,9 @@ LATE = np.arange(60) >= 25
 DAYS = pd.Series(pd.date_range("2021-03-01", periods=60))
 DIGITS = DAYS.dt.strftime("%Y%m%d")
 SPANS = DAYS - DAYS[0]
+CLOCKS = pd.Series(pd.date_range("2021-03-01", periods=60, freq="20min"))
+# The clocks go forward in the middle of these.
+LOCAL = pd.Series(pd.date_range("2021-03-27", periods=60, freq="1h", tz="Europe/Berlin"))
 PRICES = pd.Series(np.arange(60) / 4)
 
 
@@ -43,6 +49,18 @@ SAME = {
     "digits, then dates": (DIGITS.astype(int), DAYS),
     "digits, then ISO text": (DIGITS.astype(int), DAYS.astype(str)),
     "durations as text": (SPANS, SPANS.astype(str)),
+    "durations in words": (SPANS, (SPANS.dt.days * 24).map("{} hours".format)),
+    "dates in words": (DAYS, DAYS.dt.strftime("%a, %d %B %Y")),
+    "dates in text from the start": (DAYS.dt.strftime("%d/%m/%Y"), DAYS),
+    "times of day": (CLOCKS.dt.time, CLOCKS.dt.strftime("%I:%M %p")),
+    "times of day in text": (CLOCKS.dt.strftime("%H:%M"), CLOCKS.dt.time),
+    "a zone that was lost": (LOCAL, LOCAL.dt.tz_localize(None)),
+    "a zone that text lost": (LOCAL, LOCAL.dt.strftime("%Y-%m-%d %H:%M")),
+    "another zone": (LOCAL, LOCAL.dt.tz_convert("Asia/Tokyo")),
+    "percentages": (PRICES.map("{}%".format), PRICES / 100),
+    "amounts": (PRICES.map("{} kg".format), PRICES),
+    "amounts later": (PRICES, PRICES.map("${}".format)),
+    "capitals": (np.where(LATE, "kırık", "οδός"), np.where(LATE, "KIRIK", "ΟΔ\xadΟΣ")),
     "decimals": (PRICES.map(Decimal), PRICES),
     "decimals later": (PRICES, PRICES.map(Decimal)),
     "decimals among floats": (PRICES.map(lambda x: Decimal(x) if x % 1 else x), PRICES),
@@ -59,6 +77,8 @@ def test_the_same_values_in_another_type_give_the_same_answers(fit, trained, lat
     model = fit(trained)
     assert_array_equal(proba(model, later), proba(model, trained))
     assert (proba(model, later).argmax(axis=1) == LATE).mean() > 0.9
+    one = model.predictor().proba({"f": list(later)[40]})
+    assert_allclose(list(one.values()), proba(model, trained)[40], atol=1e-9)
 
 
 REFUSED = {
@@ -72,6 +92,10 @@ REFUSED = {
     "date objects for numbers": (PRICES, DAYS.dt.date, "held numbers.*holds dates"),
     "durations for numbers": (PRICES, SPANS, "held numbers.*holds durations"),
     "numbers for durations": (SPANS, [3], "held durations.*to_timedelta"),
+    "a zone for local times": (DAYS, LOCAL, "no time zone in training.*tz_convert"),
+    "a lost percent sign": (PRICES.map("{}%".format), [10], "held percentages.*'10%'"),
+    "no time of day": (CLOCKS.dt.time, ["25:00"], "held times of day.*'25:00'"),
+    "too large": (PRICES, np.array([10**400], object), "too large for a float"),
     "durations for dates": (DAYS, SPANS, "held dates.*holds durations"),
 }
 
@@ -83,6 +107,8 @@ def test_a_column_of_another_kind_is_refused(fit, trained, later, message):
         proba(model, later)
     with pytest.raises(bm.BayesNetError, match=message):
         model.predict({"f": next(iter(later))})
+    with pytest.raises(bm.BayesNetError, match=message):
+        model.predictor()({"f": next(iter(later))})
 
 
 @pytest.mark.parametrize("empty", [[np.nan], [None], [pd.NaT], [" "]])
@@ -106,11 +132,43 @@ def test_a_code_is_not_taken_for_another_of_the_same_value(fit, states, later):
         assert_array_equal(proba(model, [later]), proba(model, [None]))
 
 
-def test_a_time_zone_on_one_side_only_is_reported(fit):
-    local = DAYS.dt.tz_localize("Asia/Tokyo")
-    assert_array_equal(proba(fit(local), local.dt.tz_convert("UTC")), proba(fit(local), local))
-    with pytest.warns(bm.BayesNetWarning, match="Asia/Tokyo in training, and has no time zone"):
-        proba(fit(local), DAYS)
+def test_an_earlier_format_takes_times_without_a_zone_for_utc_and_says_so(fit):
+    model = fit(LOCAL)
+    model.schema_ = replace(model.schema_, current=False)
+    with pytest.warns(bm.BayesNetWarning, match="Europe/Berlin in training, and has no time zone"):
+        assert_array_equal(proba(model, LOCAL.dt.tz_convert(None)), proba(model, LOCAL))
+
+
+def test_the_parts_of_a_date_are_derived_in_its_own_zone(tmp_path):
+    when = pd.Series(pd.date_range("2021-01-01", periods=900, freq="701min", tz="America/New_York"))
+    X, y = pd.DataFrame({"when": when}), (when.dt.hour >= 18) | (when.dt.day_of_week == 6)
+    frame = with_date_parts(Frame(X))
+    expected = when.dt.hour + when.dt.minute / 60, when.dt.day_of_week + 1, when.dt.month
+    assert_allclose(frame.numbers(list(frame.derived)), np.column_stack(expected))
+    model = bm.AugmentedNaiveBayes("tan").fit(frame, y)
+    bm.save(model, tmp_path / "model.bnm")
+    model = bm.load(tmp_path / "model.bnm")
+    assert model.feature_names_ == ("when",)
+    assert model.schema_.derived["when (hour)"] == ("when", "hour")
+    answers = model.predict_proba(X.assign(when=when.dt.tz_convert("Asia/Tokyo")))
+    assert (answers.argmax(axis=1) == y).mean() > 0.98
+    predictor = model.predictor()
+    for row in (0, 333, 600):
+        case = {"when": f"{when[row]:%Y-%m-%d %H:%M}"}
+        assert_allclose(list(predictor.proba(case).values()), answers[row])
+        assert_allclose(model.predict_proba(case)[0], answers[row])
+    assert_allclose(predictor.proba({"when": None})[True], y.mean(), atol=0.01)
+    early = model.predict_proba({"when": bm.Between(high="2021-06-01")})
+    assert_allclose(early[0, 1], y.mean(), atol=0.02)
+
+
+def test_numbered_columns_are_matched_by_number_and_arrays_by_position():
+    X = pd.DataFrame({2: PRICES, 0: PRICES[::-1].to_numpy(), 1: PRICES % 3})
+    model = bm.BinaryRelevance(C=1.0).fit(X, LATE)
+    for later in (X.to_numpy(), X[[0, 1, 2]], X.assign(z=1).rename(columns={"z": 7})):
+        assert_array_equal(model.predict_proba(later), model.predict_proba(X))
+    with pytest.raises(bm.BayesNetError, match="needs the feature columns 'x0'"):
+        model.predict(X.rename(columns={0: 3}))
 
 
 def test_evidence_and_later_batches_are_read_by_the_schema():

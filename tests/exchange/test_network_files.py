@@ -93,7 +93,7 @@ FUZZ = settings(
 def read(tmp_path):
     def read_text(text, encoding="utf-8"):
         (tmp_path / "network").write_bytes(text.encode(encoding))
-        return bm.read_network(tmp_path / "network")
+        return bm.read_network(tmp_path / "network", encoding=encoding)
 
     return read_text
 
@@ -146,6 +146,12 @@ def test_each_dialect_gives_the_same_network(read, text):
     assert_same_network(read(text), EXPECTED)
     assert_same_network(read(text.replace("\n", "\r\n"), "utf-8-sig"), EXPECTED)
     assert_same_network(read(text, "utf-16"), EXPECTED)
+
+
+def test_a_bif_property_runs_to_its_semicolon(read):
+    text = BIF.replace("{", '{ property url = http://a.org/*b, "c; d", 5" ;', 1)
+    text = text.replace("type discrete", "property see http://a.org;\n type discrete")
+    assert_same_network(read(text.replace("table", "property a // b;\n table")), EXPECTED)
 
 
 def test_bif_names_may_hold_spaces_and_signs(read):

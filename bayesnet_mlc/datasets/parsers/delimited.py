@@ -17,20 +17,21 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import accumulate, chain, islice
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnet_mlc import limits
-from bayesnet_mlc._files import detect_encoding, open_bytes, read_blocks, read_lines
+from bayesnet_mlc._files import open_bytes, read_blocks, read_lines
 from bayesnet_mlc._typing import Array, FilePath, Floats
-from bayesnet_mlc.datasets.cells import CERTAIN_DECIMAL, EXACT_INTEGERS, Block
+from bayesnet_mlc.datasets.cells import Block
 from bayesnet_mlc.datasets.file_errors import line_error
 from bayesnet_mlc.datasets.grid import HEAD_ROWS, LEAST_HEAD_ROWS, TOTALS, Grid, Row
 from bayesnet_mlc.datasets.table_options import TableOptions, oversized_cell
 from bayesnet_mlc.errors import FileFormatError, listing, option
+from bayesnet_mlc.values.numbers import CERTAIN_DECIMAL, EXACT_INTEGERS
 
 _SEPARATORS = "\t;,|"
 _SAMPLE_CHARACTERS = 2**16  # Enough to find the separator, given a few lines at least.
@@ -43,7 +44,9 @@ _EXCEL_HINT = re.compile(r'"?sep=([^"\n])"?\W*', re.IGNORECASE)
 _WEKA_QUOTED = r"'((?:[^'\\\n]|\\.)*+)'"
 _WEKA_FIELD = rf""" *+(?:{_WEKA_QUOTED}|[^\s,'"]*+) *+"""
 _WEKA_LINE = re.compile(rf"{_WEKA_FIELD}(?:,{_WEKA_FIELD})*+\n?")
-_QUOTE_THEN_TEXT = re.compile(r'(?<![^\t])"(?:[^"\t\n]|"")*+" *+[^\t\n][^\t\n]*+')
+# A cell between tabs that starts with a quote. Its group is set if it is quoted as in CSV.
+_TAB_CELL = r'(?<![^\t])"(?:((?:[^"]|"")*+(?:" *+(?![^\t\n])%s))|[^\t\n]*+)'
+_GUARDED_FORMULA = re.compile(r"''*(?:[\t\n]|\s*[-+=@])")
 # Before 3.1, pandas may be wrong in a float's last digit unless asked. Since then, asking warns.
 _PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS_VERSION < (3, 1) else {}
@@ -54,12 +57,12 @@ class NotPlainError(Exception):
 
 
 class DelimitedFile:
-    """A file of separated values, with its encoding and separator found if they are not given."""
+    """A file of separated values, with its separator found if it is not given."""
 
     def __init__(self, path: FilePath, options: TableOptions) -> None:
         self.path, self._options = path, options
         before = options.precedent.options
-        self._encoding = options.encoding or detect_encoding(path, before.get("encoding", "cp1252"))
+        self._encoding = options.encoding or "utf-8"
         first = max((options.header_row or 0) - 1, 0)
         head = list(islice(read_lines(path, self._encoding), first + HEAD_ROWS))
         hint = _EXCEL_HINT.fullmatch(head[0]) if head else None
@@ -116,7 +119,7 @@ class DelimitedFile:
         self, grid: Grid, floats: Collection[str], decimal: str, streamed: bool
     ) -> Iterator[Block]:
         """Yield what ``grid.blocks`` would, but with the columns in ``floats`` as numbers."""
-        if self.separator in (" ", decimal) or not self.separator.isascii():
+        if self.separator in (" ", decimal) or not self.separator.isascii() or grid.empty_lines:
             raise NotPlainError
         numeric = [p for p, name in zip(grid.places, grid.names, strict=True) if name in floats]
         parse = partial(self._parse_bulk, width=grid.width, numeric=numeric, decimal=decimal)
@@ -168,7 +171,7 @@ class DelimitedFile:
             n_closing = sum(data.count(f'"{after}'.encode()) for after in (sep, "\n", "\r"))
             if _count(data, '"') != 2 * (n_closing + data.endswith(b'"')):
                 raise NotPlainError  # A quote does not simply enclose a cell.
-        if self._is_wekas and b"'" in data:
+        if b"'" in data and (self._is_wekas or re.search(rb"'\s*[-+=@\t\r]", data)):
             raise NotPlainError
         # Each word costs pandas time for each column, so it gets only those that may occur.
         starts = {word.encode()[:1] for word in self._options.missing}
@@ -210,18 +213,23 @@ class DelimitedFile:
         return columns, n_ends
 
     def _split(self, lines: Iterable[str], separator: str) -> Iterator[Row]:
-        if separator == " ":
-            lines = (line.strip() + "\n" for line in lines)
-        else:
-            lines = self._requoted(lines, separator)
+        def standard_lines() -> Iterator[str]:
+            for at, (line, following) in enumerate(pairwise(chain(lines, [""])), start=1):
+                # Any other line lies within a quoted cell.
+                yield self._requoted(line, following, separator, width) if at == number else line
+
         # The csv module has one limit for the whole process, so it is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_CHARACTERS))
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-        number = 1
+        reader = csv.reader(
+            standard_lines(), delimiter=separator, skipinitialspace=True, strict=True
+        )
+        number, width = 1, 0
         try:
             for cells in reader:
+                if "'" in "".join(cells):  # An apostrophe keeps a spreadsheet from running a text.
+                    cells = [cell[bool(_GUARDED_FORMULA.match(cell)) :] for cell in cells]
                 yield number, cells
-                number = reader.line_num + 1
+                number, width = reader.line_num + 1, len(cells) or width
         except csv.Error as error:
             if "field limit" in str(error):
                 raise oversized_cell(self.path, number) from None
@@ -232,21 +240,21 @@ class DelimitedFile:
                 f"double any quote inside it; or name the separator with {option('separator')}.",
             ) from None
 
-    def _requoted(self, lines: Iterable[str], separator: str) -> Iterator[str]:
-        """Rewrite the quoting of other programs as that which the csv module knows."""
-        padded = re.compile(rf'("(?:[^"]|"")*+")(?: ++(?={re.escape(separator)}|$))?')
-        is_open, may_be_wekas = False, self._is_wekas and separator == ","
-        for line in lines:
-            is_whole_row = not is_open and line.count('"') % 2 == 0
-            if may_be_wekas and not is_open and "'" in line and _WEKA_LINE.fullmatch(line):
-                yield re.sub(_WEKA_QUOTED + " *", lambda cell: _quoted(_unescaped(cell[1])), line)
-            elif is_whole_row and '"' in line:
-                if separator == "\t":  # Many programs quote nothing between tabs.
-                    line = _QUOTE_THEN_TEXT.sub(lambda cell: _quoted(cell[0]), line)
-                yield padded.sub(r"\1", line) if '" ' in line else line
-            else:
-                is_open ^= line.count('"') % 2 == 1
-                yield line
+    def _requoted(self, line: str, following: str, separator: str, width: int) -> str:
+        """Rewrite a row's first line so that the csv module reads it as its writer meant it."""
+        if separator == " " or not line.strip(" \n"):
+            return line.strip() + "\n"
+        if "'" in line and self._is_wekas and separator == "," and _WEKA_LINE.fullmatch(line):
+            return re.sub(_WEKA_QUOTED + " *", lambda cell: _quoted(_unescaped(cell[1])), line)
+        if '"' not in line:
+            return line
+        if separator == "\t":  # Many programs quote nothing between tabs.
+            is_whole = line.count("\t") == (following or line).count("\t") == width - 1
+            cell = _TAB_CELL % ("" if is_whole else r"|\Z")  # or else it goes on in the next line
+            line = re.sub(cell, lambda found: found[0] if found[1] else _quoted(found[0]), line)
+        if '" ' in line and line.count('"') % 2 == 0:
+            return re.sub(rf'("(?:[^"]|"")*+")(?: ++(?={re.escape(separator)}|$))?', r"\1", line)
+        return line
 
     def _find_separator(self, head: list[str]) -> str:
         """Choose the separator that puts the most lines into rows of one width."""

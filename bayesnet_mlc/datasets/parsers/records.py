@@ -1,9 +1,13 @@
 """Parquet and JSON Lines, whose values carry their own types."""
 
 import json
-from collections.abc import Iterator
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesnet_mlc._files import check_size, open_bytes, read_text
@@ -12,34 +16,99 @@ from bayesnet_mlc.datasets.file_errors import excerpt, line_error
 from bayesnet_mlc.datasets.table_options import TableOptions, check_dense_size
 from bayesnet_mlc.errors import BayesNetError, FileFormatError
 
+_ROW_NUMBERS = re.compile("__index_level_|__null_dask_index__")
+_BATCH_ROWS = 2**16
+
 
 def import_pyarrow() -> Any:
     """Return pyarrow with its Parquet module, or say how to install it."""
     try:
+        import pyarrow.dataset
         import pyarrow.parquet
     except ImportError:
         raise BayesNetError("Parquet needs pyarrow: pip install 'bayesnet-mlc[parquet]'.") from None
     return pyarrow
 
 
-def read_parquet(path: FilePath, options: TableOptions) -> pd.DataFrame:
-    """Return all the columns, without the row numbers that pandas may have stored."""
+def read_parquet(path: FilePath, in_batches: bool) -> Iterator[pd.DataFrame]:
+    """Yield the rows of a file or of a folder of parts, without pandas' own row numbers."""
     pyarrow = import_pyarrow()
-    with open_bytes(path) as stream:
-        try:
-            file = pyarrow.parquet.ParquetFile(stream)
-            stated = file.metadata
-            groups = map(stated.row_group, range(stated.num_row_groups))
-            check_size(sum(group.total_byte_size for group in groups), path)
-            check_dense_size(stated.num_rows, stated.num_columns, path, "Split it into parts.")
-            frame = file.read().to_pandas(ignore_metadata=True, integer_object_nulls=True)
-        except (pyarrow.ArrowException, OSError) as error:
-            raise FileFormatError(
-                f"{path} is a damaged or cut-off Parquet file ({error}). Copy or write it again."
-            ) from error
-    if not frame.columns.is_unique:
-        raise FileFormatError(f"{path} has two columns of one name. Rename one of them.")
-    return frame.loc[:, [not name.startswith("__index_level_") for name in frame]]
+    try:
+        with ExitStack() as stack:
+            if os.path.isdir(path):
+                source = _parts(pyarrow, path)
+            else:
+                parquet = pyarrow.dataset.ParquetFileFormat()
+                file = pyarrow.PythonFile(stack.enter_context(open_bytes(path)), "r")
+                part = parquet.make_fragment(file)
+                source = pyarrow.dataset.FileSystemDataset([part], part.physical_schema, parquet)
+            if len(set(source.schema.names)) < len(source.schema):
+                raise FileFormatError(f"{path} has two columns of one name. Rename one of them.")
+            names = [name for name in source.schema.names if not _ROW_NUMBERS.match(name)]
+            if in_batches and source.count_rows() > _BATCH_ROWS:
+                tables = source.to_batches(names, batch_size=_BATCH_ROWS, fragment_readahead=1)
+                # Whole numbers with a null anywhere are objects in every batch.
+                field = pyarrow.dataset.field
+                loose = [
+                    name
+                    for name in names
+                    if re.match("u?int|bool", str(source.schema.field(name).type))
+                    and source.count_rows(filter=field(name).is_null())
+                ]
+            else:
+                groups = [group for part in source.get_fragments() for group in part.row_groups]
+                check_size(sum(group.total_byte_size for group in groups), path)
+                check_dense_size(source.count_rows(), len(names), path, "Read it with iter_table.")
+                tables, loose = [source.to_table(names)], []
+            start = 0
+            for table in tables:
+                frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+                frame.index = pd.RangeIndex(start + 1, (start := start + len(frame)) + 1)
+                yield frame.astype(dict.fromkeys(loose, object)) if loose else frame
+    except (pyarrow.ArrowException, OSError) as error:
+        raise FileFormatError(
+            f"{path} is a damaged or cut-off Parquet file, or a folder of other files than Parquet "
+            f"parts with the same columns ({error}). Copy or write it again, or name one file."
+        ) from error
+
+
+def _parts(pyarrow: Any, folder: FilePath) -> Any:
+    """Open a folder's parts as one table, with part 2 before part 10."""
+    found = pyarrow.dataset.dataset(os.fspath(folder), partitioning="hive")
+    if not found.files:
+        raise FileFormatError(f"{folder} is a folder with no Parquet parts. Name a file.")
+    files = sorted(found.files, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))
+    schemas = [found.schema, *(part.physical_schema for part in found.get_fragments())]
+    schema = pyarrow.unify_schemas(schemas, promote_options="permissive")
+    base = os.fspath(folder)
+    return pyarrow.dataset.dataset(files, schema, partitioning="hive", partition_base_dir=base)
+
+
+def unnested(frame: pd.DataFrame, is_wanted: Callable[[str, str], bool]) -> pd.DataFrame:
+    """Give a column to each key of an object, and to each place in equally long lists of numbers.
+
+    ``is_wanted`` is asked with a column's name and that of the first that would replace it.
+    """
+    parts = []
+    for name, column in frame.items():
+        inner = _inner_columns(name, column.dropna()) if column.dtype == object else None
+        if inner is None or not inner.size or not frame.columns.intersection(inner.columns).empty:
+            parts.append(column)
+        else:
+            parts.append(
+                inner.reindex(frame.index) if is_wanted(name, inner.columns[0]) else column
+            )
+    return pd.concat(parts, axis=1) if any(part.ndim == 2 for part in parts) else frame
+
+
+def _inner_columns(name: str, cells: pd.Series) -> pd.DataFrame | None:
+    if all(isinstance(cell, dict) for cell in cells):
+        return pd.DataFrame(cells.tolist(), cells.index, dtype=object).add_prefix(f"{name}.")
+    with suppress(ValueError, TypeError, OverflowError):  # They are no even lists of numbers.
+        if np.ndim(cells.iloc[0]) == 1 and not any(isinstance(n, str) for n in cells.iloc[0]):
+            names = [f"{name}_{at + 1}" for at in range(len(cells.iloc[0]))]
+            return pd.DataFrame(np.array(cells.tolist(), dtype=float), cells.index, names)
+    return None
 
 
 def read_json(path: FilePath, options: TableOptions) -> pd.DataFrame:

@@ -9,40 +9,13 @@ from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 
 from bayesnet_mlc.datasets.file_errors import notify
+from bayesnet_mlc.values.times import OFFSET, ZONES, to_zone
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july", "august"),
     *("september", "october", "november", "december"),
 )
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-# Hours east of UTC. A name that Java gives to several zones, such as IST, is left out, but for
-# the North American ones, which Java itself prefers.
-_ZONE_NAMES = {
-    -10: "HST, Hawaii Standard Time",
-    -9: "AKST, Alaska Standard Time",
-    -8: "PST, AKDT, Pacific Standard Time, Alaska Daylight Time",
-    -7: "MST, PDT, Mountain Standard Time, Pacific Daylight Time",
-    -6: "CST, MDT, Central Standard Time, Mountain Daylight Time",
-    -5: "EST, CDT, Eastern Standard Time, Central Daylight Time",
-    -4: "EDT, Eastern Daylight Time",
-    -3: "BRT, ADT",
-    0: "Z, UTC, GMT, WET, Coordinated Universal Time, Greenwich Mean Time",
-    1: "CET, BST, WEST, WAT, Central European Standard Time, British Summer Time",
-    2: "EET, CEST, SAST, CAT, Eastern European Standard Time, Central European Summer Time",
-    3: "EEST, MSK, EAT, Eastern European Summer Time",
-    5: "PKT",
-    5.5: "India Standard Time",
-    8: "HKT, SGT, AWST, China Standard Time",
-    9: "JST, KST, Japan Standard Time",
-    9.5: "ACST",
-    10: "AEST, Australian Eastern Standard Time",
-    10.5: "ACDT",
-    11: "AEDT, Australian Eastern Daylight Time",
-    12: "NZST, New Zealand Standard Time",
-    13: "NZDT, New Zealand Daylight Time",
-}
-_ZONES = {name: hours for hours, names in _ZONE_NAMES.items() for name in names.lower().split(", ")}
-_OFFSET = r"(?:GMT|UTC)?[+-](?:\d\d:?\d\d|\d:\d\d|\d\d?)"
 _NUMBER_LETTERS = "yYMLwWDdFuHkKhmsS"
 # For each letter of an hour, its first value and how many there are.
 _CLOCKS = {"H": (0, 24), "k": (1, 24), "K": (0, 12), "h": (1, 12)}
@@ -105,7 +78,7 @@ def _field_regex(run: str, following: str) -> str:
         return rf"[ \t]*(\d{digits})"
     choices = {
         **dict.fromkeys("ML", (*_MONTHS, *(name[:3] for name in _MONTHS))),
-        **dict.fromkeys("zZX", (_OFFSET, *sorted(_ZONES, key=len, reverse=True))),
+        **dict.fromkeys("zZX", (OFFSET, *sorted(ZONES, key=len, reverse=True))),
         "E": (*_WEEKDAYS, *(name[:3] for name in _WEEKDAYS)),
         "a": ("am", "pm"),
         "G": ("ad", "anno domini"),
@@ -124,7 +97,8 @@ def _moment(texts: dict[str, str]) -> datetime:
             fields[letter] = int(text)
             two_digit_year |= letter == "y" and len(run) <= 2 and len(text) == 2
         elif letter in "zZX":
-            zone = _zone_offset(text.lower())
+            if (zone := to_zone(text)) is None:
+                raise ValueError(text)
         elif letter != "G":
             names = {"M": _MONTHS, "u": _WEEKDAYS, "a": ("am", "pm")}[letter]
             fields[letter] = _number_of(text.lower(), names)
@@ -136,21 +110,11 @@ def _moment(texts: dict[str, str]) -> datetime:
         if (year, fields.get("M", 1), fields.get("d", 1)) < (first, today.month, today.day):
             year += 100
     clock = _hour(fields), fields.get("m", 0), fields.get("s", 0), 1000 * fields.get("S", 0)
-    return datetime(*_day(year, fields).timetuple()[:3], *clock) - (zone or timedelta())
+    return datetime(*_day(year, fields).timetuple()[:3], *clock).replace(tzinfo=zone)
 
 
 def _number_of(start: str, names: Sequence[str]) -> int:
     return next(at for at, name in enumerate(names, start=1) if name.startswith(start))
-
-
-def _zone_offset(text: str) -> timedelta:
-    if text in _ZONES:
-        return timedelta(hours=_ZONES[text])
-    digits = re.sub(r"\D", "", text)
-    hours, minutes = divmod(int(digits), 100) if len(digits) > 2 else (int(digits), 0)
-    if hours > 23 or minutes > 59:
-        raise ValueError(text)
-    return timedelta(hours=hours, minutes=minutes) * (-1 if "-" in text else 1)
 
 
 def _day(year: int, fields: dict[str, int]) -> date:

@@ -19,7 +19,7 @@ from bayesnet_mlc._options import (
 )
 from bayesnet_mlc.encoding.discretise import Bins
 from bayesnet_mlc.encoding.features import Encoding
-from bayesnet_mlc.encoding.training import TrainingSet, weight_scale
+from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.learning.arcs import ARCS
 from bayesnet_mlc.learning.augmented import (
@@ -31,7 +31,6 @@ from bayesnet_mlc.learning.augmented import (
 )
 from bayesnet_mlc.learning.boosting.learner import MONOTONE, learn_boosted
 from bayesnet_mlc.learning.fitted import Fitted
-from bayesnet_mlc.learning.partitions import Batch, draw, read_batches, read_sample
 from bayesnet_mlc.learning.tables.batches import (
     PartitionedSample,
     plus_batch,
@@ -44,16 +43,15 @@ from bayesnet_mlc.learning.tables.options import (
     TableFit,
     encoding_of,
     has_structure,
-    seed_of,
 )
 from bayesnet_mlc.learning.tables.sample import Sample, labelled
 from bayesnet_mlc.learning.tables.structures import Structures
 from bayesnet_mlc.learning.tables.tally import Blueprint, Tally
-from bayesnet_mlc.models.base import is_dask_frame
+from bayesnet_mlc.models.base import PartitionLearner
 from bayesnet_mlc.models.table_model import AUGMENTED_OPTIONS, TableClassifier, check_search_options
 from bayesnet_mlc.network.network import Network
 
-STRUCTURES = ("naive", "tan", "forest", "hcs", "superparent", "aode", "kdb", "auto", "boosted")
+STRUCTURES = ("naive", "tan", "forest", "hcs", "superparent", "aode", "kdb", "auto")
 _MOST_COMPONENTS = 256  # Each has its own copy of every table, in every class.
 
 
@@ -180,7 +178,9 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
 
     _one_class = True
     _options = AUGMENTED_OPTIONS | {
-        "structure": one_of(*STRUCTURES, "full") | ARCS | satisfying("a function", callable),
+        "structure": one_of(*STRUCTURES, "full", "boosted")
+        | ARCS
+        | satisfying("a function", callable),
         "root": satisfying("a feature", lambda v: isinstance(v, str | Integral)) | NONE,
         "parameters": one_of("counts", "discriminative"),
         "numeric": one_of("bins", "gaussian"),
@@ -192,48 +192,6 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
         "scoring": one_of("accuracy", "log_loss", "loss")
         | satisfying("a cost matrix", lambda v: not isinstance(v, str | Number | None)),
     }
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn the network. If this fails or is interrupted, the model stays as it was.
-
-        Parameters
-        ----------
-        X : DataFrame, array, sparse matrix or Dask DataFrame of shape (n_samples, n_features)
-            Raw columns, with NaN where missing. A Dask DataFrame is counted a partition at a
-            time, which serves every structure but "hcs", "superparent" and "auto".
-        y : Series or array of shape (n_samples,)
-            The class. Rows in which it is NaN are left out.
-        sample_weight : array of shape (n_samples,), optional
-            A row of weight 2 counts as two rows.
-        """
-        if not is_dask_frame(X):
-            return super().fit(X, y, sample_weight)
-        self._check_options()
-        if not (is_boosted := has_structure(self, "boosted")):
-            self._require_counts("A Dask DataFrame")
-        if has_structure(self, *SEARCHES, "auto") or callable(self.structure):
-            raise BayesNetError(
-                f"structure={self.structure!r} scores all rows together, on one machine. Pass "
-                "X.compute() or a sample, or choose 'naive', 'tan', 'forest', 'kdb' or 'aode'."
-            )
-        batches, classes = read_batches(X, y, sample_weight, seed_of(self)), None
-        if sample_weight is not None:  # A class counts even if its rows weigh nothing.
-            classes, scale = y.dropna().unique().compute(), weight_scale(draw(batches).weights)
-            batches = read_batches(X, y, sample_weight * scale, seed_of(self))
-
-        def screened(batch: Batch) -> TrainingSet:
-            return self._with_classes(batch.X, batch.y, batch.weights, classes, complete=True)
-
-        named = () if isinstance(self.categorical, str) else self.categorical
-        drawn, _ = read_sample(batches, screened, X.columns if self.categorical == "all" else named)
-        if is_boosted:
-            self._fit_checked(drawn, lambda _: learn_boosted(drawn, self, batches))
-        else:
-            variables = tuple(encoding_of(self).learn(drawn)[0])
-            sample = PartitionedSample(batches, variables, self.memory_limit)
-            self._fit_checked(drawn, lambda _: learn_tables(sample, drawn, self))
-        self.n_samples_seen_ = None
-        return self
 
     @available_after(lambda self: self._require_counts("partial_fit"))
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -248,7 +206,10 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
         """
         self._check_options()
         if not hasattr(self, "network_"):
-            training = self._with_classes(X, y, sample_weight, classes, complete=False)
+            positive = self.positive if classes is None else None  # These rows may lack it.
+            training = self._screened(TrainingSet.checked(X, y, sample_weight, True, positive))
+            if classes is not None:
+                training = with_classes(training, classes, self.positive)
             return self._fit_checked(training, lambda rows: learn_first_batch(rows, self))
         if not hasattr(self, "tally_"):
             raise BayesNetError("This model's tables are not plain counts to add to. Call fit.")
@@ -268,13 +229,20 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
         self.__dict__ |= changes | {"tally_": tally.plain()}
         return self
 
-    def _with_classes(
-        self, X: Any, y: Any, weights: Any, classes: Any, complete: bool
-    ) -> TrainingSet:
-        """Check rows that may hold only some of the classes, and lack the positive one."""
-        positive = self.positive if classes is None else None
-        training = self._screened(TrainingSet.checked(X, y, weights, True, positive), complete)
-        return training if classes is None else with_classes(training, classes, self.positive)
+    def _partition_learner(self) -> PartitionLearner:
+        if has_structure(self, "boosted"):
+            return lambda sample, _, batches: learn_boosted(sample, self, batches)
+        self._require_counts("A Dask DataFrame")
+        if has_structure(self, *SEARCHES, "auto") or callable(self.structure):
+            raise BayesNetError(
+                f"structure={self.structure!r} scores all rows together, on one machine. Pass "
+                "X.compute() or a sample, or choose 'naive', 'tan', 'forest', 'kdb' or 'aode'."
+            )
+        return lambda sample, _, batches: learn_tables(
+            PartitionedSample(batches, (*encoding_of(self).learn(sample)[0],), self.memory_limit),
+            sample,
+            self,
+        )
 
     def _check_options(self) -> None:
         check_search_options(self)

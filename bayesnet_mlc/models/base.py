@@ -3,7 +3,7 @@
 import copy
 import sys
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import make_dataclass
 from typing import Any, ClassVar, Self
 
@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from bayesnet_mlc._options import Legal, check_options
-from bayesnet_mlc._typing import Array
+from bayesnet_mlc._typing import Array, Floats
 from bayesnet_mlc.decisions.constraints import Constraint, as_rules, count_bounds
 from bayesnet_mlc.decisions.decision import LossLike, as_loss
 from bayesnet_mlc.decisions.shortlist import check_dense_answer
@@ -27,13 +27,14 @@ from bayesnet_mlc.encoding.frame import Frame, one_warning
 from bayesnet_mlc.encoding.profile import Profile
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.tagged import TaggedSet
-from bayesnet_mlc.encoding.training import TrainingSet
+from bayesnet_mlc.encoding.training import TrainingSet, weight_scale
 from bayesnet_mlc.errors import BayesNetError, check_choice, option, warn
 from bayesnet_mlc.inference.planner import Budget, Settings
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.learning.folds import canonical_training, deal_folds
-from bayesnet_mlc.learning.tables.batches import with_targets
+from bayesnet_mlc.learning.partitions import Batch, Partitions, draw, read_batches, read_sample
+from bayesnet_mlc.learning.tables.batches import with_classes, with_targets
 from bayesnet_mlc.learning.tables.options import seed_of
 from bayesnet_mlc.models.predictor import Predictor
 from bayesnet_mlc.network.label_forest import LabelForest
@@ -44,6 +45,9 @@ from bayesnet_mlc.network.pool import AnyNetwork, Pool
 # Without held-out rows, thresholds come from a query that is small beside the fit itself.
 _THRESHOLD_ROWS, _THRESHOLD_SAMPLES, _THRESHOLD_ROWS_OF_CLASS = 250, 64, 2000
 _THRESHOLD_FOLDS = 4  # Each fold's model sees enough of the rows to resemble the final one.
+
+PartitionLearner = Callable[[TrainingSet, Floats, Partitions[Batch]], Fitted]
+"""Takes a sample of the rows, that sample's keys, and all the rows."""
 
 
 class LabelClasses(list[Array]):
@@ -120,8 +124,9 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
         Parameters
         ----------
-        X : DataFrame, array or sparse matrix of shape (n_samples, n_features)
-            Raw columns: numbers, text, categories and booleans, with NaN where missing.
+        X : DataFrame, array, sparse matrix or Dask DataFrame of shape (n_samples, n_features)
+            Raw columns: numbers, text, categories and booleans, with NaN where missing. With a
+            Dask DataFrame, y and the weights come in the same partitions.
         y : Series, DataFrame or array
             One class column, or a column for each label. NaN is an unknown label. Rows are
             matched to those of X by their pandas labels, and so are the weights.
@@ -129,7 +134,24 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             A row of weight 2 counts as two rows. Weights that are all below 1, or far below
             it on average, are relative, and are scaled to a mean of 1.
         """
-        return self._fit_checked(training_set(self, X, y, sample_weight))
+        if not is_dask_frame(X) or (learn := self._partition_learner()) is None:
+            return self._fit_checked(training_set(self, X, y, sample_weight))
+        self._check_options()
+        batches = read_batches(X, y, sample_weight, seed_of(self))
+        if sample_weight is not None and (scale := weight_scale(draw(batches).weights)) != 1:
+            batches = read_batches(X, y, sample_weight * scale, seed_of(self))
+
+        def screened(batch: Batch) -> TrainingSet:
+            rows = training_set(self, batch.X, batch.y, batch.weights)
+            if sample_weight is None or not rows.targets.single:
+                return rows
+            # A class counts even if its rows weigh nothing, and no batch holds those.
+            return with_classes(rows, y.dropna().drop_duplicates().compute(), self.positive)
+
+        sample, keys = read_sample(batches, screened, _named_categories(self, X))
+        self._fit_checked(sample, lambda _: learn(sample, keys, batches))
+        self.n_samples_seen_ = None
+        return self
 
     def posterior(
         self,
@@ -286,6 +308,10 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _relearn(self, training: TrainingSet) -> Fitted:
         """Learn from other rows, and keep as much of the present graph as the learner can."""
         return self._learned(training)
+
+    def _partition_learner(self) -> PartitionLearner | None:
+        """Give the learner for a Dask DataFrame, or None if the rows are to be collected."""
+        return None
 
     def _read(self, X: Any, y: Any, weights: Any) -> TrainingSet:
         """Check the rows, and encode the targets."""
@@ -496,6 +522,11 @@ def is_dask_frame(data: Any) -> bool:
     """Recognise a Dask DataFrame or Series without importing Dask."""
     dask = sys.modules.get("dask.dataframe")
     return dask is not None and isinstance(data, dask.DataFrame | dask.Series)
+
+
+def _named_categories(model: NetworkClassifier, X: Any) -> Collection[str]:
+    named = getattr(model, "categorical", "auto")
+    return {"auto": (), "all": X.columns}[named] if isinstance(named, str) else named
 
 
 def _by_partitions(frame: Any, answer: Callable[[pd.DataFrame], Array]) -> Any:

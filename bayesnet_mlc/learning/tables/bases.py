@@ -21,7 +21,7 @@ from bayesnet_mlc.network.variable import Variable
 # Quantile bins of a number in a tree. With 32, accuracy was the same and tables twice as large.
 _FINE_BINS = 24
 # Arcs are chosen on some of those cuts, which leave so many rows in a cell of two numbers.
-_GRAPH_BINS, _ROWS_PER_CELL = (2, 3, 4, 6, 8), 20
+_GRAPH_BINS, _ROWS_PER_CELL = (2, 3, 4, 6, 8), 50
 # The quantile bins of a first batch, and cuts beyond them, in multiples of their range.
 _LASTING_BINS, _OUTER_CUTS = 8, (0.3, 0.6, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 10.0)
 # Three fine bins to a ramp: enough for a bend, too few to follow noise.

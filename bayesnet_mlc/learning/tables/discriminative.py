@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -164,7 +164,7 @@ class _Weighted(NamedTuple):
     """Rows as one or more fits weigh them."""
 
     cells: Array
-    """Terms × rows: where each row falls in each term's table."""
+    """Terms × rows: where each row falls in the terms' tables, which stand end to end."""
     truth: Indices
     weights: Floats
     """Rows × fits."""
@@ -190,6 +190,9 @@ class Regression:
         cells = np.zeros((len(self.terms), len(sample)), dtype=np.int32)
         for (child, _, parents), term in zip(self.families[1:], self.terms[1:], strict=True):
             cells[child] = np.ravel_multi_index(sample.codes[[*parents, child]] + 1, term.shape)
+        stops = np.cumsum([math.prod(term.shape) for term in self.terms])
+        self._tables = [slice(*span) for span in pairwise([0, *stops.tolist()])]
+        cells[1:] += stops[:-1, None]
         self._all = _Weighted(
             cells, sample.codes[0].astype(np.intp), sample.weights[:, None].copy()
         )
@@ -242,7 +245,7 @@ class Regression:
         sample, bases = self.rows.sample, self.rows.bases
         n_numbers = 0
         for child, _, parents in self.families[1:]:
-            n_numbers += 2 * math.prod(len(bases[at].values) for at in (*parents, child))
+            n_numbers += 3 * math.prod(len(bases[at].values) for at in (*parents, child))
             widths = [len(bases[at].as_parent().variances) for at in parents]
             n_numbers += _COEFFICIENT_COPIES * math.prod(widths) * len(bases[child].variances)
         n_bytes = 8 * self.n_classes * self.rows.held_weights.shape[1] * n_numbers
@@ -293,42 +296,42 @@ class Regression:
         found = minimize(objective, first, jac=True, method="L-BFGS-B", options=options)
         return scale * found.x.reshape(start.shape)
 
-    def _forward(self, rows: _Weighted, coefficients: Floats) -> tuple[Floats, list[Any]]:
-        """Give logits as rows × fits × classes, and the tables that `_Term.slope` will need."""
+    def _forward(self, rows: _Weighted, coefficients: Floats) -> tuple[Floats, Floats]:
+        """Give logits as rows × fits × classes, and the terms' tables."""
         columns = coefficients.reshape(len(coefficients), -1)
-        scores, tables = np.zeros((len(rows.truth), columns.shape[1])), []
-        for term, span, cells in zip(self.terms, self._spans, rows.cells, strict=True):
-            table = term.table(columns[span])
-            _gather(table, cells, scores)
-            tables.append(None if term.base is None else table)
-        return scores.reshape(-1, *coefficients.shape[1:]), tables
+        tables = np.concatenate(
+            [t.table(columns[s]) for t, s in zip(self.terms, self._spans, strict=True)]
+        )
+        return _gather(tables, rows.cells).reshape(-1, *coefficients.shape[1:]), tables
 
     def _loss(self, rows: _Weighted, coefficients: Floats) -> tuple[float, Floats]:
         """Give the summed log loss of all fits, and its gradient."""
         scores, tables = self._forward(rows, coefficients)
-        loss = _softmax_loss(scores, rows.truth, rows.weights)
-        by_row, slopes = scores.reshape(len(scores), -1), []
-        for term, cells, table in zip(self.terms, rows.cells, tables, strict=True):
-            by_cell = np.zeros((math.prod(term.shape), by_row.shape[1]))
-            _scatter(by_row, cells, by_cell)
-            slopes.append(term.slope(by_cell, table))
+        loss, by_cell = _softmax_loss(scores, rows.truth, rows.weights), np.zeros_like(tables)
+        _scatter(scores.reshape(len(scores), -1), rows.cells, by_cell)
+        terms = zip(self.terms, self._tables, strict=True)
+        slopes = [term.slope(by_cell[own], tables[own]) for term, own in terms]
         return loss, np.concatenate(slopes).reshape(coefficients.shape)
 
 
 @vectorised
-def _gather(table: Floats, cells: Array, scores: Floats) -> None:
-    for i in range(len(cells)):
-        cell = np.uintp(cells[i])
-        for k in range(scores.shape[1]):
-            scores[i, k] += table[cell, k]
+def _gather(tables: Floats, cells: Array) -> Floats:
+    scores = np.zeros((cells.shape[1], tables.shape[1]))
+    for own in cells:
+        for i in range(len(own)):
+            cell = np.uintp(own[i])
+            for k in range(scores.shape[1]):
+                scores[i, k] += tables[cell, k]
+    return scores
 
 
 @vectorised
-def _scatter(scores: Floats, cells: Array, table: Floats) -> None:
-    for i in range(len(cells)):
-        cell = np.uintp(cells[i])
-        for k in range(scores.shape[1]):
-            table[cell, k] += scores[i, k]
+def _scatter(scores: Floats, cells: Array, tables: Floats) -> None:
+    for own in cells:
+        for i in range(len(own)):
+            cell = np.uintp(own[i])
+            for k in range(scores.shape[1]):
+                tables[cell, k] += scores[i, k]
 
 
 @vectorised

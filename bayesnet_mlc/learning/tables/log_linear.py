@@ -6,21 +6,22 @@ network with the same graph (Roos and others, Machine Learning 59, 2005).
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from scipy.special import rel_entr
+from scipy.optimize import minimize
 
 from bayesnet_mlc._lazy import nx
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.learning.tables.smoothing import Family
 
-_SWEEPS = 3
+_SWEEPS = 2
 """Rounds of proportional fitting. Forty gave the same accuracy with missing cells as a few."""
-_MOST_TILTS, _CLOSE_SHARES = 6, 1e-5
-"""Steps toward the classes' shares, and the relative entropy at which they are near enough."""
-_TRIAL_TILT, _LONGEST_TILT = 0.1, 4.0
-"""A step short enough to show the slope, and the longest that the slope is trusted for."""
+_STEPS = 10
+"""Of L-BFGS, toward the families' joint distributions with the class."""
+_LEAST_SHARE = 1e-6
+"""A cell that is rarer than this has little say in that fit, however wrong it is."""
 _TINY = 1e-300
 """Keeps a ratio finite where a probability has underflowed."""
 
@@ -55,8 +56,8 @@ class FamilyTree:
         chooses such a factor for each family, so that the family's features have the same joint
         distribution as under the tables ``like``. Missing cells are summed out with it.
         """
-        joints = self._joints(like)
-        wanted = {child: joints.pop(child).sum(axis=0) + _TINY for _, child in self.arcs}
+        goals = self._joints(like)
+        wanted = {child: goals[child].sum(axis=0) + _TINY for _, child in self.arcs}
         found = list(log_potentials)
         for child, joint in wanted.items():
             found[child] = found[child] + np.log(joint / joint.sum(axis=-1, keepdims=True))
@@ -73,32 +74,51 @@ class FamilyTree:
                 else:  # Tell the host what has changed below it.
                     change = _totals(joints.pop(child)) / (on_entry.pop(child) + _TINY)
                     joints[host] = joints[host] * self._spread(change, host, child)
-        return self._with_class_shares(self.tables(found), like[0])
+        return self._nearest(found, goals)
 
-    def _with_class_shares(self, tables: list[Floats], shares: Floats) -> list[Floats]:
-        """Tilt the features' distribution until the class has about these shares.
+    def _nearest(self, log_potentials: list[Floats], goals: dict[int, Floats]) -> list[Floats]:
+        """Adjust the factors until each family, with the class, is as near its goal as can be.
 
-        One tree cannot hold both exactly, and wrong shares would bias every row with missing cells.
-        A step favours the cells that would be commoner if the classes had their right shares.
+        One tree cannot hold all dependence between features. Matching them alone would then give
+        the class wrong shares, overall and given any one feature.
         """
-        for _ in range(_MOST_TILTS):
-            if (gap := rel_entr(shares, tables[0]).sum()) < _CLOSE_SHARES:
-                break
-            logs, ratios = [np.log(table + _TINY) for table in tables], shares / (tables[0] + _TINY)
-            tilts = {
-                at: np.log((np.tensordot(ratios, joint, 1) + _TINY) / (joint.sum(axis=0) + _TINY))
-                for at, joint in self._joints(tables).items()
-            }
-            trial = self.tables([own + _TRIAL_TILT * tilts[at] for at, own in enumerate(logs)])
-            slopes = (np.log(trial[0] + _TINY) - logs[0]) / _TRIAL_TILT
-            slopes -= shares @ slopes
-            step = shares @ (slopes * np.log(ratios)) / (shares @ slopes**2 + _TINY)
-            step = min(step, _LONGEST_TILT)
-            moved = self.tables([own + step * tilts[at] for at, own in enumerate(logs)])
-            if not rel_entr(shares, moved[0]).sum() < gap:
-                break
-            tables = moved
-        return tables
+        scales = [(goals[at].sum(axis=0) + _LEAST_SHARE) ** -0.5 for at in range(len(goals))]
+        stops = list(accumulate(scale.size for scale in scales))
+
+        def tables(point: Floats) -> list[Floats]:
+            parts = zip(log_potentials, scales, np.split(point, stops[:-1]), strict=True)
+            return self.tables([own + scale * x.reshape(scale.shape) for own, scale, x in parts])
+
+        def objective(point: Floats) -> tuple[float, Floats]:
+            joints, loss, ratios = self._joints(found := tables(point)), 0.0, {}
+            for at, joint in joints.items():
+                floor = _LEAST_SHARE / joint.size
+                ratios[at] = (goals[at] + floor) / (joint + floor)
+                loss += np.vdot(goals[at] + floor, np.log(ratios[at]))
+            moved = self._covariances(found, joints, ratios)
+            slopes = [-scale * moved[at].sum(axis=0) for at, scale in enumerate(scales)]
+            return loss, np.concatenate(slopes, axis=None)
+
+        options = {"maxfun": _STEPS, "maxiter": _STEPS, "maxcor": 6, "ftol": 1e-4}
+        start = np.zeros(stops[-1])
+        return tables(minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x)
+
+    def _covariances(
+        self, tables: Sequence[Floats], joints: dict[int, Floats], terms: dict[int, Floats]
+    ) -> dict[int, Floats]:
+        """Give the covariance of each cell of each family with the sum of the families' terms."""
+        below = dict(terms)  # Becomes the expected sum from a family down, about its mean.
+        for host, child in reversed(self.arcs):
+            mean = _totals(tables[child] * below[child])
+            below[child], below[host] = (
+                below[child] - mean,
+                below[host] + self._spread(mean, host, child),
+            )
+        found = {0: joints[0] * (below[0] - joints[0] @ below[0])}
+        for host, child in self.arcs:
+            above = self._margin(found[host], host, child)
+            found[child] = above * tables[child] + joints[child] * below[child]
+        return found
 
     def _joints(self, tables: Sequence[Floats]) -> dict[int, Floats]:
         """Give the joint distribution of each family."""

@@ -38,7 +38,7 @@ _NOISE = 1e-7
 _LOG_ZERO = -1000.0  # The score of an impossible vector: below the logarithm of any float.
 _SMALL_JOINT = 1024  # Up to this many vectors, all are scored and none is searched for.
 _FIRST_LIST = 16  # Most sets end within this many vectors. Longer lists grow eightfold.
-_LISTED_CELLS = 2**24  # Rows × vectors × labels that are scored at one time.
+_LISTED_BYTES = 2**27  # Lists for more rows at a time than fit in this would be no quicker.
 _GRID_STEP = 1.5  # A finer grid of thresholds gains less recall than its extra tests cost.
 
 
@@ -81,52 +81,61 @@ def conformal(
     0.9
     """
     check_share("coverage", coverage)
-    return Conformal(checked_model(model), X, y, coverage, by_class)
+    # A shallow copy keeps the sets valid if the model is fitted again.
+    model = copy.copy(checked_model(model))
+    if model.method in ("greedy", "beam"):  # These give most vectors no probability at all.
+        model.method = "auto"
+    if by_class and len(model.network_.targets) > 1:
+        raise BayesNetError(
+            f"{option('by_class')} needs one class column, as a label vector is in no one "
+            "class. For a guarantee on each label, see precision_thresholds."
+        )
+    rows, codes = _labelled_rows(model, X, y)
+    scores, states = (
+        _scores(model, rows, codes),
+        model.network_.variable(model.network_.targets[0]).states,
+    )
+    parts = [(scores[codes[:, 0] == at], f" of {state!r}") for at, state in enumerate(states)]
+    least = [
+        _least_score(own, coverage, which) for own, which in (parts if by_class else [(scores, "")])
+    ]
+    return Conformal(model, coverage, bool(by_class), np.array(least))
 
 
 class Conformal:
-    """Prediction sets, as calibrated by `conformal`.
+    """Prediction sets, as calibrated by `conformal`. `save` keeps them with their model.
 
     Attributes
     ----------
+    model : fitted estimator
     coverage : float
+    by_class : bool
     threshold : float, or a Series by class
         The probability that a vector needs to be in a set.
     """
 
     def __init__(
-        self, model: NetworkClassifier, X: Any, y: Any, coverage: float, by_class: bool
+        self, model: NetworkClassifier, coverage: float, by_class: bool, least_scores: np.ndarray
     ) -> None:
-        # A shallow copy keeps these sets valid if the model is fitted again.
-        self.model, self.coverage, self._by_class = copy.copy(model), coverage, by_class
-        if model.method in ("greedy", "beam"):  # These give most vectors no probability at all.
-            self.model.method = "auto"
+        self.model, self.coverage, self.by_class = checked_model(model), coverage, by_class
+        self.least_scores = least_scores
         self._variables = tuple(map(model.network_.variable, model.network_.targets))
-        if by_class and len(self._variables) > 1:
-            raise BayesNetError(
-                f"{option('by_class')} needs one class column, as a label vector is in no one "
-                "class. For a guarantee on each label, see precision_thresholds."
-            )
-        rows, codes = _labelled_rows(self.model, X, y)
-        scores = self._scores(rows, codes)
-        if by_class:
-            (target,) = self._variables
-            parts = [
-                (scores[codes[:, 0] == at], f" of {state!r}")
-                for at, state in enumerate(target.states)
-            ]
-            self._least = np.array([_least_score(own, coverage, which) for own, which in parts])
-        else:
-            self._least = np.array([_least_score(scores, coverage)])
-        cuts = np.exp(self._least)
-        self.threshold: Any = pd.Series(cuts, target.values) if by_class else cuts.item()
+        n_scores = self._variables[0].size if by_class else 1
+        if least_scores.shape != (n_scores,) or not np.isfinite(least_scores).all():
+            raise BayesNetError(f"These sets need {counted(n_scores, 'finite score')}.")
+        cuts = np.exp(least_scores)
+        self.threshold: Any = (
+            pd.Series(cuts, self._variables[0].values) if by_class else cuts.item()
+        )
 
     def contains(self, X: Any, y: Any) -> pd.Series:
         """Say for each row whether its set holds ``y``. No set is listed, so any size will do."""
         rows, codes = _with_codes(self.model, X, y)
         if (codes == MISSING).any():
             raise BayesNetError("y has missing cells. Fill them, or leave such rows out.")
-        return pd.Series(self._scores(rows, codes) >= self._cut(codes), rows.index, name="contains")
+        return pd.Series(
+            _scores(self.model, rows, codes) >= self._cut(codes), rows.index, name="contains"
+        )
 
     def sets(self, X: Any, *, max_size: int = 10_000) -> pd.DataFrame:
         """Give each row's vectors and their ``probability``, indexed by (row, rank) like `top_k`.
@@ -136,19 +145,19 @@ class Conformal:
         """
         check_count("max_size", max_size)
         rows = self.model._features(X)
-        posterior, parts, n_cut, exact = self._posterior(rows), [], 0, True
-        for listed in self._lists(posterior, _row_keys(self.model, rows), max_size):
-            ranks = listed.inside.cumsum(axis=1) - 1
-            found = np.nonzero(listed.inside & (ranks < max_size))
-            parts.append(
-                (listed.rows[found[0]], ranks[found], listed.codes[found], listed.logs[found])
-            )
-            n_cut += int((~listed.whole | (ranks[:, -1] >= max_size)).sum())
-            exact &= bool(listed.exact.all())
-        columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-        order = np.argsort(columns[0], kind="stable")
-        frame = posterior.ranked_table(*(column[order] for column in columns))
-        frame.attrs = {"exact": exact and not n_cut, "cut_off": n_cut}
+        posterior, (is_cut, exact) = self._posterior(rows), np.zeros((2, len(rows)), dtype=bool)
+
+        def members() -> Iterator[tuple[Indices, Codes, Floats, Flags]]:
+            for listed in self._lists(posterior, _row_keys(self.model, rows), max_size):
+                fits = listed.inside.cumsum(axis=1) <= max_size
+                is_cut[listed.rows], exact[listed.rows] = (
+                    ~(listed.whole & fits[:, -1]),
+                    listed.exact,
+                )
+                yield listed.rows, listed.codes, listed.logs, listed.inside & fits
+
+        frame, n_cut = posterior.ranked_table(members()), int(is_cut.sum())
+        frame.attrs = {"exact": bool(exact.all()) and not n_cut, "cut_off": n_cut}
         if n_cut:
             warn(
                 f"The set is cut off at {max_size:,} vectors in {counted(n_cut, 'row')}, where the "
@@ -182,14 +191,14 @@ class Conformal:
     def report(self, X: Any, y: Any) -> pd.DataFrame:
         """Give the ``coverage`` on new rows: of all, and of those with each class or label."""
         rows, codes = _labelled_rows(self.model, X, y)
-        covered = self._scores(rows, codes) >= self._cut(codes)
+        covered = _scores(self.model, rows, codes) >= self._cut(codes)
         groups = pd.DataFrame(_outcomes(self.model, codes))
         groups.insert(0, "(all)", True, allow_duplicates=True)
         sizes = groups.sum()
         return pd.DataFrame({"rows": sizes, "coverage": groups[covered].sum() / sizes})
 
     def __repr__(self) -> str:
-        scope = " in each class" * self._by_class
+        scope = " in each class" * self.by_class
         return f"<Conformal sets of {type(self.model).__name__}, coverage {self.coverage}{scope}>"
 
     def _posterior(self, rows: Frame, evidence: Any = None) -> Posterior:
@@ -197,22 +206,18 @@ class Conformal:
         return self.model.posterior(rows, evidence, on_impossible=on_impossible)
 
     def _cut(self, codes: Codes) -> Any:
-        return self._least[codes[..., 0].clip(0)] if self._by_class else self._least[0]
-
-    def _scores(self, rows: Frame, codes: Codes) -> Floats:
-        """Score one vector a row. One with a state that the model lacks is in no set."""
-        logs = self._posterior(rows).answers.log_prob(codes.clip(0)).values
-        scores = _parted(logs, _row_keys(self.model, rows), codes)
-        return np.where((codes == UNKNOWN).any(axis=1), -np.inf, scores)
+        return self.least_scores[codes[..., 0].clip(0)] if self.by_class else self.least_scores[0]
 
     def _lists(self, posterior: Posterior, keys: Array, most: int) -> Iterator[Listed]:
         """List each row's best vectors until they end its set, or until there are ``most``."""
-        answers, least = posterior.answers, self._least.min()
+        answers, least = posterior.answers, self.least_scores.min()
         n_vectors, rows = answers.n_vectors, np.arange(len(posterior))
         lists_all = n_vectors <= max(_SMALL_JOINT, most * (least <= _LOG_ZERO + 1))
         k = n_vectors if lists_all or len(self._variables) == 1 else min(_FIRST_LIST, most + 1)
+        room = min(_LISTED_BYTES, self.model.memory_limit / 4)
         while True:
-            step, unfinished = max(1, _LISTED_CELLS // (k * len(self._variables))), []
+            # A list has a few copies of its codes, and of its scores, while it is being made.
+            step, unfinished = max(1, int(room // (k * (8 * len(self._variables) + 64)))), []
             for start in range(0, max(len(rows), 1), step):
                 part = rows[start : start + step]
                 codes, logs, exact = _best_vectors(answers.take(part), k)
@@ -240,7 +245,7 @@ class Conformal:
         if not len(open_rows := np.flatnonzero(is_open)):
             return states
         # Where the list is not whole, a state is in the set if the best vector that has it is.
-        rest, least = posterior.rows(open_rows.tolist()), self._least[0]
+        rest, least = posterior.rows(open_rows.tolist()), self.least_scores[0]
         marginals = rest.marginals().to_numpy() if rest.exact else None
         start = 0
         for variable, held in zip(self._variables, states, strict=True):
@@ -255,7 +260,7 @@ class Conformal:
 
     def _may_hold(self, rows: Frame, variable: Variable, state: Any) -> Flags:
         """Say whether each set has a vector with this state. In doubt, it has."""
-        given, least = self._posterior(rows, {variable.name: state}), self._least[0]
+        given, least = self._posterior(rows, {variable.name: state}), self.least_scores[0]
         holds = np.full(len(rows), least <= _LOG_ZERO + 1)
         if len(possible := np.flatnonzero(~given.impossible)):
             best = given.answers.mode()
@@ -318,6 +323,13 @@ def _precise_cut(
     for cut, count in zip(cuts[bounds >= precision], counts[bounds >= precision], strict=True):
         return max(cut, 0.0), int(count), hits[count] / count, hits[count] / hits[-1]
     return np.nan, 0, np.nan, 0.0
+
+
+def _scores(model: NetworkClassifier, rows: Frame, codes: Codes) -> Floats:
+    """Score one vector a row. One with a state that the model lacks is in no set."""
+    logs = model.posterior(rows).answers.log_prob(codes.clip(0)).values
+    scores = _parted(logs, _row_keys(model, rows), codes)
+    return np.where((codes == UNKNOWN).any(axis=1), -np.inf, scores)
 
 
 def _least_score(scores: Floats, coverage: float, which: str = "") -> float:

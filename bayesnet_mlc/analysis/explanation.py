@@ -13,8 +13,9 @@ from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.analysis.inquiry import Inquiry, Model
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.errors import BayesNetError, listing
-from bayesnet_mlc.network.forms import AdditiveForm
+from bayesnet_mlc.network.forms import AdditiveForm, TableForm
 from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.ranges import COARSE
 from bayesnet_mlc.network.text import TOKEN
 from bayesnet_mlc.network.variable import Variable
 
@@ -90,7 +91,7 @@ def explain(
         if network.cpd(variable.name).parents or abs(remainder) > _ROUNDING:
             terms.append((OTHER_LABELS, None, remainder))
     else:
-        baseline, *terms = _revealed_terms(inquiry, variable, codes, total)
+        baseline, *terms = _revealed_terms(inquiry, variable, codes, answer)
     terms.sort(key=lambda term: -abs(term[2]))
     columns = ["term", "value", "contribution"]
     frame = pd.DataFrame([baseline, *terms], columns=columns, dtype=object)
@@ -106,9 +107,11 @@ def explain(
         "exact": answer.exact,
         "error": answer.error.item(),
         "bins": {
-            v.name: v.labels[code]
-            for v in network.variables
-            if v.edges and v.name in inquiry.seen and (code := v.code(inquiry.case[v.name])) >= 0
+            name: v.states[code]
+            for name in inquiry.seen
+            if name in network.positions
+            and (v := network.variable(name)).edges
+            and (code := v.code(inquiry.case[name])) >= 0
         },
     }
     return frame
@@ -198,26 +201,80 @@ def _weighted_terms(
 
 
 def _revealed_terms(
-    inquiry: Inquiry, variable: Variable, codes: list[int], total: float
+    inquiry: Inquiry, variable: Variable, codes: list[int], answer: Odds
 ) -> list[Term]:
+    """Reveal the findings in turn. Only the steps that are no plain look-up need a query."""
     first, case = inquiry.network.weighted_members()[0][0], inquiry.case
     ranks = {first.variables[node].name: at for at, node in enumerate(first.topological_order)}
+    for group, (name, _) in first.groupings.items():
+        ranks[name] = min(ranks[name], ranks[group])
     seen = sorted(inquiry.seen, key=lambda name: ranks.get(name, -1))
     texts = {name for node in inquiry.network.inputs if node.text for name in node.text.columns}
-    names: list[tuple[str, Any]] = [(BASELINE, None)]
-    before, so_far = [], dict.fromkeys(seen)
+    names: list[tuple[str, Any]] = []
+    growth: dict[str, tuple[int, list[Any]]] = {}
     for name in seen:
-        for word, value in _growing(str(case[name])) if name in texts else [("", case[name])]:
-            names.append((_word_term(word, name), word) if word else (name, value))
-            before.append(so_far)
-            so_far = so_far | {name: value}
-    steps = (
-        list(_odds(inquiry, variable, codes, inquiry.variants(before)).log_odds) if before else []
-    )
-    totals: dict[str, Term] = {}
-    for (name, value), change in zip(names, np.diff([0, *steps, total]), strict=True):
+        steps = list(_growing(str(case[name]))) if name in texts else [("", case[name])]
+        growth[name] = len(names), [inquiry.unknown(name), *(value for _, value in steps)]
+        names += [(_word_term(word, name), word) if word else (name, v) for word, v in steps]
+    ratios = _likelihood_ratios(inquiry, variable, codes, seen) if answer.exact else {}
+    changes = np.array([ratios.get(name, np.nan) for name, _ in names])
+    # The log odds before any step, and on both sides of each step that is still open.
+    is_open = np.isnan(changes)
+    asked = np.flatnonzero(np.append(is_open, False) | np.append(True, is_open))
+    asked, log_odds = asked[asked < len(names)], np.full(len(names) + 1, answer.log_odds)
+    if len(asked):
+        columns = {
+            name: (values, (asked - start).clip(0, len(values) - 1))
+            for name, (start, values) in growth.items()
+        }
+        log_odds[asked] = _odds(
+            inquiry, variable, codes, inquiry.table(columns, len(asked))
+        ).log_odds
+    totals: dict[str, Term] = {BASELINE: (BASELINE, None, log_odds[0])}
+    for (name, value), change in zip(
+        names, np.where(is_open, np.diff(log_odds), changes), strict=True
+    ):
         totals[name] = name, value, change + (totals[name][2] if name in totals else 0)
     return list(totals.values())
+
+
+def _likelihood_ratios(
+    inquiry: Inquiry, target: Variable, contrast: list[int], order: list[str]
+) -> dict[str, float]:
+    """Read off the tables the terms of findings with known parents and nothing known below them."""
+    network = inquiry.network
+    if not isinstance(network, Network) or network.inputs:
+        return {}
+    groups = {name: (group, codes) for group, (name, codes) in network.groupings.items()}
+    known: dict[str, Any] = {target.name: contrast}
+    above: set[str] = set()
+
+    def climb(names: list[str]) -> None:
+        while names:
+            if (name := names.pop()) not in above:
+                above.add(name)
+                names += network.cpd(name).parents
+
+    climb([target.name, *(network.targets if getattr(inquiry.model, "constraints", ()) else ())])
+    ratios = {}
+    for name in order:
+        cell, new = inquiry.case[name], [name]
+        if not isinstance(cell, COARSE) and (code := network.variable(name).code(cell)) >= 0:
+            known[name] = code
+            if name in groups and groups[name][0] not in known:
+                new.append(groups[name][0])
+                known[new[1]] = groups[name][1][code]
+        families = [(*network.cpd(each).parents, each) for each in new]
+        forms: list[Any] = [network.forms[network.positions[each]] for each in new]
+        are_plain = all(isinstance(form, TableForm) for form in forms) and above.isdisjoint(new)
+        if are_plain and all(member in known for family in families for member in family):
+            cells = [
+                f.table[tuple(map(known.get, own))] for f, own in zip(forms, families, strict=True)
+            ]
+            logs = sum(np.log(np.broadcast_to(each, 2)) for each in cells)
+            ratios[name] = logs[0] - logs[1]
+        climb(new)
+    return ratios
 
 
 def _growing(text: str) -> Iterator[tuple[str, str]]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from bayesnet_mlc._typing import Indices
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.frame import Frame, as_pandas
 from bayesnet_mlc.errors import BayesNetError, listing
@@ -16,9 +18,9 @@ from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.models.base import NetworkClassifier, network_of
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
-from bayesnet_mlc.network.pool import AnyNetwork, Pool
+from bayesnet_mlc.network.pool import AnyNetwork, Pool, pooled_members
 from bayesnet_mlc.network.ranges import Between
-from bayesnet_mlc.network.variable import UNKNOWN, Variable
+from bayesnet_mlc.network.variable import UNKNOWN, UNOBSERVED, Variable
 
 Model = NetworkClassifier | AnyNetwork
 Case = dict[str, Any]
@@ -41,24 +43,38 @@ class Inquiry:
         frame = model._features(frame)
         Evidence.gather(network, None, None, frame, model.on_unknown)  # Warns as predict does.
         names = [*(name for node in network.inputs for name in node.features), *network.features]
-        inquiry = cls(
-            network, {n: frame.column(n)[0] if n in frame else None for n in names}, model
-        )
-        for name, variable in inquiry.variables.items():
-            if name in inquiry.case:
-                inquiry.case[name] = _without_unseen(variable, inquiry.case[name])
+        inquiry = cls(network, {}, model)
+        for name in names:
+            known, variable = name in frame, inquiry.variables.get(name)
+            cell = frame.column(name)[0] if known else UNOBSERVED
+            cell = _as_read(variable, frame, cell) if known and variable else cell
+            inquiry.case[name] = inquiry.unknown(name) if cell is UNOBSERVED else cell
         return inquiry
 
-    @property
+    @cached_property
     def variables(self) -> dict[str, Variable]:
         """The network's variables and its inputs' categories, by name."""
         categories = (variable for node in self.network.inputs for variable in node.categories)
         return {variable.name: variable for variable in (*self.network.variables, *categories)}
 
+    @cached_property
+    def telling_blanks(self) -> set[str]:
+        """The names whose empty cell is a state, and so a finding."""
+        return _telling_blanks(self.network)
+
     @property
     def seen(self) -> list[str]:
-        """The names that have a value."""
-        return [name for name, value in self.case.items() if pd.isna(value) is not True]
+        """The names that have a value, or a blank that is a state."""
+        return [
+            name
+            for name, value in self.case.items()
+            if not (isinstance(value, str) and value == UNOBSERVED)
+            and (pd.isna(value) is not True or name in self.telling_blanks)
+        ]
+
+    def unknown(self, name: str) -> Any:
+        """Give the cell that says nothing of this name."""
+        return UNOBSERVED if name in self.telling_blanks else None
 
     def target(self, name: str | None) -> Variable:
         """Give the variable of this name, or else the only target."""
@@ -92,11 +108,13 @@ class Inquiry:
         settings = model._settings(
             "auto" if model.method == "greedy" else None, None, on_impossible
         )
-        are_labels = set(targets).issubset(network.targets)
-        thresholds = getattr(model, "thresholds_", None) if are_labels else None
-        return Posterior(
-            network, targets, evidence, settings, model.constraints, thresholds=thresholds
-        )
+        options = {"thresholds": self.thresholds(targets)}
+        return Posterior(network, targets, evidence, settings, model.constraints, **options)
+
+    def thresholds(self, targets: Sequence[str]) -> pd.DataFrame | None:
+        """Give the model's thresholds, if they cover these targets."""
+        are_labels = set(targets).issubset(self.network.targets)
+        return getattr(self.model, "thresholds_", None) if are_labels else None
 
     def of_member(self, member: Network | Mixture) -> "Inquiry":
         """Put this case to a member of the pool, less the findings that it has no place for."""
@@ -113,8 +131,8 @@ class Inquiry:
 
     def findings(self, variable: Variable) -> Sequence[Any]:
         """Give a value for each state. Members that bin differently all understand a number."""
-        if not variable.edges or self.about(variable.name) is self:
-            return variable.labels
+        if not variable.edges or variable.name not in getattr(self.network, "differing", ()):
+            return variable.states
         edges = np.array(variable.edges)
         margin = np.ptp(edges) / len(edges) or abs(edges[0]) or 1.0
         ends = np.concatenate([[edges[0] - margin], edges, [edges[-1] + margin]])
@@ -122,20 +140,31 @@ class Inquiry:
 
     def variants(self, changes: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
         """Give a row for each of the ``changes``: this case, with those values in place."""
-        names = list(dict.fromkeys([*self.case, *(name for change in changes for name in change)]))
-        cells = np.empty((len(changes), len(names)), dtype=object)
-        cells[:] = np.fromiter(map(self.case.get, names), object, len(names))
-        places = {name: at for at, name in enumerate(names)}
-        for row, change in zip(cells, changes, strict=True):
+        columns: dict[str, tuple[list[Any], Indices]] = {}
+        for row, change in enumerate(changes):
             for name, value in change.items():
-                row[places[name]] = value
-        return pd.DataFrame(cells, columns=names, dtype=object)
+                if name not in columns:
+                    own = self.case.get(name, self.unknown(name))
+                    columns[name] = [own], np.zeros(len(changes), dtype=np.int32)
+                values, picks = columns[name]
+                if value is not values[-1]:
+                    values.append(value)
+                picks[row] = len(values) - 1
+        return self.table(columns, len(changes))
+
+    def table(self, columns: Mapping[str, tuple[Sequence[Any], Indices]], n_rows: int) -> Any:
+        """Repeat this case. Each of ``columns`` has values, and the one that each row takes."""
+        first = np.zeros(n_rows, dtype=np.int8)
+        given = {name: ([value], first) for name, value in self.case.items()} | dict(columns)
+        cells = {name: _column(*pair) for name, pair in given.items()}
+        return pd.DataFrame(cells, pd.RangeIndex(n_rows), copy=False)
 
 
 def as_evidence(source: Model, row: Any) -> Case:
     """Give a row as the evidence of a query, which may hold targets as well as features.
 
-    Training columns of which the network makes no use are dropped, and so are empty cells.
+    Training columns of which the network makes no use are dropped, and so are empty cells
+    that say nothing.
     """
     frame, trained_on = _one_row(row), getattr(source, "feature_names_", ())
     if frame.names and trained_on and not frame.is_named:
@@ -146,6 +175,7 @@ def as_evidence(source: Model, row: Any) -> Case:
         frame = frame.renamed(trained_on)
     network = network_of(source)
     features = {name for node in network.inputs for name in node.features}
+    features |= _telling_blanks(network)
     unused = set(trained_on) - features - set(network.positions)
     return {
         name: value
@@ -172,8 +202,29 @@ def _cells(frame: Frame) -> Case:
     return {name: frame.column(name)[0] for name in frame.names}
 
 
-def _without_unseen(variable: Variable, cell: Any) -> Any:
-    """Leave out the categories that a model did not see in training."""
+def _column(values: Sequence[Any], picks: Indices) -> Any:
+    """Store a column so that each of its values is encoded once, however many rows have it."""
+    if all(value is None or isinstance(value, float) for value in values):
+        return np.array(values, dtype=float)[picks]
+    cells = (frozenset(value) if isinstance(value, set) else value for value in values)
+    codes, distinct = pd.factorize(np.fromiter(cells, object, len(values)))
+    kind = pd.CategoricalDtype(pd.Index(distinct, dtype=object, tupleize_cols=False))
+    return pd.Categorical.from_codes(codes[picks], dtype=kind, validate=False)
+
+
+def _telling_blanks(network: AnyNetwork) -> set[str]:
+    members = [member for member, _ in pooled_members(network)]
+    variables = [v for each in members for v in each.variables]
+    variables += [v for node in network.inputs for v in node.categories]
+    return {variable.name for variable in variables if variable.missing_state}
+
+
+def _as_read(variable: Variable, frame: Frame, cell: Any) -> Any:
+    """Spell a cell as the model reads it, without the categories that it has never seen."""
     if isinstance(cell, set | frozenset) and cell not in variable.states:
-        return {member for member in cell if variable.code(member) != UNKNOWN} or None
-    return cell if isinstance(cell, Between) or variable.code(cell) != UNKNOWN else None
+        return {member for member in cell if variable.code(member) != UNKNOWN} or UNOBSERVED
+    is_odd = (own := variable.code(cell)) == UNKNOWN or variable.pooled
+    if isinstance(cell, Between) or not is_odd:
+        return cell
+    code = frame.codes([variable], "ignore").item()
+    return cell if code == own else UNOBSERVED if code < 0 else variable.states[code]

@@ -204,8 +204,8 @@ def _cell_labels(network: Network) -> pd.DataFrame:
         (cpd.name, parents, state)
         for cpd, form in zip(network.cpds, network.forms, strict=True)
         if isinstance(form, TableForm)
-        for parents in product(*(parent.labels for parent in cpd.parent_variables))
-        for state in cpd.variable.labels
+        for parents in product(*(parent.states for parent in cpd.parent_variables))
+        for state in cpd.variable.states
     ]
     frame = pd.DataFrame(cells, columns=["variable", "parents", "state"], dtype=object)
     return frame.assign(value=network.flat_tables.values)

@@ -1,6 +1,7 @@
 """The fewest changes to a case that would change the decision on it."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,12 @@ from bayesnet_mlc._options import whole_number
 from bayesnet_mlc._typing import Array, Flags, Floats
 from bayesnet_mlc.analysis.inquiry import Inquiry, Model
 from bayesnet_mlc.decisions.decision import LossLike
+from bayesnet_mlc.decisions.usual import own_loss
 from bayesnet_mlc.errors import BayesNetError, listing, option
 from bayesnet_mlc.inference.density import Density
-from bayesnet_mlc.network.text import TOKEN
+from bayesnet_mlc.network.forms import AdditiveForm
+from bayesnet_mlc.network.input import Input
+from bayesnet_mlc.network.text import TOKEN, tokens_of
 from bayesnet_mlc.network.variable import ContinuousVariable
 
 _MOST_CELLS = 2**22
@@ -21,8 +25,8 @@ _STEPS = np.arange(1, 9) / 4
 """A plain number moves towards its training mean in quarters, and then as far beyond it."""
 _LEVELS = np.array([0.001, 0.01, *np.arange(1, 20) / 20, 0.99, 0.999])
 """A Gaussian number moves to these quantiles, which reach the tails where a rare class may lie."""
-_MOST_WORDS = 300
-"""Each word that is left out means reading the whole text again."""
+_MOST_WORDS = 100
+"""Each word that is left out means reading the whole text again, so only the weightiest are."""
 
 Change = tuple[tuple[str, int], ...]
 """Each changed name, in the case's order, with the place of its new value among its choices."""
@@ -56,7 +60,7 @@ def smallest_change(
     choices : dict, optional
         The values to try for some findings. Otherwise a category or a binned number tries all its
         states, a Gaussian number tries 23 quantiles, and a chain's number tries eight steps to its
-        training mean and as far beyond. Prose tries leaving out each of its first 300 distinct
+        training mean and as far beyond. Prose tries leaving out each of its 100 weightiest
         words. Other numbers stay as they are.
     max_changes : int
 
@@ -80,7 +84,7 @@ def smallest_change(
     """
     whole_number(1).check("max_changes", max_changes)
     inquiry = Inquiry.of(model, row)
-    decided, loss = inquiry.targets(targets), loss or getattr(model, "loss", "subset")
+    decided, loss = inquiry.targets(targets), loss or own_loss(model)
     fixed = [fixed] if isinstance(fixed, str) else fixed
     if unknown := [name for name in (*fixed, *(choices or ())) if name not in inquiry.case]:
         raise BayesNetError(
@@ -89,14 +93,15 @@ def smallest_change(
         )
     free = [name for name in inquiry.seen if name not in fixed and name not in decided]
     moves = {name: _moves(inquiry, name, (choices or {}).get(name)) for name in free}
+    places = {name: at for at, name in enumerate(free)}
     singles = [(name, at) for name in free for at in range(len(moves[name][0]))]
-    now = inquiry.ask(decided).decide(loss)
+    now = (before := inquiry.ask(decided)).decide(loss)
     result = pd.DataFrame(columns=["value", "changed_to"], dtype=object).rename_axis("finding")
     attrs = {"decision": now.prediction.iloc[0].to_dict(), "new_decision": None}
     exact, kept = bool(now.exact.all()), list[Change]([()])
     for n_changes in range(1, max_changes + 1):
         grown = (
-            tuple(sorted((*change, single), key=lambda pair: free.index(pair[0])))
+            tuple(sorted((*change, single), key=lambda pair: places[pair[0]]))
             for change in kept
             for single in singles
             if single[0] not in dict(change)
@@ -108,7 +113,7 @@ def smallest_change(
         then, possible = posterior.decide(loss), ~posterior.impossible.to_numpy()
         exact &= bool(then.exact[possible].all())
         turned = possible & _differs(then.prediction, now.prediction)
-        doubt = _doubt(posterior.marginals(), inquiry.ask(decided).marginals(), now.prediction)
+        doubt = _doubt(posterior.marginals(), before.marginals(), now.prediction)
         if turned.any():
             lengths = [sum(moves[name][1][at] for name, at in change) for change in changes]
             best = np.lexsort((-doubt, np.round(lengths, 9), ~turned))[0]
@@ -148,17 +153,32 @@ def _moves(inquiry: Inquiry, name: str, given: Sequence[Any] | None) -> tuple[li
         return [findings[c] for c in codes], steps if is_ordered else np.ones(len(codes))
     for node in inquiry.network.inputs:
         if node.text and name in node.text.columns:
-            words = list(dict.fromkeys(map(str.casefold, TOKEN.findall(str(value)))))[:_MOST_WORDS]
-            return [_without_word(str(value), word) for word in words], np.ones(len(words))
+            texts = _shorter_texts(inquiry, node, name)
+            return texts, np.ones(len(texts))
         if name in node.numeric and (gap := node.means[node.numeric.index(name)] - float(value)):
             return (float(value) + _STEPS * gap).tolist(), _STEPS / _STEPS[-1]
     return [], np.empty(0)
 
 
-def _without_word(text: str, word: str) -> str:
-    return " ".join(
-        TOKEN.sub(lambda own: "" if own[0].casefold() == word else own[0], text).split()
-    )
+def _shorter_texts(inquiry: Inquiry, node: Input, name: str) -> list[str]:
+    """Give a text without each of its words in turn, or of those that have the largest weights."""
+    text, features = str(inquiry.case[name]), node.text
+    spans: dict[str, list[int]] = {}
+    for word in TOKEN.finditer(text):
+        spans.setdefault(word[0].casefold(), []).extend(word.span())
+    words, member = list(spans), inquiry.network.weighted_members()[0][0]
+    weights = [
+        abs(form.weights[-len(features.names) :]).max(axis=1, initial=0.0)
+        for form in member.forms
+        if isinstance(form, AdditiveForm) and features and form.input is node and not node.kernel
+    ]
+    if len(words) > _MOST_WORDS and weights and features:
+        row = [text * (column == name) for column in features.columns]
+        parts = features.contributions(row, reduce(np.maximum, weights))
+        words.sort(key=lambda word: -parts.get((name, "".join(tokens_of(word))), 0.0))
+    cuts = ([0, *spans[word], len(text)] for word in words[:_MOST_WORDS])
+    shorter = ("".join(map(text.__getitem__, map(slice, own[::2], own[1::2]))) for own in cuts)
+    return [" ".join(each.split()) for each in shorter]
 
 
 def _differs(predictions: pd.DataFrame, first: pd.DataFrame) -> Flags:

@@ -20,7 +20,7 @@ from bayesnet_mlc.network.label_forest import LabelForest
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
-from bayesnet_mlc.network.variable import MISSING, Variable
+from bayesnet_mlc.network.variable import MISSING, UNOBSERVED, Variable
 
 
 @dataclass(frozen=True)
@@ -344,7 +344,7 @@ def _check_absent(network: AnyNetwork, features: Frame, *others: Frame | None) -
         if not features.is_case:
             warn(
                 f"The features {listing(absent)} were not given, and count as unobserved. If that "
-                "is meant, give them as None or NaN.",
+                "is meant, pass each row as a dict, or give those cells as '(unobserved)'.",
                 stacklevel=4,
             )
 
@@ -368,7 +368,13 @@ def _with_gaps(member: AnyNetwork, frame: Frame | None, optional: Sequence[str])
     if not (absent := wanted.intersection(optional).difference(frame.names)):
         return frame
     columns = {name: frame.column(name) for name in wanted.intersection(frame.names)}
-    return Frame(pd.DataFrame(columns | dict.fromkeys(absent, np.nan), range(len(frame))))
+    blanks = {v.name for node in member.inputs for v in node.categories if v.missing_state}
+    return Frame(
+        pd.DataFrame(
+            columns | {name: UNOBSERVED if name in blanks else np.nan for name in absent},
+            range(len(frame)),
+        )
+    )
 
 
 def _designs(

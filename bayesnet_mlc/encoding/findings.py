@@ -122,7 +122,7 @@ def rows_that_cut_bins(network: Network | Mixture, shares: dict[str, Floats]) ->
         return None
     variable = network.variable(next(iter(cuts)))
     warn(
-        f"A range cuts the bin {variable.labels[cuts[variable.name].any(axis=0).argmax()]!r} of "
+        f"A range cuts the bin {variable.states[cuts[variable.name].any(axis=0).argmax()]!r} of "
         f"{variable.name!r}, so the answer is approximate: that bin counts by the share that is "
         "covered. For an exact answer, leave the range open or end it at the edges, "
         f"{listing(f'{edge:.6g}' for edge in variable.edges or ())}.",
@@ -144,6 +144,7 @@ def _coarse_cells(variable: Variable, column: Any, on_unknown: str) -> tuple[Arr
     keys = [frozenset(cell) if isinstance(cell, set) else cell for cell in cells[places]]
     kinds, distinct = pd.factorize(np.fromiter(keys, object, len(keys)))
     allowed = np.array([_allowed(variable, cell, on_unknown) for cell in distinct])
+    allowed = allowed.reshape(-1, 2 if variable.is_continuous else variable.size)
     own = np.full(len(allowed), _NARROWED)
     if not variable.is_continuous:  # One state is plain evidence, which every engine likes best.
         own = np.where((allowed > 0).sum(axis=1) == 1, allowed.argmax(axis=1), own)

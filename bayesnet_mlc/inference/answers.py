@@ -21,7 +21,7 @@ from bayesnet_mlc.decisions.constraints import Constraint, CountBounds
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.errors import counted, listing, warn
 from bayesnet_mlc.inference.arithmetic import log_sum
-from bayesnet_mlc.inference.continuous import BoundNumbers
+from bayesnet_mlc.inference.continuous import BoundNumbers, LikelihoodNode
 from bayesnet_mlc.inference.counters import constrained, with_counters
 from bayesnet_mlc.inference.engine import (
     Cases,
@@ -35,10 +35,11 @@ from bayesnet_mlc.inference.engine import (
     pad_ranks,
 )
 from bayesnet_mlc.inference.mixing import mixed_draws, mixed_estimate, mixed_top_k
-from bayesnet_mlc.inference.planner import Planner, Settings
+from bayesnet_mlc.inference.planner import Budget, Planner, Settings
 from bayesnet_mlc.inference.ranking import majority
 from bayesnet_mlc.inference.refusals import impossible_evidence, not_a_number, too_large
 from bayesnet_mlc.inference.tree.particles import Particles
+from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.variable import Variable
@@ -114,6 +115,26 @@ class Answers:
         ]
         ends = accumulate((len(part.members) for part in parts), initial=0)
         return replace(parts[0], members=members, pooled=tuple(starmap(slice, pairwise(ends))))
+
+    def of_joints(self, joints: Floats) -> "Answers":
+        """Answer for the same targets and constraints, in rows with these joints, up to scale."""
+        roots = [TableCPD(v.name, v, [], np.full(v.size, 1 / v.size)) for v in self.variables]
+        name, n_rows = "(joint)", len(joints)
+        network = Network([*roots, LikelihoodNode(name, ["given"], [root.name for root in roots])])
+        codes = np.full((len(roots) + 1, n_rows), -1, dtype=np.int16)
+        codes[-1] = 0
+        with np.errstate(divide="ignore"):
+            logs = {len(roots): np.log(joints / joints.max(axis=1, keepdims=True))}
+        settings = replace(self.settings, method="auto", budget=Budget())
+        planner = Planner(
+            network, tuple(range(len(roots))), (), settings, settings.budget.n_samples
+        )
+        members = [
+            Member(planner, Cases(network, codes, {}, np.empty((n_rows, 0)), None, logs), 0.0)
+        ]
+        return Answers(
+            members, self.variables, pd.RangeIndex(n_rows), self.constraints, settings, True
+        )
 
     def __len__(self) -> int:
         return len(self.index)

@@ -45,8 +45,8 @@ _BLURRED_LOG, _LOG_ERROR = -1e7, 1e-14
 _FARTHEST_SDS = 1e5
 
 
-class _LikelihoodNode(CPD):
-    """Stands for the numbers of a block."""
+class LikelihoodNode(CPD):
+    """Stands for evidence whose log likelihoods come with the rows, such as a block's numbers."""
 
     def form(self) -> LikelihoodForm:
         return LikelihoodForm([parent.size for parent in self.parent_variables])
@@ -57,7 +57,7 @@ class _Block:
     """Gaussian nodes with the discrete parents of any of them."""
 
     variables: list[ContinuousVariable]
-    node: _LikelihoodNode
+    node: LikelihoodNode
     gaussians: GaussianBlock
 
     @cached_property
@@ -399,5 +399,5 @@ def _block(network: Network, parents: tuple[int, ...], nodes: list[int]) -> _Blo
         sds[:, at] = form.sd[cells]
         sources.append(sorted(own))
         weights.append(slopes[:, own.argsort()])
-    node = _LikelihoodNode(title, Variable(title, ("as given",)), names)
+    node = LikelihoodNode(title, Variable(title, ("as given",)), names)
     return _Block(variables, node, GaussianBlock.of(sources, means, np.hstack(weights), sds))

@@ -34,10 +34,17 @@ class Density:
     @classmethod
     def of(cls, posterior: Posterior, name: str) -> "Density":
         """Give the density of a continuous target, in the rows that are possible."""
-        shares, means, sds = posterior.number_answers.components([name])[0][name]
-        variable = cast(ContinuousVariable, posterior.network.variable(name))
-        sds = sds.clip(min=np.finfo(float).tiny)  # An observed number has none.
-        return cls(variable, shares[..., None], means[..., None], sds[..., None])
+        return cls.each(posterior, [name])[name]
+
+    @classmethod
+    def each(cls, posterior: Posterior, names: Sequence[str]) -> dict[str, "Density"]:
+        """Give `of` for several targets, at the cost of one."""
+        found = {}
+        for name, (shares, means, sds) in posterior.number_answers.components(names)[0].items():
+            variable = cast(ContinuousVariable, posterior.network.variable(name))
+            sds = sds.clip(min=np.finfo(float).tiny)  # An observed number has none.
+            found[name] = cls(variable, shares[..., None], means[..., None], sds[..., None])
+        return found
 
     @classmethod
     def by_setting(

@@ -1,7 +1,7 @@
 """The answer to a query: P(targets | evidence) for each row, read in whatever form is wanted."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from html import escape
@@ -43,6 +43,8 @@ from bayesnet_mlc.network.pool import AnyNetwork, Pool
 from bayesnet_mlc.network.variable import Variable, typed_array
 
 Labelled = TypeVar("Labelled", pd.DataFrame, pd.Series)
+Listed = tuple[Indices, Codes, Floats, Flags]
+"""Some rows, their best vectors with log probabilities, and which of those to keep."""
 
 # Probabilities whose sum is this near to a credible set's share hold it, but for rounding.
 _ROUNDING = 1e-12
@@ -249,8 +251,8 @@ class Posterior:
         check_count("k", k)
         self._check_size(min(k, self.answers.n_vectors))
         codes, logs, exact = self.answers.top_k(k)
-        rows, ranks = listed = np.nonzero(logs > -np.inf)
-        return self._flagged(self.ranked_table(rows, ranks, codes[listed], logs[listed]), exact)
+        listed = np.arange(len(codes)), codes, logs, logs > -np.inf
+        return self._flagged(self.ranked_table([listed]), exact)
 
     def top_labels(self, k: int) -> pd.DataFrame:
         """Give each row's ``k`` likeliest labels: ``row``, ``rank``, ``label`` and ``probability``.
@@ -274,26 +276,22 @@ class Posterior:
         check_count("max_size", max_size)
         if not isinstance(share, Real) or not 0 < share <= 1:
             raise BayesNetError(f"share must be above 0 and at most 1, not {share!r}.")
-        parts, n_listed, needed = [], 0, float(share) - _ROUNDING
-        exact, is_cut = np.ones(len(self.answers), dtype=bool), np.zeros(len(self.answers), bool)
-        for rows, codes, logs, exact[rows] in self.answers.credible_sets(needed, max_size):
-            is_cut[rows] = np.exp(logs).cumsum(axis=1)[:, -1] < needed
-            at, ranks = listed = np.nonzero(logs > -np.inf)
-            parts.append((rows[at], ranks, codes[listed], logs[listed]))
-            n_listed += len(at)
-            self._check_size(n_listed // max(len(self), 1))
-        columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-        order = np.argsort(columns[0], kind="stable")
-        frame = self._flagged(
-            self.ranked_table(*(column[order] for column in columns)), exact & ~is_cut
-        )
+        needed = float(share) - _ROUNDING
+        exact, held = np.ones(len(self.answers), dtype=bool), np.zeros(len(self.answers))
+
+        def lists() -> Iterator[Listed]:
+            for rows, codes, logs, exact[rows] in self.answers.credible_sets(needed, max_size):
+                held[rows] = np.exp(logs).cumsum(axis=1)[:, -1]
+                yield rows, codes, logs, logs > -np.inf
+
+        frame, is_cut = self.ranked_table(lists()), held < needed
+        self._flagged(frame, exact & ~is_cut)
         frame.attrs["cut_off"] = int(is_cut.sum())
         if is_cut.any():
-            least = np.bincount(columns[0], np.exp(columns[3]), len(is_cut)).min()
             warn(
                 f"The credible set is cut off in {counted(is_cut.sum(), 'row')}, and holds as "
-                f"little as {least:.3g} of the probability, not {share}. Lower share, or raise "
-                f"max_size from {max_size:,} (and the budget, under an approximate method)."
+                f"little as {held.min():.3g} of the probability, not {share}. Lower share, or "
+                f"raise max_size from {max_size:,} (and the budget, under an approximate method)."
             )
         return frame
 
@@ -308,7 +306,8 @@ class Posterior:
             _, codes, exact, *_ = self.answers.draws(n)
         rows, draws = np.divmod(np.arange(len(codes) * n), n)
         index = _nested_index(self.index[self._answered_rows], rows, draws, "draw")
-        frame = _vector_frame(self._variables, codes[rows, draws], index, numbers)
+        drawn = zip(self._variables, codes[rows, draws].T, strict=True)
+        frame = pd.DataFrame({v.name: v.values[own] for v, own in drawn} | numbers, index)
         return self._flagged(frame[list(self.targets)] if numbers else frame, exact)
 
     def decide(self, loss: LossLike = "subset") -> Decision:
@@ -417,24 +416,44 @@ class Posterior:
             )
         self._approximate = rows if self._approximate is None else rows | self._approximate
 
-    def _check_size(self, n_vectors: int) -> None:
-        n_bytes = 8 * len(self) * n_vectors * (len(self.targets) + 3)
+    def _check_size(self, n_vectors: int, cell_bytes: int = 8) -> None:
+        n_bytes = len(self) * n_vectors * (cell_bytes * len(self.targets) + 24)
         if n_bytes > max(self._settings.memory_limit, MOST_RESULT_BYTES):
             raise TooLargeError(
                 f"{n_vectors:,} vectors for each of {len(self):,} rows would take "
                 f"{byte_size(n_bytes)}. Ask for fewer, select rows(), or raise memory_limit."
             )
 
-    def ranked_table(
-        self, rows: Indices, ranks: Indices, codes: Codes, logs: Floats
-    ) -> pd.DataFrame:
+    def ranked_table(self, lists: Iterable[Listed]) -> pd.DataFrame:
         """Label listed vectors of `answers` as `top_k` does."""
+        is_binary, parts, n_listed = all(v.size <= 2 for v in self._variables), [], 0
+        for rows, codes, logs, kept in lists:
+            vectors = np.packbits(codes[kept], axis=1) if is_binary else codes[kept]
+            ranks = kept.cumsum(axis=1, dtype=np.int32)[kept] - 1
+            parts.append(
+                (rows.astype(np.int32).repeat(kept.sum(axis=1)), ranks, vectors, logs[kept])
+            )
+            n_listed += len(ranks)
+            self._check_size(n_listed // max(len(self), 1), cell_bytes=1 if is_binary else 8)
+        order = np.argsort(np.concatenate([part[0] for part in parts]), kind="stable")
+        rows, ranks, vectors, logs = (
+            np.concatenate(own)[order] for own in zip(*parts, strict=True)
+        )
+        del parts, order
         index = _nested_index(self.answers.index, rows, ranks, "rank")
-        frame = _vector_frame(self._variables, codes, index, {})
+        # In a table that would pass the memory limit, whole numbers take the fewest bytes.
+        is_large = 8 * n_listed * len(self._variables) > self._settings.memory_limit
+        columns = {}
+        for at, variable in enumerate(self._variables):
+            values = variable.values
+            if is_large and values.dtype.kind == "i":
+                values = pd.to_numeric(values, downcast="integer")
+            own = vectors[:, at // 8] >> 7 - at % 8 & 1 if is_binary else vectors[:, at]
+            columns[variable.name] = values[own]
         name = "probability"
-        while name in frame:
+        while name in columns:
             name = f"({name})"
-        return frame.assign(**{name: np.exp(logs)})
+        return pd.DataFrame(columns | {name: np.exp(logs, out=logs)}, index, copy=not is_large)
 
     def _with_gaps(self, values: Array) -> Array:
         """Copy, with NaN in the rows that are marked as impossible."""
@@ -488,15 +507,11 @@ def _kept_columns(variables: tuple[Variable, ...], _types: tuple[str, ...]) -> p
     )
 
 
-def _vector_frame(
-    variables: Sequence[Variable], codes: Codes, index: pd.Index, numbers: dict[str, Floats]
-) -> pd.DataFrame:
-    """Decode vectors × targets, and put any numbers beside them."""
-    columns = {v.name: v.values[column] for v, column in zip(variables, codes.T, strict=True)}
-    return pd.DataFrame(columns | numbers).set_axis(index)
-
-
 def _nested_index(index: pd.Index, rows: Indices, inner: Array, name: str) -> pd.Index:
     """Label several results for each row as (row, ``name``)."""
-    outer = index.to_flat_index().take(rows)
-    return pd.MultiIndex.from_arrays([outer, inner], names=[index.name or "row", name])
+    codes, labels = index.to_flat_index().factorize(
+        sort=index.dtype != object and index.nlevels == 1
+    )
+    levels = [labels, pd.Index(np.arange(inner.max(initial=-1) + 1))]
+    names = [index.name or "row", name]
+    return pd.MultiIndex(levels, [codes[rows], inner], names=names, verify_integrity=False)

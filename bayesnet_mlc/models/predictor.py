@@ -16,6 +16,7 @@ from bayesnet_mlc.decisions.decision import LossLike, as_loss
 from bayesnet_mlc.decisions.loss import LabelSpace
 from bayesnet_mlc.decisions.mistakes import CostMatrix, HammingLoss, SubsetLoss
 from bayesnet_mlc.decisions.shortlist import Shortlist
+from bayesnet_mlc.decisions.usual import own_loss
 from bayesnet_mlc.decisions.wrappers import Abstain
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.row import Row, RowReader, UnusualRow
@@ -58,7 +59,10 @@ class Predictor:
     def __init__(self, model: "NetworkClassifier", loss: LossLike | None = None) -> None:
         model._check_fitted()
         stop_interpreting()  # No request should be the one that waits for Numba.
-        self._model, self._loss = copy.copy(model), as_loss(model.loss if loss is None else loss)
+        self._model, self._loss = (
+            copy.copy(model),
+            own_loss(model) if loss is None else as_loss(loss),
+        )
         network, self._settings = model.network_, model._settings()
         self._rules = as_rules(model.constraints) if model.constraints else ()
         self._reader = RowReader(network, model.schema_, model.on_unknown)

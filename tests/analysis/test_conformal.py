@@ -1,4 +1,5 @@
 import itertools
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -133,3 +134,17 @@ def test_the_command_line_calibrates_on_a_file_of_tags(tmp_path, monkeypatch):
     np.testing.assert_array_equal(pd.read_csv("out.csv"), sure.labels(X[400:]))
     assert main([*command, "--report"]) == 0
     assert pd.read_csv("out.csv")["coverage"][0] == sure.contains(X[400:], Y[400:]).mean()
+
+
+def test_large_sets_stay_near_the_memory_limit_and_keep_their_values():
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(300, 2)), (rng.random((300, 60)) < 0.3) * 1
+    model = bm.BinaryRelevance(C=1.0).fit(X[:200], Y[:200])
+    with pytest.warns(bm.BayesNetWarning, match="cut off"):
+        roomy = bm.conformal(model, X[200:], Y[200:]).sets(X[:30], max_size=500)
+        sure = bm.conformal(model.set_params(memory_limit=2**20), X[200:], Y[200:])
+        tracemalloc.start()
+        tight = sure.sets(X[:30], max_size=500)
+    peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+    assert peak < 2 * 2**20 < roomy.memory_usage().sum() / 3
+    pd.testing.assert_frame_equal(tight, roomy, check_dtype=False)

@@ -5,7 +5,7 @@ from scipy.special import logit
 from sklearn.datasets import load_wine
 
 import bayesnet_mlc as bm
-from tests.inference.reference import brute_force, random_network
+from tests.inference.reference import brute_force, grouped_network, random_network
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +79,9 @@ def test_the_value_of_information_equals_brute_force(seed):
     for name in found.index:
         joint = brute_force(network, [name, "v0"], case)
         after, before = joint.max(axis=1).sum() / joint.sum(), joint.sum(axis=0).max() / joint.sum()
-        assert found.loc[name].tolist() == pytest.approx([1 - after, after - before], abs=1e-9)
+        assert found.loc[name, :"gain"].tolist() == pytest.approx(
+            [1 - after, after - before], abs=1e-9
+        )
 
 
 def test_a_fitted_models_candidates_are_its_missing_cells(wine):
@@ -121,7 +123,7 @@ def test_information_ranks_tests_that_cannot_change_the_decision_and_costs_rank_
         ],
         ["ill"],
     )
-    found = bm.value_of_information(network, {}, information=True)
+    found = bm.value_of_information(network, {})
     assert found.index.tolist() == ["strong", "fair", "weak"] and not found["gain"].any()
     joint = brute_force(network, ["ill", "strong"], {})
     independent = np.outer(joint.sum(axis=1), joint.sum(axis=0))
@@ -162,3 +164,43 @@ def test_a_wrapper_around_a_model_is_named_as_the_cause(wine):
     wrapper = CalibratedClassifierCV(bm.AugmentedNaiveBayes(), cv=2).fit(*wine)
     with pytest.raises(bm.BayesNetError, match=r"calibrated_classifiers_\[0\].estimator"):
         bm.explain(wrapper, wine[0][:1])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_term_is_the_change_when_its_finding_is_revealed(seed):
+    network = grouped_network(np.random.default_rng(seed)) if seed % 2 else random_network(seed, 7)
+    target = (
+        network.targets[0] if seed % 2 else next(v.name for v in network.variables if v.size > 1)
+    )
+    names = [network.variables[node].name for node in network.topological_order]
+    names = [name for name in names if name not in (target, *network.hidden)][seed // 2 :]
+    case = {name: network.variable(name).states[-1] for name in names}
+    states = network.variable(target).states
+    found = bm.explain(network, case, target, state=states[1], against=states[0])
+    joints = [
+        brute_force(network, [target], dict([*case.items()][:n])) for n in range(len(case) + 1)
+    ]
+    expected = np.diff([0, *(np.log(joint[1] / joint[0]) for joint in joints)])
+    assert found.loc[["(baseline)", *names], "contribution"].tolist() == pytest.approx(expected)
+
+
+def test_a_blank_that_is_a_state_is_explained_and_is_still_to_be_observed():
+    rng = np.random.default_rng(0)
+    y = rng.random(400) < 0.4
+    smokes = np.where(y ^ (rng.random(400) < 0.1), "yes", None)
+    model = bm.AugmentedNaiveBayes().fit(pd.DataFrame({"smokes": smokes}), y)
+    found, (proba,) = bm.explain(model, {"smokes": None}), model.predict_proba({"smokes": None})
+    assert found.attrs["probability"] == pytest.approx(proba[1]) and proba[1] < 0.15
+    assert found.loc["(baseline)", "contribution"] == pytest.approx(logit(y.mean()), abs=0.05)
+    assert bm.explain(model, {}).index.tolist() == ["(baseline)"]
+    assert bm.value_of_information(model, {"smokes": None}).loc["smokes", "gain"] > 0.2
+
+
+def test_the_word_that_decides_is_found_at_the_end_of_a_long_text():
+    rng = np.random.default_rng(0)
+    words = [a + b + c for a in "bcdfghk" for b in "aeiou" for c in "lmnprstvwz"]
+    y = np.arange(200) % 2
+    texts = [" ".join([*rng.choice(words, 30), *["refund"] * label]) for label in y]
+    model = bm.BinaryRelevance(C=100.0).fit(pd.DataFrame({"text": texts}), y)
+    row = {"text": " ".join([*words, *["refund"] * 200])}
+    assert bm.smallest_change(model, row).loc["text", "changed_to"] == " ".join(words)

@@ -24,6 +24,19 @@ def random_network(seed, n=6, most_states=3, density=0.5, zeros=0.0, sizes=None)
     return bm.Network([cpds[at] for at in rng.permutation(n)])
 
 
+def grouped_network(rng):
+    """A class, and features below hidden groups that are linked to one another."""
+    cpds = [bm.TableCPD("c", range(2), [], [0.4, 0.6])]
+    for at in range(3):
+        parents = ["c", *(f"g{earlier}" for earlier in range(at))]
+        table = rng.random((2, 2, 4)) * [[1, 0, 0, 1], [0, 1, 1, 0]]
+        cpds += [
+            bm.TableCPD(f"g{at}", range(2), parents, rng.dirichlet([1, 1], [2] * len(parents))),
+            bm.TableCPD(f"x{at}", range(4), ["c", f"g{at}"], table / table.sum(-1, keepdims=True)),
+        ]
+    return bm.Network(cpds, ["c"], hidden=["g0", "g1", "g2"])
+
+
 def random_chain(seed, sizes, scale=1.5, bias=0.0, density=1.0, shuffle=False):
     """Labels y0, y1... with states 0, 1..., given the features f0 and f1."""
     rng = np.random.default_rng(seed)

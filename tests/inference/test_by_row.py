@@ -8,7 +8,13 @@ from numpy.testing import assert_allclose
 import bayesnet_mlc as bm
 from bayesnet_mlc.inference import planner
 from bayesnet_mlc.inference.exact.by_row import ByRow
-from tests.inference.reference import brute_force, marginals_of, random_evidence, random_network
+from tests.inference.reference import (
+    brute_force,
+    grouped_network,
+    marginals_of,
+    random_evidence,
+    random_network,
+)
 
 
 @pytest.fixture
@@ -23,19 +29,6 @@ def answered(monkeypatch):
     monkeypatch.setattr(planner, "_LEAST_STEPS_BY_ROW", 0)
     monkeypatch.setattr(ByRow, "joint", noting)
     return flags
-
-
-def grouped_network(rng):
-    """A class, and features below hidden groups that are linked to one another."""
-    cpds = [bm.TableCPD("c", range(2), [], [0.4, 0.6])]
-    for at in range(3):
-        parents = ["c", *(f"g{earlier}" for earlier in range(at))]
-        table = rng.random((2, 2, 4)) * [[1, 0, 0, 1], [0, 1, 1, 0]]
-        cpds += [
-            bm.TableCPD(f"g{at}", range(2), parents, rng.dirichlet([1, 1], [2] * len(parents))),
-            bm.TableCPD(f"x{at}", range(4), ["c", f"g{at}"], table / table.sum(-1, keepdims=True)),
-        ]
-    return bm.Network(cpds, ["c"], hidden=["g0", "g1", "g2"])
 
 
 @pytest.mark.parametrize("seed", range(8))

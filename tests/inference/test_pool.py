@@ -134,7 +134,7 @@ def test_questions_about_a_case_use_numbers_that_every_member_understands(varied
     case = {"u": 0.3, "v": -1.0, "kind": "b"}
     changed = case | bm.smallest_change(varied, case)["changed_to"].to_dict()
     assert (p_yes(varied, case) > 0.5) != (p_yes(varied, changed) > 0.5)
-    found = bm.value_of_information(varied, {"kind": "b"}, information=True)
+    found = bm.value_of_information(varied, {"kind": "b"})
     assert set(found.index) == {"u", "v"} and not found.attrs["exact"]
     assert found["information"].max() > 0
     texts = [text.get_text() for text in bm.plot_posterior(varied, {"u": 0.3}).texts]

@@ -175,6 +175,7 @@ class CompiledFunction:
         # Numba reads these two names when it inlines a call.
         self.py_func, self.targetoptions = function, options
         self.numpy_twin: Callable[..., Any] | None = None
+        self._may_return_arrays = True
 
     def in_numpy(self, twin: Callable[..., Any]) -> Callable[..., Any]:
         """Have the interpreter run array operations that give the loop's result to the bit.
@@ -204,12 +205,16 @@ class CompiledFunction:
         """Run the function, and hold back Ctrl-C until it has returned.
 
         Numba runs a little Python to wrap the arrays that it returns. A KeyboardInterrupt raised
-        there would crash the interpreter.
+        there would crash the interpreter. Other functions are spared the 10 µs that this takes.
         """
         if (interpreter := self.interpreter) is not None and _is_main_thread():
             with suppress(NeedsCompiling):
                 return interpreter.run(self, arguments)
-        return _holding_ctrl_c(self.dispatcher, arguments)
+        if not self._may_return_arrays:
+            return self.dispatcher(*arguments)
+        result = _holding_ctrl_c(self.dispatcher, arguments)
+        self._may_return_arrays = not isinstance(result, int | float | None)
+        return result
 
     def __reduce__(self) -> str:
         return self.py_func.__qualname__

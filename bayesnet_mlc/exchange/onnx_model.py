@@ -190,7 +190,7 @@ def _log_joint(graph: "Graph", network: Network, features: dict[str, "Tensor"]) 
     schedule, (target,) = _schedule(network), map(network.position, network.targets)
     unknown = next(iter(features.values())).then("Min", MISSING)
     by_name = dict(features)
-    for name, (feature, groups) in getattr(network, "groupings", {}).items():
+    for name, (feature, groups) in network.groupings.items():
         by_name[name] = graph.add(
             "Gather", np.append(groups, MISSING).astype(int), features[feature]
         )

@@ -73,7 +73,7 @@ def change(it):
 
 
 def next_test(it):
-    gains = bm.value_of_information(it.model, it.case | {"colour": None}, information=True)
+    gains = bm.value_of_information(it.model, it.case | {"colour": None})
     assert len(gains) and (gains[["gain", "information"]] >= 0).all(axis=None)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 import bayesnet_mlc
+from bayesnet_mlc.analysis.conformal import Conformal
 from bayesnet_mlc.decisions.constraints import AtLeastOne, AtMostOne, ExactlyOne, Implies
 from bayesnet_mlc.decisions.mistakes import CostMatrix, HammingLoss, SubsetLoss
 from bayesnet_mlc.decisions.overlap import FBetaLoss, JaccardLoss
@@ -187,6 +188,12 @@ def _pool(members: tuple[Network | Mixture, ...], weights: np.ndarray) -> Pool:
     return Pool(members, weights)
 
 
+def _conformal(
+    model: NetworkClassifier, coverage: float, by_class: bool, least_scores: np.ndarray
+) -> Conformal:
+    return Conformal(model, coverage, by_class, least_scores)
+
+
 def _dataclass_record(cls: type) -> Record:
     names = [field.name for field in dataclasses.fields(cls)]
     return Record(cls, lambda value: {name: getattr(value, name) for name in names}, cls)
@@ -287,6 +294,7 @@ _RECORDS: dict[str, Record] = {
     "Mixture": typed_record(Mixture, _mixture),
     "LabelForest": typed_record(LabelForest, _label_forest),
     "Pool": typed_record(Pool, _pool),
+    "Conformal": typed_record(Conformal, _conformal),
     "Budget": _dataclass_record(Budget),
     "Cuts": _dataclass_record(Cuts),
     "Abstain": _dataclass_record(Abstain),

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from bayesnet_mlc._typing import FilePath
+from bayesnet_mlc.analysis.conformal import Conformal
 from bayesnet_mlc.errors import BayesNetError, FileFormatError
 from bayesnet_mlc.exchange.archive import read_archive, write_archive
 from bayesnet_mlc.exchange.codec import Decoder, Encoder
@@ -18,7 +19,7 @@ def save(model: Any, path: FilePath, *, trusted: Collection[str] = ()) -> None:
 
     Parameters
     ----------
-    model : fitted model, Network or Mixture
+    model : fitted model, Network, Mixture, Pool or Conformal
         Or a scikit-learn Pipeline that ends in such a model. Its other steps are stored by skops.
     path : path
         By custom it ends in ``.bnm``.
@@ -28,7 +29,7 @@ def save(model: Any, path: FilePath, *, trusted: Collection[str] = ()) -> None:
 
     """
     steps = [list(step) for step in getattr(model, "steps", ())]
-    network_of(steps[-1][1] if steps else model)
+    _check_root(steps[-1][1] if steps else model)
     encoder = Encoder(_type_names(trusted))
     content = {"shared": encoder.shared, "root": encoder.encode(steps or model)}
     _check_loadable(content, encoder, _type_names(trusted))
@@ -59,7 +60,7 @@ def load(path: FilePath, *, trusted: Collection[str] = ()) -> Any:
             from sklearn.pipeline import Pipeline
 
             model = Pipeline([(name, step) for name, step in model])
-        network_of(model[-1] if hasattr(model, "steps") else model)
+        _check_root(model[-1] if hasattr(model, "steps") else model)
     except UnloadableError:
         raise
     except Exception as error:  # Constructors in several libraries see the file's values.
@@ -68,6 +69,10 @@ def load(path: FilePath, *, trusted: Collection[str] = ()) -> Any:
             "altered, or made by another program. Save the model again."
         ) from error
     return model
+
+
+def _check_root(root: Any) -> None:
+    network_of(root.model if isinstance(root, Conformal) else root)
 
 
 def _check_loadable(content: dict[str, Any], encoder: Encoder, trusted: list[str]) -> None:

@@ -351,3 +351,12 @@ def test_mangled_content_is_refused_or_still_a_model(name, path, n_rounds=60):
         n_loaded += 1
         assert ((marginals >= 0) & (marginals <= 1 + 1e-9)).all()
     assert 0 < n_loaded < n_rounds
+
+
+@pytest.mark.parametrize("by_class", [False, True])
+def test_calibrated_sets_are_saved_with_their_model(tmp_path, by_class):
+    X, Y = bm.make_artificial("dependent", 400)
+    model = bm.AugmentedNaiveBayes().fit(X[:200], Y["y1"][:200])
+    sure = bm.conformal(model, X[200:], Y["y1"][200:], by_class=by_class)
+    bm.save(sure, tmp_path / "sets.bnm")
+    assert bm.load(tmp_path / "sets.bnm").sets(X).equals(sure.sets(X))

@@ -236,7 +236,7 @@ def test_the_reasons_and_the_next_steps_equal_pythons(open_page):
     expected = {f"{name} yes": terms[name] for name in case}
     expected |= {"Base rate": terms["(baseline)"], "This case": terms.sum()}
     assert page.ranking("why", "weight") == close(expected)
-    worth = bm.value_of_information(network, case, costs, information=True)
+    worth = bm.value_of_information(network, case, costs)
     assert list(page.ranking("next", "gain")) == list(worth.index)
     assert page.ranking("next", "gain") == close(worth.gain.to_dict())
     assert page.ranking("next", "information") == close(worth.information.to_dict())

@@ -15,7 +15,7 @@ LOSSES = (
     "hamming, subset, rank, normalized_rank, f1, f0.5 and the like, micro_f1, macro_f1, jaccard, "
     "precision@K, ndcg@K, tree_distance"
 )
-DATA = "a file such as CSV, xlsx, ARFF or JSON Lines, a folder of Parquet files, or - for a pipe"
+DATA = "CSV, a workbook, Parquet (or a folder), JSON Lines, ARFF, fastText, LIBSVM; - for a pipe"
 SOURCE = "a saved model, or a network file"
 TABLE_FORMATS = ("csv", "tsv", "json", "jsonl", "text", "xlsx", "parquet")
 CHUNK_ROWS = 10_000  # Enough to spread the cost of planning, and a few megabytes of answers.
@@ -310,7 +310,7 @@ def add_reading(parser: ArgumentParser) -> Any:
     add("--separator", type=_separator, metavar="CHAR", help="between fields; 'tab' for a tab")
     add("--decimal", metavar="CHAR", help="the decimal mark: . or ,")
     add("--day-first", action=argparse.BooleanOptionalAction, help="how to read 01/02/2024")
-    add("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252")
+    add("--encoding", metavar="NAME", help="of a text file, if not UTF-8")
     add("--header-row", type=int, metavar="N", help="the line of column names; 0 if none")
     add("--names", type=_names, metavar="A,B", help="for the columns of a file with no header")
     add("--drop", action="append", metavar="NAME", help="a column to leave out")

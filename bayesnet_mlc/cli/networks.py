@@ -96,5 +96,4 @@ def tell_of_em(fitted: Any) -> None:
 def _read_texts(path: str) -> pd.DataFrame:
     """Read cells as they are written."""
     columns = list(bm.read_table(path, missing=()))
-    cells = bm.read_table(path, missing=(), text_columns=columns).astype(object)
-    return cells.replace(r"^'(?=[=+\-@])", "", regex=True)
+    return bm.read_table(path, missing=(), text_columns=columns).astype(object)

@@ -102,9 +102,7 @@ def _answer(source: Any, case: dict[str, Any], arguments: Namespace) -> tuple[An
     loss = arguments.loss or own_loss(source)
     if arguments.next:
         costs = arguments.cost and dict(arguments.cost)
-        table = bm.value_of_information(
-            source, case, loss, targets=arguments.target, information=True, costs=costs
-        )
+        table = bm.value_of_information(source, case, loss, targets=arguments.target, costs=costs)
         return table, f"the expected loss now is {table.attrs['risk']:.4g}"
     if arguments.change:
         table = bm.smallest_change(

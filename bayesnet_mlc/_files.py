@@ -78,17 +78,19 @@ def read_text(path: FilePath, encoding: str | None = None) -> str:
     return "".join(read_blocks(path, encoding))
 
 
-def read_lines(path: FilePath, encoding: str | None = None) -> Iterator[str]:
-    """Stream the lines of ``read_text``, however many there are."""
-    for block in read_blocks(path, encoding):
-        yield from io.StringIO(block)
+def read_lines(path: FilePath, encoding: str | None = None, returns: bool = False) -> Iterator[str]:
+    """Stream the lines of ``read_text``. With ``returns``, a lone carriage return stays one."""
+    for block in read_blocks(path, encoding, newline="" if returns else None):
+        yield from io.StringIO(block.replace("\r\n", "\n"), newline="")
 
 
-def read_blocks(path: FilePath, encoding: str | None = None, size: int = 2**16) -> Iterator[str]:
+def read_blocks(
+    path: FilePath, encoding: str | None = None, size: int = 2**16, newline: str | None = None
+) -> Iterator[str]:
     """Stream ``read_text`` in whole lines, about ``size`` characters at a time."""
     encoding = encoding or "utf-8"
     try:
-        with open_bytes(path) as stream, io.TextIOWrapper(stream, encoding=encoding) as text:
+        with open_bytes(path) as stream, io.TextIOWrapper(stream, encoding, None, newline) as text:
             while block := text.read(size) + text.readline(_MAX_LINE):
                 if len(block) - block.rfind("\n", 0, -1) > _MAX_LINE:
                     raise TooLargeError(

@@ -168,6 +168,7 @@ class Grid:
                 self.notices[f"line {row[0]} was left out as a row of totals."] = None
             else:
                 while self.empty_lines and self.empty_lines[0] < row[0]:
+                    self.notices["a row of empty cells was kept, with every value missing."] = None
                     yield self.empty_lines.popleft(), [""] * self.width
                 yield row
 

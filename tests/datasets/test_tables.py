@@ -133,6 +133,7 @@ def test_a_first_row_of_values_is_never_taken_for_names(tmp_path, text):
         ("x\n25:30\n1h 30min\n", {"x": [timedelta(hours=25.5), timedelta(hours=1.5)]}),
         ("x\n1.2.10\n1.3.11\n", {"x": ["1.2.10", "1.3.11"]}),
         ("'=x\n'=1+1\n''@a\n", {"=x": ["=1+1", "'@a"]}),
+        ('x\n"a\rb"\r\n"c\r\nd"\n', {"x": ["a\rb", "c\nd"]}),
         ("x,y\n", {"x": [], "y": []}),
     ],
 )
@@ -280,9 +281,11 @@ def test_a_row_of_empty_cells_keeps_its_place_except_in_training(tmp_path):
     rows = [["x", "y"], [None, None], [1.5, "a"], [None, None], [2.5, "b"], [None, None]]
     text = "x,y\n,\n1.5,a\n\n,\n2.5,b\n,\n"
     for path in (write(tmp_path, text), write_workbook(tmp_path, data=rows)):
-        assert contents(read_table(path))["x"] == [None, 1.5, None, 2.5]
+        with pytest.warns(BayesNetWarning, match="a row of empty cells was kept"):
+            assert contents(read_table(path))["x"] == [None, 1.5, None, 2.5]
         assert contents(read_dataset(path, "y")[0])["x"] == [1.5, 2.5]
-    assert read(tmp_path, 'x\n1\n""\n \n2\n') == {"x": [1, None, 2]}
+    with pytest.warns(BayesNetWarning, match="a row of empty cells was kept"):
+        assert read(tmp_path, 'x\n1\n""\n \n2\n') == {"x": [1, None, 2]}
 
 
 def test_a_note_beside_a_workbooks_table_is_not_taken_for_the_header(tmp_path):

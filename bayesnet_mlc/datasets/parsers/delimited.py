@@ -85,7 +85,7 @@ class DelimitedFile:
 
     def grid(self) -> Grid:
         """Start to read the file from its top."""
-        lines = islice(read_lines(self.path, self._encoding), self._n_hints, None)
+        lines = islice(read_lines(self.path, self._encoding, returns=True), self._n_hints, None)
         rows = self._split(chain(["\n"] * self._n_hints, lines), self.separator)
         return Grid(rows, self._options, self.path)
 
@@ -242,6 +242,8 @@ class DelimitedFile:
 
     def _requoted(self, line: str, following: str, separator: str, width: int) -> str:
         """Rewrite a row's first line so that the csv module reads it as its writer meant it."""
+        if line.endswith("\r"):
+            return self._requoted(line[:-1] + "\n", following, separator, width)[:-1] + "\r"
         if separator == " " or not line.strip(" \n"):
             return line.strip() + "\n"
         if "'" in line and self._is_wekas and separator == "," and _WEKA_LINE.fullmatch(line):

@@ -12,6 +12,9 @@ MAX_STATES = 32_767
 MAX_TABLE_CELLS = 2**26
 """Cells of one probability table."""
 
+MAX_CHAIN_LABELS, MAX_CHAIN_CELLS, MAX_CHAIN_WEIGHTS = 4096, 2**28, 2**27
+"""A chain's labels; its rows × labels on one machine; and its terms × labels, which take 1 GiB."""
+
 MAX_FILE_BYTES = 2**31
 """Bytes of a file once decompressed."""
 

@@ -41,7 +41,7 @@ class Encoding:
     """Under "auto", a blank is a state in the columns where it predicts. See `blank_is_state`."""
     memory_limit: float = MEMORY_LIMIT
     numeric: str = "bins"
-    """Under "gaussian", only the numbers that ``bins`` names are binned."""
+    """Under "gaussian", a number is binned only if ``bins`` names it or its blank predicts."""
 
     def __post_init__(self) -> None:
         check_choice("missing", self.missing, ("auto", "skip", "state", "em"))
@@ -59,7 +59,7 @@ class Encoding:
                 category := _as_category(frame, name, forced, row_copies)
             ):
                 variable, row[:] = category
-            elif name not in own_rules and self.numeric == "gaussian":
+            elif name not in own_rules and self._is_gaussian(training, name):
                 variable, row[:] = ContinuousVariable(name), 0
             else:
                 values, rule = frame.floats(name), own_rules.get(name, common_rule)
@@ -77,6 +77,13 @@ class Encoding:
                 row[blank] = variable.size - 1
             variables.append(variable)
         return variables, codes
+
+    def _is_gaussian(self, training: TrainingSet, name: str) -> bool:
+        """Say whether a number stays one. It is binned if its blank is to be a state."""
+        if self.numeric != "gaussian" or self.missing != "auto":
+            return self.numeric == "gaussian"
+        blank = np.isnan(training.features.floats(name))
+        return not (blank.any() and blank_predicts(blank, training.targets.codes, training.copies))
 
 
 def blank_is_state(

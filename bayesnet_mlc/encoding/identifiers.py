@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,12 @@ from scipy.special import chdtrc, xlogy
 
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats
 from bayesnet_mlc.encoding.frame import Frame
+from bayesnet_mlc.encoding.rare import LEAST_ROWS, SMALL_NUMBER, are_few
 from bayesnet_mlc.network.variable import factorize
 
 IDENTIFIER = "an identifier, which differs in nearly every row"
 COUNTER = "a row counter"
+LONE_NUMBERS = "numbers that only a row or two have, which a model would give away"
 NO_SIGNAL = "many values that do not predict the targets"
 
 _DISTINCT_SHARE = 0.9
@@ -63,9 +65,18 @@ def find_identifiers(
     """
     if sparse.issparse(frame.data):
         return {}
-    found = {
-        name: _judge_numbers(frame, name, targets) for name in _distinct_whole_numbers(frame, keep)
-    }
+    numbers = [
+        name
+        for name, dtype in zip(frame.names, frame.dtypes, strict=True)
+        if frame.kinds[name] == "number"
+        and name not in keep
+        and not isinstance(dtype, pd.SparseDtype | pd.CategoricalDtype)
+    ]
+    first = np.sort(_dense(frame.rows(slice(_LEAST_COUNTED_ROWS)), numbers), axis=0)
+    found = {n: _judge_numbers(frame, n, targets) for n in compress(numbers, _may_count(first))}
+    nearly_constant = list(compress(numbers, _odd_cells(first).sum(axis=0) < LEAST_ROWS))
+    are_lone = _are_lone(_dense(frame, nearly_constant))
+    found |= dict.fromkeys(compress(nearly_constant, are_lone), LONE_NUMBERS)
     for name, dtype in zip(frame.names, frame.dtypes, strict=True):
         if frame.kinds[name] == "text" or isinstance(dtype, pd.CategoricalDtype):
             found[name] = _judge_category(frame, name, None if name in keep else targets)
@@ -86,23 +97,31 @@ def blank_predicts(blank: Flags, targets: Codes, row_copies: Floats) -> bool:
     return False
 
 
-def _distinct_whole_numbers(frame: Frame, keep: Collection[str]) -> list[str]:
-    """Name the columns of numbers whose first rows could be those of an identifier."""
-    names = [
-        name
-        for name, dtype in zip(frame.names, frame.dtypes, strict=True)
-        if frame.kinds[name] == "number"
-        and name not in keep
-        and not isinstance(dtype, pd.SparseDtype | pd.CategoricalDtype)
-    ]
-    if not names:
-        return []
-    first = frame.rows(slice(_LEAST_COUNTED_ROWS)).numbers(names)
-    first = np.sort(first.toarray() if frame.is_sparse else first, axis=0)
+def _dense(frame: Frame, names: list[str]) -> Floats:
+    cells = frame.numbers(names) if names else np.empty((len(frame), 0))
+    return cells.toarray() if sparse.issparse(cells) else cells
+
+
+def _may_count(first: Floats) -> Flags:
+    """Flag the columns whose first rows, sorted, could be those of an identifier."""
     # Long numbers may be equal only as floats.
     repeats = ((first[1:] == first[:-1]) & (first[1:] < 2**53)).sum(axis=0)
-    possible = ~(first > np.floor(first)).any(axis=0) & (2 * repeats < len(first))
-    return [names[at] for at in np.flatnonzero(possible)]
+    return ~(first > np.floor(first)).any(axis=0) & (2 * repeats < len(first))
+
+
+def _odd_cells(cells: Floats) -> Flags:
+    """Flag the cells that differ from the median of the first few, a blank being a value."""
+    first = np.sort(cells[: 2 * LEAST_ROWS - 1], axis=0)
+    usual = first[len(first) // 2]
+    return (cells != usual) & ~(np.isnan(cells) & np.isnan(usual))
+
+
+def _are_lone(cells: Floats) -> Flags:
+    """Flag the columns that are blank or constant but for a row or two, with a telling number."""
+    odd = _odd_cells(cells)
+    is_blank = np.isnan(cells).sum(axis=0) > len(cells) / 2
+    is_telling = (np.abs(cells) >= SMALL_NUMBER) | (is_blank & (cells > np.floor(cells)))
+    return are_few(odd.sum(axis=0), len(cells)) & (odd & is_telling).any(axis=0)
 
 
 def _judge_numbers(frame: Frame, name: str, targets: Codes | None) -> str | None:

@@ -14,7 +14,7 @@ LEAST_ROWS = 3
 """A value in fewer rows than this singles them out."""
 _LEAST_SHARE = 0.05
 """In a small table, one row or two are a fair share, and an ordinary state may have no more."""
-_SMALL_NUMBER = 100
+SMALL_NUMBER = 100
 """Whole numbers below this are counts, ratings and codes, which name nobody."""
 _PLAIN_WORD = re.compile(r"(?!.*\d(\W?\d){4})[^@]{0,20}")
 """Short, and neither an e-mail address nor a number of five digits or more."""
@@ -68,5 +68,5 @@ def _names_nobody(value: Any) -> bool:
     """Recognise a single letter, a truth value and a small whole number."""
     key = match_key(value) if len(str(value)) <= len("false") else None
     if isinstance(key, int | float):
-        return abs(key) < _SMALL_NUMBER and key == int(key)
+        return abs(key) < SMALL_NUMBER and key == int(key)
     return isinstance(key, str) and len(key) == 1 and key.isascii()

@@ -15,7 +15,7 @@ from bayesnet_mlc._typing import Array, Codes, Floats
 from bayesnet_mlc.encoding.alignment import in_row_order
 from bayesnet_mlc.encoding.derived import with_values
 from bayesnet_mlc.encoding.frame import Frame, as_array, as_pandas, labels_of
-from bayesnet_mlc.encoding.identifiers import COUNTER, IDENTIFIER, NO_SIGNAL, find_identifiers
+from bayesnet_mlc.encoding.identifiers import COUNTER, NO_SIGNAL, find_identifiers
 from bayesnet_mlc.encoding.positive import with_positive_states
 from bayesnet_mlc.encoding.prose import find_prose
 from bayesnet_mlc.encoding.rare import copies
@@ -287,16 +287,14 @@ class TrainingSet:
 
 def _why_left_out(left_out: Mapping[str, str]) -> str:
     remedies = {
-        IDENTIFIER: "",
         COUNTER: " If it is a measurement, put a word such as 'day' or 'value' in its name.",
         NO_SIGNAL: f" To keep it, name it in {option('categorical')}.",
     }
-    parts = [
-        f"Left out {listing(names)}: {reason}.{remedy}"
-        for reason, remedy in remedies.items()
-        if (names := [name for name, why in left_out.items() if why == reason])
-    ]
-    return " ".join(parts)
+    return " ".join(
+        f"Left out {listing(name for name in left_out if left_out[name] == why)}: {why}."
+        + remedies.get(why, "")
+        for why in dict.fromkeys(left_out.values())
+    )
 
 
 def weight_scale(weights: Floats | None) -> float:

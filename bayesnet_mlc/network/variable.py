@@ -251,7 +251,8 @@ class ContinuousVariable(Variable):
     """A number that is not binned. Its one state says only that it was observed.
 
     With ``asinh=(centre, scale)``, it is modelled as ``asinh((value - centre) / scale)``. That is
-    straight near the centre and logarithmic far from it (Johnson's SU family).
+    straight near the centre and logarithmic far from it (Johnson's SU family). A number
+    outside ``limits`` is no valid value, and so is treated as an infinity is.
     """
 
     states: tuple[Any, ...] = field(default=("any number",), init=False, repr=False)
@@ -261,10 +262,18 @@ class ContinuousVariable(Variable):
     ordered: bool = field(default=False, init=False, repr=False)
     positive_state: Any = field(default=None, init=False, repr=False)
     asinh: tuple[float, float] | None = None
+    limits: tuple[float, float] | None = field(default=None, compare=False)
     is_continuous: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.limits is not None:
+            if (
+                np.shape(self.limits) != (2,)
+                or not -np.inf < self.limits[0] < self.limits[1] < np.inf
+            ):
+                raise BayesNetError(f"limits of {self.name!r} must be two finite, rising numbers.")
+            object.__setattr__(self, "limits", tuple(map(float, self.limits)))
         if self.asinh is None:
             return
         pair = np.asarray(self.asinh)
@@ -278,17 +287,27 @@ class ContinuousVariable(Variable):
     def code(self, value: Any) -> int:
         if pd.isna(value) is True or (isinstance(value, str) and value == UNOBSERVED):
             return MISSING
-        return UNKNOWN if _number(value) is None else 0
+        return UNKNOWN if (number := _number(value)) is None or self.is_wild(number) else 0
+
+    def is_wild(self, numbers: Any) -> Any:
+        """Flag the numbers that are infinite or outside the ``limits``."""
+        if self.limits is None:
+            return np.isinf(numbers)
+        return (numbers < self.limits[0]) | (numbers > self.limits[1])
 
     def describe_states(self) -> str:
-        return "a finite number"
+        return (
+            "a number from {:g} to {:g}".format(*self.limits) if self.limits else "a finite number"
+        )
 
     def numbers(self, values: Any) -> Floats:
-        """Give a column as floats, with NaN for every cell that is no finite number."""
-        if _is_real(values):
-            return np.where(np.isfinite(values), values, np.nan).astype(np.float64, copy=False)
-        positions, distinct = factorize(values, self.name)
-        return np.array([*map(_number, distinct.tolist()), None], dtype=np.float64).take(positions)
+        """Give a column as floats, with NaN for every cell that is no valid number."""
+        if not _is_real(values):
+            positions, distinct = factorize(values, self.name)
+            values = np.array([*map(_number, distinct.tolist()), None], dtype=np.float64).take(
+                positions
+            )
+        return np.where(self.is_wild(values), np.nan, values).astype(np.float64, copy=False)
 
     def transformed(self, numbers: Floats) -> Floats:
         """Put numbers on the scale on which they are modelled."""
@@ -318,7 +337,7 @@ class ContinuousVariable(Variable):
 
     def _bin(self, values: Array) -> Codes:
         codes = super()._bin(values)
-        codes[np.isinf(values)] = UNKNOWN
+        codes[self.is_wild(values)] = UNKNOWN
         return codes
 
 

@@ -88,10 +88,11 @@ def test_a_column_that_is_ticked_or_blank_predicts(make, mark):
     assert make().fit(X, ILL).score(X, ILL) == 1
 
 
-def test_a_blank_is_a_state_only_where_it_predicts_and_an_absent_feature_is_summed_out():
+@pytest.mark.parametrize("numeric", ["bins", "gaussian"])
+def test_a_blank_is_a_state_only_where_it_predicts_and_an_absent_feature_is_summed_out(numeric):
     income = np.where(ILL & (np.arange(N) % 4 > 0), np.nan, np.arange(N) % 7 + 0.5)
     X = pd.DataFrame({"income": income, "age": np.where(np.arange(N) % 5, AGE, np.nan)})
-    model = TABLE().fit(X, ILL)
+    model = TABLE(numeric=numeric).fit(X, ILL)
     assert [model.network_.variable(name).missing_state for name in X] == [True, False]
     blank, absent = (
         model.posterior(row).marginals().to_numpy()[0, 1] for row in ({"income": None}, {})

@@ -7,7 +7,13 @@ from numpy.testing import assert_array_equal
 
 import bayesnet_mlc as bm
 from bayesnet_mlc.encoding.frame import Frame
-from bayesnet_mlc.encoding.identifiers import COUNTER, IDENTIFIER, NO_SIGNAL, find_identifiers
+from bayesnet_mlc.encoding.identifiers import (
+    COUNTER,
+    IDENTIFIER,
+    LONE_NUMBERS,
+    NO_SIGNAL,
+    find_identifiers,
+)
 
 N = 600
 RANDOM = np.random.default_rng(0)
@@ -24,6 +30,9 @@ TEN = RANDOM.integers(10, size=N)
         ("id", np.arange(N), IDENTIFIER),
         ("order_no", 7 * np.arange(N), IDENTIFIER),
         ("week_no", np.arange(N), None),
+        ("bonus", [np.nan] * (N - 2) + [0.37, 12.5], LONE_NUMBERS),
+        ("claim", [48213.0] + [0] * (N - 1), LONE_NUMBERS),
+        ("word", [0.37] + [0] * (N - 1), None),
         ("mach number", 7 * np.arange(N), None),
         ("customer_id", (1e6 * LEVEL).round(), None),
         ("berth", np.where(Y, np.arange(N).astype(str), None), None),

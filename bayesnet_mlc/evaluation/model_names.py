@@ -6,7 +6,7 @@ from typing import Any
 import bayesnet_mlc
 from bayesnet_mlc.errors import BayesNetError, check_choice, listing
 
-_STRUCTURES = ("naive", "tan", "hcs", "superparent", "aode", "kdb", "auto")
+_STRUCTURES = ("naive", "tan", "hcs", "superparent", "aode", "kdb", "auto", "boosted")
 _MODELS: dict[str, tuple[str, dict[str, Any]]] = {
     "br": ("BinaryRelevance", {}),
     "cc": ("ProbabilisticClassifierChain", {"method": "greedy"}),

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.network.variable import Variable, match_key
 from bayesnet_mlc.values.polarity import POLAR_PAIRS
@@ -16,6 +18,12 @@ _ADDED: dict[int, dict[str, Fields]] = {
         "graph": {"hidden": ()},
     },
     3: {
+        "ClassifierCPD": {"gaps": None},
+        "Input": {"bounds": None, "flagged": (), "marks_gaps": False},
+        "Kernel": {"holds_rows": True},
+        "LogisticCPD": {"gaps": None},
+        "Terms": {"hashes": np.empty(0, np.uint32), "n_hashes": 1},
+        "Vocabulary": {"folded": False},
         "Schema": {"derived": {}, "current": False},
         "Variable": {"pooled": False, "ordered": False, "positive_state": None},
     },

@@ -28,6 +28,7 @@ from bayesnet_mlc.inference.planner import Budget
 from bayesnet_mlc.models.base import LabelClasses, NetworkClassifier
 from bayesnet_mlc.network import classifier, logistic  # noqa: F401  (registers their nodes)
 from bayesnet_mlc.network.cpd import CPD, SAVED_NODES, Strengths
+from bayesnet_mlc.network.gaps import GapModel
 from bayesnet_mlc.network.gaussian import GaussianCPD
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.kernel import Kernel
@@ -105,8 +106,14 @@ def _kernel(
     scales: np.ndarray,
     gamma: float,
     unit_length: bool,
+    holds_rows: bool,
 ) -> Kernel:
-    return Kernel(landmarks, shift=shift, scales=scales, gamma=gamma, unit_length=unit_length)
+    flags = {"unit_length": unit_length, "holds_rows": holds_rows}
+    return Kernel(landmarks, shift=shift, scales=scales, gamma=gamma, **flags)
+
+
+def _gap_model(rates: np.ndarray, parts: np.ndarray, wholes: np.ndarray) -> GapModel:
+    return GapModel(rates, parts, wholes)
 
 
 def _trees(
@@ -134,19 +141,29 @@ def _input(
     kernel: Kernel | None,
     text: TextFeatures | None,
     trees: Trees | None,
+    bounds: np.ndarray | None,
+    flagged: Names,
+    marks_gaps: bool,
 ) -> Input:
     encoders: dict[str, Any] = {"kernel": kernel, "text": text, "trees": trees}
+    encoders |= {"bounds": bounds, "flagged": flagged, "marks_gaps": marks_gaps}
     return Input(numeric, categories, means=means, name=name, coded=coded, **encoders)
 
 
 def _terms(
-    kind: str, columns: tuple[int, ...], length: float, terms: Names, weights: np.ndarray
+    kind: str,
+    columns: tuple[int, ...],
+    length: float,
+    terms: Names,
+    weights: np.ndarray,
+    hashes: np.ndarray,
+    n_hashes: int,
 ) -> Terms:
-    return Terms(kind, columns, length, terms, weights)
+    return Terms(kind, columns, length, terms, weights, hashes, n_hashes)
 
 
-def _vocabulary(columns: Names, blocks: tuple[Terms, ...]) -> Vocabulary:
-    return Vocabulary(columns, blocks)
+def _vocabulary(columns: Names, blocks: tuple[Terms, ...], folded: bool) -> Vocabulary:
+    return Vocabulary(columns, blocks, folded)
 
 
 def _transformed_text(columns: Names, transformer: Any, width: int) -> TransformedText:
@@ -284,6 +301,7 @@ _RECORDS: dict[str, Record] = {
     "Schema": typed_record(Schema, _schema),
     "Profile": _dataclass_record(Profile),
     "Kernel": typed_record(Kernel, _kernel, shared=True),
+    "GapModel": typed_record(GapModel, _gap_model),
     "Trees": typed_record(Trees, _trees, shared=True),
     "Terms": typed_record(Terms, _terms),
     "Vocabulary": typed_record(Vocabulary, _vocabulary, shared=True),

@@ -14,6 +14,7 @@ from bayesnet_mlc.inference.engine import Pattern
 from bayesnet_mlc.inference.exact.schedule import Schedule, TooWide
 from bayesnet_mlc.network.cpd import CPD
 from bayesnet_mlc.network.forms import AdditiveForm, Form, GaussianForm, TableForm
+from bayesnet_mlc.network.gaps import GapModel
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.kernel import Kernel
 from bayesnet_mlc.network.mixture import Mixture
@@ -90,6 +91,7 @@ class Networks:
                 "intercept": form.intercept,
                 "weights": form.weights,
                 "parentWeights": form.parent_weights,
+                "gaps": form.gaps and _gaps(form.gaps),
             }
         raise BayesNetError(
             f"The node {cpd.name!r} is a {type(cpd).__name__}, which runs Python code that a page "
@@ -114,10 +116,17 @@ class Networks:
         texts = [
             self.place(Prose(name, ("",))) for name in (node.text.columns if node.text else ())
         ]
+        numeric = [self.place(ContinuousVariable(name)) for name in node.numeric]
+        places = dict(zip(node.numeric, numeric, strict=True))
+        places.update(zip(node.text.columns if node.text else (), texts, strict=True))
         return {
-            "numeric": [self.place(ContinuousVariable(name)) for name in node.numeric],
+            "numeric": numeric,
             "categories": list(map(self.place, node.categories)),
+            "blankCodes": [variable.code(None) for variable in node.categories],
             "means": node.means,
+            "bounds": node.bounds,
+            "flagged": [places[name] for name in node.flagged],
+            "folded": bool(node.text and node.text.folded),
             "kernel": node.kernel and _kernel(node.kernel),
             "trees": node.trees and _trees(node.trees),
             # JavaScript's \S differs from Unicode's in two characters.
@@ -129,6 +138,8 @@ class Networks:
                     "columns": [texts[at] for at in block.columns],
                     "length": block.length,
                     "hashes": np.array(list(map(_hash, block.terms)), np.uint64),
+                    "rareHashes": block.hashes.astype(np.float64),
+                    "nHashes": block.n_hashes,
                     "weights": block.weights,
                 }
                 for block in (node.text.blocks if node.text else ())
@@ -194,9 +205,13 @@ def pooled(source: AnyNetwork) -> list[tuple[Network | Mixture, float]]:
     return sorted(pooled_members(source), key=lambda pair: (bool(pair[0].inputs), -pair[1]))
 
 
+def _gaps(gaps: GapModel) -> Json:
+    return {"rates": gaps.rates, "parts": gaps.parts, "wholes": gaps.wholes}
+
+
 def _kernel(kernel: Kernel) -> Json:
     return {
-        "points": _sparse_rows(kernel._landmark_points),
+        "points": _sparse_rows(kernel.points(kernel.landmarks)),
         "shift": kernel.shift,
         "scales": kernel.scales,
         "gamma": kernel.gamma,

@@ -70,6 +70,14 @@ interface AdditiveNode extends Family {
   intercept: Floats;
   weights: Floats;
   parentWeights: Floats;
+  gaps: GapModel | null;
+}
+
+/** The arrays of network/gaps.py, flattened. */
+interface GapModel {
+  rates: Floats;
+  parts: Floats;
+  wholes: Floats;
 }
 
 interface GaussianNode extends Family {
@@ -115,6 +123,9 @@ interface Terms {
   columns: number[];
   length: number;
   hashes: BigUint64Array;
+  /** Of the rare terms, which follow the others: CRC-32 modulo `nHashes`. */
+  rareHashes: Floats;
+  nHashes: number;
   weights: Floats;
 }
 
@@ -156,11 +167,21 @@ interface Entry {
   word?: string;
 }
 
+/** A design's row, with the parts of the input that are missing. */
+type Row = Entry[] & { gaps?: number[] };
+
 /** The design has the numbers, then the categories' indicators, then the blocks of terms. */
 interface Input {
   numeric: number[];
   categories: number[];
+  /** For each category, the state that a blank is, or -1. */
+  blankCodes: number[];
   means: Floats;
+  /** The numbers' lowest values, then their highest. */
+  bounds: Floats | null;
+  /** The variables whose blank has a column of its own, after the categories'. */
+  flagged: number[];
+  folded: boolean;
   token: string;
   pieceLengths: number[];
   blocks: Terms[];

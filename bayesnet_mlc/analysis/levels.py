@@ -1,6 +1,7 @@
 """A column's values in a few levels, and in words, for the tables and plots that people read."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,22 +22,26 @@ class Levels(NamedTuple):
     names: list[str]
     values: Floats | None
     """For a number, the mean of each level's rows."""
+    ends: Sequence[str] = ()
+    """For a number in ranges, the cuts between them in words."""
 
     @classmethod
     def of_numbers(cls, values: Floats, kind: str, most: int, edges: Any = None) -> "Levels":
         """Give each value a level if there are few, and else cut at ``edges`` or at quantiles."""
         is_known = np.isfinite(values)
-        distinct = np.unique(values[is_known])
+        distinct, ends = np.unique(values[is_known]), list[str]()
         if len(distinct) <= most and 2 * len(distinct) <= is_known.sum():
             edges, names = distinct[:-1], [in_words(value, kind) for value in distinct]
         else:
             edges = _round_quantiles(values, kind, most) if edges is None else np.array(edges)
-            ends = [in_words(edge, kind) for edge in edges]
+            shown = rounded(edges, kind) if len(edges) > 1 else edges
+            shown = shown if (np.diff(shown) > 0).all() and kind != "number" else edges
+            ends = [in_words(edge, kind) for edge in shown]
             between = map("{} to {}".format, ends, ends[1:])
             names = [f"up to {ends[0]}", *between, f"over {ends[-1]}"] if ends else ["any value"]
         codes = np.where(is_known, np.searchsorted(edges, values), len(names))
         means = pd.Series(values).groupby(codes).mean().reindex(range(len(names))).to_numpy()
-        return cls(codes, [*names, MISSING_STATE], np.append(means, np.nan))
+        return cls(codes, [*names, MISSING_STATE], np.append(means, np.nan), ends)
 
     @classmethod
     def of_states(cls, column: Any, most: float = math.inf, least_rows: int = 1) -> "Levels":
@@ -70,7 +75,7 @@ def in_words(cell: Any, kind: str = "text") -> str:
 def rounded(values: Floats, kind: str) -> Floats:
     """Round rising values to about a thousandth of their span, and dates to days if they can be."""
     span = values[-1] - values[0]
-    if kind != "number" and span > 100 * _DAY:
+    if kind in ("date", "duration") and span > 100 * _DAY:
         return values // _DAY * _DAY
     steps = np.diff(values)
     scale = min(span / 100, steps[steps > 0].min()) if span else abs(values[0]) / 100

@@ -146,6 +146,10 @@ class Profile:
             own += np.bincount(self._category_bins(frame, name), minlength=len(own))
         return counts
 
+    def was_made_of(self, frame: Frame) -> bool:
+        """Say whether these rows give the very same counts, as only the training rows would."""
+        return np.array_equal(self.count(_sampled(frame, self.rate)), self.counts)
+
     def __repr__(self) -> str:
         return f"<Profile of {len(self.names):,} features>"
 

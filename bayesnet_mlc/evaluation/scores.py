@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _CUTOFFS = (1, 3, 5)  # The values of k at which work on tagging reports precision.
 _MOST_SUBGROUPS = 12  # A number with more values is cut at its quartiles. Other values are pooled.
-_LEAST_SUBGROUP = 10  # The scores of fewer rows say nothing, and their name might single one out.
+LEAST_SUBGROUP = 10  # The scores of fewer rows say nothing, and their name might single one out.
 
 Answers = tuple[str, Codes, Floats, Floats]
 """For some rows: the name of the loss, the decisions, the marginals and the log losses."""
@@ -70,6 +70,11 @@ class OutOfFold:
 
     def __repr__(self) -> str:
         return f"<OutOfFold predictions of {len(self.truth):,} rows, under {self.loss} loss>"
+
+    @property
+    def positive(self) -> Any:
+        """The positive one of two classes, and otherwise None."""
+        return None if self._positive is None else self.truth.columns[self._positive]
 
     def label_report(self) -> pd.DataFrame:
         """Give the table of `label_report`."""
@@ -145,10 +150,10 @@ class OutOfFold:
         """
         is_names = isinstance(by, list | tuple) and 0 < len(by) != len(self._problem.codes)
         X, tables = self._problem.X, {}
-        for given in by if is_names else in_rows_of(self._problem.y, by=by):
-            column = column_of(X, given, "by")
+        for given in by if is_names else [by]:
+            column = column_of(X, *in_rows_of(self._problem.y, by=given), "by")
             assert column is not None
-            codes, names, _ = _subgroups(column.iloc[self._rows])
+            codes, names, *_ = _subgroups(column.iloc[self._rows])
             parts = {names[code]: np.flatnonzero(codes == code) for code in np.unique(codes)}
             scores = {name: self._take(rows)._subgroup_scores() for name, rows in parts.items()}
             tables[column.name or "subgroup"] = pd.DataFrame.from_dict(scores, orient="index")
@@ -437,7 +442,7 @@ def _subgroups(column: pd.Series) -> Levels:
     frame = Frame(column.to_frame("by"))
     if frame.kinds["by"] in NUMERIC_KINDS and column.nunique() > _MOST_SUBGROUPS:
         return Levels.of_numbers(frame.floats("by"), frame.kinds["by"], 4)
-    return Levels.of_states(column, _MOST_SUBGROUPS, _LEAST_SUBGROUP)
+    return Levels.of_states(column, _MOST_SUBGROUPS, LEAST_SUBGROUP)
 
 
 def _events(space: LabelSpace) -> tuple[pd.Index, Indices, Indices]:

@@ -69,7 +69,7 @@ def draw_gaussian(
     ax: Axes | None,
 ) -> Axes:
     """Draw a row for each setting of the discrete parents: the number's curve, and its equation."""
-    form, frame = cpd.form(), cpd.readable_frame()
+    form, frame = cpd.form(), cpd.to_frame()
     assert isinstance(form, GaussianForm) and isinstance(cpd.variable, ContinuousVariable)
     shown = frame.iloc[:max_rows]
     columns = [

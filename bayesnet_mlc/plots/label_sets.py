@@ -82,7 +82,7 @@ class _Column:
         self.is_flag = variable.size == 2 and variable.code(True) >= 0
         self.codes = variable.encode(values.to_numpy())
         self.on = self.codes == variable.positive
-        self.texts = [style.fitted_name(variable.labels[code], 24, 1) for code in self.codes]
+        self.texts = [style.fitted_name(variable.states[code], 24, 1) for code in self.codes]
         self.is_empty = self.is_flag and not self.on.any()
         self.is_constant = len(set(self.codes)) == 1
         self.width = 18.0 if self.is_flag else style.text_room(self.texts, _SIZE)[0] + 12

@@ -48,7 +48,7 @@ def plot_cpd(
     """
     check_count("max_rows", max_rows)
     cpd = _cpd_of(model, name)
-    frame = cpd.readable_frame()
+    frame = cpd.to_frame()
     if frame.empty:
         raise BayesNetError(f"{cpd.name!r} has one state, and so no weights to draw.")
     names = style.checked_display_names(display_names)

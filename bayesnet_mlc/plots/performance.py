@@ -1,8 +1,11 @@
 """The usual pictures of a classifier's performance."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from sklearn import metrics
 
 from bayesnet_mlc._typing import Flags, Floats
@@ -42,6 +45,14 @@ CURVES = {
 }
 _SIZE = 4.6, 4.0  # Inches: half the width of a page.
 _MOST_ROWS_WITH_COUNTS = 30  # Beyond this, the counts would be smaller than they can be read.
+
+
+def draw_overview(plot: Callable[..., Axes], kinds: Sequence[str]) -> Figure:
+    """Draw four kinds of picture in one figure, with the ``plot`` of some predictions."""
+    figure = Figure(figsize=(9, 7), layout="constrained")
+    for kind, ax in zip(kinds, figure.subplots(2, 2).flat, strict=True):
+        plot(kind, ax=ax)
+    return figure
 
 
 def draw_curves(

@@ -265,7 +265,7 @@ class _Card:
     def bars(self) -> list[_Bar]:
         """The states' bars, with the least likely of many states added up."""
         variable, prior, posterior, is_observed = self.marginal
-        states = [style.fitted_name(state, width=24, lines=1) for state in variable.labels]
+        states = [style.fitted_name(state, width=24, lines=1) for state in variable.states]
         rows = list(zip(states, prior.tolist(), posterior.tolist(), strict=True))
         if len(rows) > _MOST_STATES + 1:
             likeliest, rest = np.split(np.lexsort((-prior, -posterior)), [_MOST_STATES])
@@ -370,6 +370,6 @@ def _only_bar(marginal: _Marginal, nodes: NodeStyles) -> _Bar:
     text = nodes.text(variable.name, lines=1)
     state = variable.positive if is_ranked_label else int(posterior.argmax())
     if not (is_ranked_label and variable.code(True) == state):
-        text += f" = {style.fitted_name(variable.labels[state], width=24, lines=1)}"
+        text += f" = {style.fitted_name(variable.states[state], width=24, lines=1)}"
     colour = style.ORANGE if is_observed else nodes.colour(variable.name) or style.BLUE
     return _Bar(text, prior[state], posterior[state], colour)

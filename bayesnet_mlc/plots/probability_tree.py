@@ -140,7 +140,7 @@ class _Tree:
             style.fitted_name(names.get(label.name, label.name), width=16) for label in labels
         ]
         self.states = [
-            [style.fitted_name(label.labels[code], 16, 1) for code in paths.codes[:, level]]
+            [style.fitted_name(label.states[code], 16, 1) for code in paths.codes[:, level]]
             for level, label in zip(self.levels, labels, strict=True)
         ]
         self.boxes = [max(18, style.text_room(states, _SIZE)[0] + 8) for states in self.states]

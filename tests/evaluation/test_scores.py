@@ -112,7 +112,7 @@ def test_the_command_line_gives_the_same_report(tmp_path, capsys):
     data, table, picture = (str(tmp_path / name) for name in ("d.csv", "out.csv", "curves.png"))
     pd.concat([X, Y], axis=1).to_csv(data, index=False)
     command = ["evaluate", data, "--model", "br", *(f"--target={name}" for name in Y), "-o", table]
-    assert main([*command, "--report", "--plot", picture]) == 0
+    assert main([*command, "--report", "--plot", picture, "--loss", "micro_f1"]) == 0
     assert "under micro_f1 loss" in capsys.readouterr().err
     assert_allclose(pd.read_csv(table, index_col="label"), label_report("br", X, Y, "micro_f1"))
     assert pyplot.imread(picture).std() > 0

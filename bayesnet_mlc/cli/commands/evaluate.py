@@ -20,6 +20,7 @@ _REPORTS = {
     "risk_coverage": "risk_coverage",
     "gains": "gains",
 }
+_CURVES = "roc", "precision_recall", "reliability", "risk_coverage"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -116,14 +117,6 @@ def _report(
         raise BayesNetError(
             "--report, --by and --plot are for one model and one loss. Name one of each."
         )
-    is_tagging = Y.ndim == 2 and Y.shape[1] > 1 and (Y.nunique() <= 2).all()
-    if (
-        loss is None
-        and is_tagging
-        and model.loss in ("subset", "auto")
-        and "loss" not in dict(arguments.set)
-    ):
-        loss = "micro_f1"  # The likeliest whole vector would leave out every rare label.
     if loss is not None:  # A model that knows its loss finds its thresholds on held-out rows.
         model.set_params(loss=loss)
     for name in arguments.by or ():  # A misspelt name is refused before the work.
@@ -132,21 +125,11 @@ def _report(
     own, constant = held.summary().loc["log_loss", ["value", "constant"]]
     tell(f"Decisions under {held.loss} loss. Log loss {own:.4g}; a constant has {constant:.4g}.")
     if arguments.plot:
-        _save_curves(held, arguments.plot)
+        from bayesnet_mlc.plots.performance import draw_overview
+
+        cli.output.write_plot(partial(draw_overview, held.plot, _CURVES), arguments.plot)
     if arguments.by:
         return held.subgroups(arguments.by).reset_index()
     state = {"state": arguments.state} if arguments.report == "gains" else {}
     table = getattr(held, _REPORTS[arguments.report or "labels"])(**state)
     return table.reset_index(drop=table.index.name is None, allow_duplicates=True)
-
-
-def _save_curves(held: Any, path: str) -> None:
-    from matplotlib.figure import Figure
-
-    from bayesnet_mlc.plots.style import save_figure
-
-    figure = Figure(figsize=(9, 8), layout="constrained")
-    kinds = "roc", "precision_recall", "reliability", "risk_coverage"
-    for kind, ax in zip(kinds, figure.subplots(2, 2).flat, strict=True):
-        held.plot(kind, ax=ax)
-    save_figure(figure.axes[0], path)

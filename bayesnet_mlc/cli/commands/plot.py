@@ -62,7 +62,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     """Draw a model or a network into a file."""
-    cli.output.check_output(arguments.output, arguments.source)
     source = cli.inputs.model_or_network(arguments)
     cli.output.write_plot(lambda: _draw(source, arguments), arguments.output)
 

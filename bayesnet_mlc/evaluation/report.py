@@ -1,0 +1,320 @@
+"""One HTML file about a fitted model, for someone who must decide whether to trust it."""
+
+import base64
+from collections.abc import Callable, Iterator
+from copy import copy
+from functools import partial
+from html import escape
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnet_mlc import __version__
+from bayesnet_mlc._files import atomic_write
+from bayesnet_mlc._typing import FilePath
+from bayesnet_mlc.analysis.bootstrap import Bootstrap
+from bayesnet_mlc.analysis.contributions import prose_of, read_rows
+from bayesnet_mlc.analysis.effects import Effects, main_states
+from bayesnet_mlc.analysis.levels import in_words, rounded
+from bayesnet_mlc.analysis.monitoring import drift
+from bayesnet_mlc.encoding.frame import as_pandas, one_warning
+from bayesnet_mlc.encoding.tags import tags_as_labels
+from bayesnet_mlc.encoding.training import target_frame
+from bayesnet_mlc.errors import BayesNetError, counted
+from bayesnet_mlc.evaluation.scores import LEAST_SUBGROUP, OutOfFold, as_fitted, out_of_fold
+from bayesnet_mlc.evaluation.trial import column_of
+from bayesnet_mlc.models.base import NetworkClassifier, checked_model
+from bayesnet_mlc.page.document import Page
+from bayesnet_mlc.plots.effects import draw_effects
+from bayesnet_mlc.plots.notebook import as_svg
+from bayesnet_mlc.plots.performance import draw_overview
+from bayesnet_mlc.plots.structure import plot_network
+
+_MOST_TABLE_ROWS, _MOST_CONFUSED_CLASSES, _MOST_EVENTS, _N_SUBGROUPINGS = 100, 10, 3, 3
+_RULES = "constraints", "monotone", "required_arcs", "forbidden_arcs", "tiers", "class_prior"
+_NAMES = {
+    "auc": "AUC",
+    "ks": "KS",
+    "psi": "PSI",
+    "f1": "F1",
+    "brier": "Brier score",
+    "ndcg": "nDCG",
+}
+
+
+@one_warning()
+def write_report(
+    model: NetworkClassifier,
+    X: Any,
+    y: Any,
+    path: FilePath | None = None,
+    *,
+    unseen: bool = False,
+    by: Any = None,
+    title: str | None = None,
+    note: str = "",
+    bootstrap: Bootstrap | None = None,
+    **validation: Any,
+) -> Page:
+    """Write one offline HTML file: scores, calibration, subgroups, effects, graph, rules and data.
+
+    A model cannot tell which rows it has learned from. So the scores come from cross-validating
+    its settings on X and y, unless you state that these rows are ``unseen``.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    path : str or Path, optional
+        Without one, nothing is written.
+    unseen : bool
+        Whether the model was fitted on none of these rows. It is then scored as it is.
+    by : column name, list of names, or a value for each row, optional
+        The subgroups to score. By default, those of the three most important features.
+    title, note : str, optional
+    bootstrap : Bootstrap, optional
+        Gives bands to the effects, and support to the arcs.
+    **validation
+        ``cv``, ``groups``, ``time``, ``sample_weight`` and the other options of `out_of_fold`.
+
+    Returns
+    -------
+    Page
+        It shows itself in a notebook, and its ``html`` is the file's text.
+    """
+    frame = read_rows(checked_model(model), X)
+    changes = drift(model, frame) if hasattr(model, "profile_") else None
+    is_training = changes is not None and model.profile_.was_made_of(frame)
+    if unseen and is_training:
+        raise BayesNetError(
+            "These are the rows on which the model was fitted, so they are not unseen."
+        )
+    # The fits must not see the other columns, though those may give groups, weights or subgroups.
+    X = as_pandas(X)
+    for name in validation.keys() & {"groups", "time", "sample_weight"}:
+        validation[name] = _named_column(X, validation[name], name)
+    by = (
+        [_named_column(X, own, "by") for own in by]
+        if isinstance(by, list)
+        else _named_column(X, by, "by")
+    )
+    X = frame.without([name for name in frame.names if name not in model.schema_.kinds]).data
+    template, y = _on_own_targets(model, y)
+    sampling = {name: validation.get(name) for name in ("groups", "sample_weight")}
+    own = as_fitted(template, X, y, **sampling)
+    held = own if unseen else out_of_fold(template, X, y, **validation)
+    effects = [Effects(model, frame, s, bootstrap) for s in main_states(model, frame, _MOST_EVENTS)]
+    if by is None:
+        ranked = effects[0].importance(with_words=False)["importance"].nlargest(len(frame.names))
+        columns = set(getattr(X, "columns", ())) - set(prose_of(model))
+        by = [name for name in ranked.index if name in columns][:_N_SUBGROUPINGS]
+    source = _source(held, unseen, validation)
+    other = None if unseen else (own, "On its training rows" if is_training else "As fitted")
+    sections = {
+        "Scores": [source, *_scores(held, other)],
+        "Calibration and ranking": [source, *_calibration(held, model)],
+        "Subgroups": [source, _subgroups(held, by)],
+        "Effects": _effects(effects),
+        "Graph": _graph(model, bootstrap),
+        "Constraints and settings": _settings(model),
+        "Data": _data(model, changes, is_training),
+    }
+    targets, n_rows = model.network_.targets, getattr(model, "n_samples_seen_", None)
+    subject = targets[0] if len(targets) == 1 else counted(len(targets), "label")
+    size = (f"{counted(n_rows, 'row')} of " if n_rows else "") + counted(
+        model.n_features_in_, "column"
+    )
+    sources = files("bayesnet_mlc")
+    html = Template(sources.joinpath("evaluation/report.html").read_text("utf-8")).substitute(
+        title=escape(f"Review of a model of {subject}" if title is None else str(title)),
+        note=escape(str(note)),
+        origin=f"{type(model).__name__}, fitted on {size}.",
+        variables=sources.joinpath("page/page.css").read_text("utf-8").partition("\n\n")[0],
+        sections="\n".join(
+            f"<section><h2>{name}</h2>{''.join(parts)}</section>"
+            for name, parts in sections.items()
+        ),
+        version=__version__,
+    )
+    if path is not None:
+        with atomic_write(path) as file:
+            file.write(html.encode(errors="replace"))
+    return Page(html)
+
+
+def _named_column(X: Any, given: Any, argument: str) -> Any:
+    return column_of(X, given, argument) if isinstance(given, str) else given
+
+
+def _on_own_targets(model: NetworkClassifier, y: Any) -> tuple[NetworkClassifier, Any]:
+    """Give a model that names its positive class, or y with the model's labels in their order."""
+    targets = model.network_.targets
+    if model.single_target_:
+        variable = model.network_.variable(*targets)
+        is_there = variable.positive in variable.encode(np.asarray(y).ravel())
+        return copy(model).set_params(
+            positive=variable.states[variable.positive] if is_there else None
+        ), y
+    labels, _ = target_frame(tags_as_labels(as_pandas(y), targets))
+    if labels.is_named:
+        labels.require(targets)
+        y = pd.DataFrame({name: labels.column(name) for name in targets}, labels.labels)
+    return model, y
+
+
+def _source(held: OutOfFold, unseen: bool, validation: dict[str, Any]) -> str:
+    """Say which rows the scores come from."""
+    rows = counted(len(held.truth), "row")
+    text = f"Held out: {rows} on which the author states that the model was not fitted."
+    if not unseen:
+        text = f"Cross-validated: each of {rows} was scored by a fit that had not seen it"
+        text += ", or any row of its group" * (validation.get("groups") is not None)
+        text += ", or any later row" * (validation.get("time") is not None)
+        text += ". The fits have this model's settings, and fewer rows."
+    text += " The rows are weighted." * (validation.get("sample_weight") is not None)
+    return _paragraph(text, "source unseen")
+
+
+def _scores(held: OutOfFold, other: tuple[OutOfFold, str] | None) -> Iterator[str]:
+    summary = held.summary()
+    interval = [f"{_number(a)} to {_number(b)}" for a, b in summary[["low", "high"]].to_numpy()]
+    table = summary[["value"]].assign(
+        **{"95% interval": interval, "a constant": summary["constant"]}
+    )
+    text = "A constant ignores the features. Lower is better for the log loss and the Brier score."
+    if other:
+        table[other[1]] = other[0].summary()["value"]
+        text += " The last column is the model itself, and flatters it on rows that it has seen."
+    yield _table(table.rename(index=_heading), text)
+    events = held.label_report().loc[held.truth.columns].sort_values("support", ascending=False)
+    yield _table(events, f"Each {events.index.name}, decided under the {held.loss} loss.")
+    counts = held.confusion_matrix()
+    if counts.index.name == "true" and len(counts) <= _MOST_CONFUSED_CLASSES:
+        yield _table(counts.round().astype(int), "True against predicted classes.", own_names=True)
+
+
+def _calibration(held: OutOfFold, model: NetworkClassifier) -> Iterator[str]:
+    kinds = "reliability", "roc", "precision_recall", "gains"
+    yield _picture(
+        partial(draw_overview, held.plot, kinds), "Reliability, ROC, precision and gains"
+    )
+    if model.single_target_ and held.truth.shape[1] == 2:
+        yield _table(held.gains(), f"Tenths of the rows, by the probability of {held.positive}.")
+
+
+def _subgroups(held: OutOfFold, by: Any) -> str:
+    if isinstance(by, list) and not by:
+        return _paragraph("No subgroups were named.")
+    table = held.subgroups(by)
+    text = f"Subgroups of under {LEAST_SUBGROUP} rows are left out."
+    text += f" The shares and rates are those of {held.positive}." * ("observed" in table)
+    return _table(table[table["rows"] >= LEAST_SUBGROUP], text)
+
+
+def _effects(effects: list[Effects]) -> Iterator[str]:
+    yield _paragraph(
+        f"The model itself, on {counted(len(effects[0].frame), 'row')} that it may have seen. An "
+        "effect is a feature's mean part in the log odds. It describes the model, and no cause.",
+        "source",
+    )
+    for own in effects:
+        draw = partial(draw_effects, own, max_effects=7, least_rows=LEAST_SUBGROUP, n_columns=2)
+        yield _picture(draw, f"Effects on the log odds of {own.event}")
+
+
+def _graph(model: NetworkClassifier, bootstrap: Bootstrap | None) -> Iterator[str]:
+    try:
+        yield _picture(partial(plot_network, model, support=bootstrap), "The network")
+    except BayesNetError as error:
+        yield _paragraph(str(error))
+    if (selection := getattr(model, "selection_", None)) is not None:
+        text = "The candidates of the fit, scored on its own held-out rows."
+        yield _table(selection.dropna(axis=1, how="all"), text)
+
+
+def _settings(model: NetworkClassifier) -> Iterator[str]:
+    given, usual = model.get_params(deep=False), type(model)().get_params(deep=False)
+    texts = {n: repr(own) for n, own in given.items() if repr(own) != repr(usual[n])}
+    if not texts.keys() & set(_RULES):
+        yield _paragraph("The model has no constraints.")
+    if texts:
+        table = pd.DataFrame(
+            {"value": dict(sorted(texts.items(), key=lambda own: own[0] not in _RULES))}
+        )
+        yield _table(table.rename_axis("option"), "The options that differ from their defaults.")
+
+
+def _data(
+    model: NetworkClassifier, changes: pd.DataFrame | None, is_training: bool
+) -> Iterator[str]:
+    schema, prose = model.schema_, prose_of(model)
+    values = {name: counted(len(states), "state") for name, states in schema.states.items()}
+    for name, ends in model.profile_.usual_ranges.items() if changes is not None else ():
+        low, high = (
+            in_words(e, schema.kinds[name]) for e in rounded(np.array(ends), schema.kinds[name])
+        )
+        values[name] = (
+            f"{low} to {high} {schema.units.get(name, '') * (schema.kinds[name] == 'number')}"
+        )
+    kinds = schema.kinds | dict.fromkeys(prose, "prose")
+    table = pd.DataFrame({"kind": kinds, "usual values": values}, list(kinds)).rename_axis("column")
+    text = "The features in training. A number's usual values are its 1st to 99th percentile."
+    if changes is not None and is_training:
+        table = table.join(changes["missing"])
+    elif changes is not None:
+        table = table.join(
+            changes.drop(columns="p_value").rename(columns={"missing": "missing here"})
+        )
+        text += " A PSI over 0.25 means that the rows of this report are unlike the training rows."
+    yield _table(table.drop(index=model.ignored_features_), text)
+    reasons = pd.DataFrame({"reason": schema.left_out}).rename_axis("column")
+    yield (
+        _table(reasons, "Left out of the model.")
+        if len(reasons)
+        else _paragraph("No column was left out.")
+    )
+
+
+def _paragraph(text: str, style: str = "") -> str:
+    return f'<p class="{style}">{escape(text)}</p>'
+
+
+def _picture(draw: Callable[[], Any], description: str) -> str:
+    data = base64.b64encode(as_svg(draw).encode(errors="replace")).decode()
+    return f'<img alt="{escape(description)}" src="data:image/svg+xml;base64,{data}">'
+
+
+def _table(table: pd.DataFrame, caption: str, own_names: bool = False) -> str:
+    """Write a table, in which every name and cell is plain text."""
+    if len(table) > _MOST_TABLE_ROWS:
+        caption += f" These are the first {_MOST_TABLE_ROWS} of {len(table):,}."
+    keys = table.index.to_frame()[:_MOST_TABLE_ROWS]
+    columns = [("th", _heading(name), own) for name, own in keys.items()]
+    columns += [
+        ("td", n if own_names else _heading(n), own[:_MOST_TABLE_ROWS]) for n, own in table.items()
+    ]
+    lines = [""] * (len(keys) + 1)
+    for tag, name, cells in columns:
+        is_text = tag == "th" or cells.dtype.kind not in "iuf"
+        texts = [name, *(map(str, cells) if tag == "th" else map(_number, cells))]
+        for at, text in enumerate(texts):
+            own = tag if at else "th"
+            lines[at] += f'<{own} class="{"text" * is_text}"><bdi>{escape(str(text))}</bdi></{own}>'
+    head, *body = (f"<tr>{line}</tr>" for line in lines)
+    parts = f"<caption>{escape(caption)}</caption><thead>{head}</thead>{''.join(body)}"
+    return f'<div class="table{" short" * (len(body) < 20)}"><table>{parts}</table></div>'
+
+
+def _heading(name: Any) -> str:
+    words = " ".join(
+        _NAMES.get(word, word) for word in str(name).replace("@", " at ").replace("_", " ").split()
+    )
+    return words if words.startswith("nDCG") else words[:1].upper() + words[1:]
+
+
+def _number(cell: Any) -> str:
+    if isinstance(cell, float):
+        return "" if cell != cell else f"{cell:,.0f}" if abs(cell) >= 100 else f"{cell:.3f}"
+    return f"{cell:,}" if type(cell) is int else "" if cell is None else str(cell)

@@ -1,0 +1,256 @@
+"""What a model does as a whole: its features' importance, curves, bars and heat maps."""
+
+import math
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import dates, pyplot
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from bayesnet_mlc.analysis.bootstrap import Bootstrap
+from bayesnet_mlc.analysis.contributions import prose_of
+from bayesnet_mlc.analysis.effects import PAIR_SIGN, Effects
+from bayesnet_mlc.analysis.levels import Levels
+from bayesnet_mlc.errors import BayesNetError, check_count
+from bayesnet_mlc.plots import style
+
+_PANEL, _MOST_PANELS = (3.7, 2.5), 60
+_MOST_BARS = 12
+_LEAST_PAIR = 0.1
+"""A pair is drawn unasked if it has this share of the greatest importance."""
+_SKEWED = 20
+"""A number whose top is this many times its middle gets a logarithmic axis."""
+_COLOURS = LinearSegmentedColormap.from_list("effect", [style.BLUE, style.WHITE, style.VERMILION])
+
+
+def plot_effects(
+    model: Any,
+    X: Any,
+    features: Any = None,
+    state: Any = None,
+    *,
+    max_effects: int = 8,
+    bootstrap: Bootstrap | None = None,
+    level: float = 0.9,
+    least_rows: int = 5,
+    display_names: style.DisplayNames = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw the `importance` of a model's features, and the `effect` of the strongest.
+
+    Parameters
+    ----------
+    features : name, or list of names and pairs, optional
+        Draw just these.
+    state, bootstrap, level
+        As in `effect`.
+    max_effects : int
+        How many features and pairs to choose, if none are named.
+    least_rows : int
+        Values that fewer rows have are left out.
+    ax : Axes, optional
+        Where to draw, if one feature or pair is named.
+
+    Returns
+    -------
+    Figure
+    """
+    check_count("max_effects", max_effects)
+    effects, names = (
+        Effects(model, X, state, bootstrap, level),
+        style.checked_display_names(display_names),
+    )
+    return draw_effects(effects, features, max_effects, least_rows, names, ax)
+
+
+def draw_effects(
+    effects: Effects,
+    features: Any = None,
+    max_effects: int = 8,
+    least_rows: int = 5,
+    names: Mapping[str, str] = MappingProxyType({}),
+    ax: Axes | None = None,
+    n_columns: int = 3,
+) -> Figure:
+    """Draw the figure of `plot_effects`."""
+    model = effects.model
+    chosen = [features] if isinstance(features, str | tuple) else features
+    ranked = None if chosen else effects.importance(with_words=False)
+    if ranked is not None:
+        ranked = ranked.sort_values("importance", ascending=False, kind="stable")
+        sizes, is_pair = ranked["importance"], ranked["kind"] == "pair"
+        chosen = ranked.index[sizes > is_pair * _LEAST_PAIR * sizes.max()][:max_effects]
+    panels = list(map(effects.names_in, chosen))
+    n_panels = len(panels) + (ranked is not None)
+    if n_panels > (_MOST_PANELS if ax is None else 1):
+        raise BayesNetError(f"One Axes holds one effect, and a figure {_MOST_PANELS}. Name fewer.")
+    title = f"Effects on the log odds of\n{style.fitted_name(effects.event, 40, 1)}"
+    figure, axes = _grid(n_panels, n_columns, title) if ax is None else (ax.figure.figure, [ax])
+    if ranked is not None:
+        _draw_importance(axes.pop(0), ranked[:_MOST_BARS], names)
+    curves = []
+    for own, panel in zip(axes, panels, strict=True):
+        table, shown = effects.effect(panel), [names.get(name, name) for name in panel]
+        table = table[table["rows"] >= least_rows]
+        if len(panel) == 2:
+            _draw_pair(own, table, effects.levels(panel), shown)
+        elif "range" in table:
+            unit = model.schema_.units.get(panel[0], "") if table.index.dtype.kind == "f" else ""
+            _draw_curve(own, table, effects.edges(panel[0]), unit)
+            curves.append(own)
+        else:
+            _draw_states(own, table, panel[0] in prose_of(model))
+        own.set_title(_term(shown, 32, 2), color=style.INK, size=style.FONT_SIZE, **style.PLAIN)
+    limits = [own.get_ylim() for own in curves]
+    for own in curves:  # One scale shows which curves are steep. The rows take its lowest part.
+        own.set_ylim(np.min(limits) - 0.2 * np.ptp(limits), np.max(limits))
+    return figure
+
+
+def _grid(n_panels: int, n_columns: int, title: str) -> tuple[Figure, list[Axes]]:
+    """Give each panel a subfigure, so that one's long names take no room from the others."""
+    n_columns = min(n_panels, n_columns)
+    n_rows = math.ceil(n_panels / n_columns)
+    size = _PANEL[0] * n_columns, _PANEL[1] * n_rows + 0.5
+    figure = pyplot.figure(figsize=size, layout="constrained")
+    figure.suptitle(title, color=style.INK, size=style.TITLE_FONT_SIZE, **style.PLAIN)
+    cells = figure.subfigures(n_rows, n_columns, squeeze=False).flat
+    return figure, [cell.add_subplot() for cell in cells[:n_panels]]
+
+
+def _term(names: Sequence[str], width: int, lines: int = 1) -> str:
+    own = (style.fitted_name(name, width * lines // len(names), 1) for name in names)
+    return style.fitted_name(PAIR_SIGN.join(own), width + len(PAIR_SIGN), lines)
+
+
+def _bars(ax: Axes, names: Sequence[str], values: Any, colours: Any, label: str) -> None:
+    ax.barh(range(len(names)), values, 0.7, color=colours)
+    ax.set_yticks(range(len(names)), names, **style.PLAIN)
+    ax.set_ylim(max(len(names), 4) - 0.4, -0.6)
+    style.style_chart(ax, x=label, grid="x")
+    ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5]))
+
+
+def _draw_importance(ax: Axes, ranked: pd.DataFrame, names: Mapping[str, str]) -> None:
+    terms = [
+        term.split(PAIR_SIGN) if kind == "pair" else [term] for term, kind in ranked["kind"].items()
+    ]
+    labels = [_term([names.get(name, name) for name in term], 24) for term in terms]
+    colours = np.where(ranked["kind"] == "pair", style.GREY, style.SLATE)
+    _bars(ax, labels, ranked["importance"], colours, "mean absolute part")
+    ax.set_title("Importance", color=style.INK, size=style.FONT_SIZE)
+
+
+def _draw_states(ax: Axes, table: pd.DataFrame, are_words: bool) -> None:
+    """Draw the states that move the most rows the furthest, or the strongest words."""
+    sizes = (
+        table["effect"].clip(lower=table["effect"] / -3)
+        if are_words
+        else table["effect"].abs() * table["rows"]
+    )
+    shown = table.iloc[np.sort(np.argsort(-sizes.to_numpy(), kind="stable")[:_MOST_BARS])]
+    if len(shown) < len(table):
+        shown = shown.sort_values("effect", ascending=False)
+    labels = [f"{style.fitted_name(name, 20, 1)} ({n:,})" for name, n in shown["rows"].items()]
+    note = f"; {len(shown)} of {len(table):,}" * (len(shown) < len(table))
+    colours = np.where(shown["effect"] > 0, style.VERMILION, style.BLUE)
+    _bars(ax, labels, shown["effect"], colours, f"log odds (rows in brackets{note})")
+    ax.axvline(0, color=style.GREY, linewidth=0.8)
+    if "low" in shown:
+        ax.hlines(range(len(shown)), shown["low"], shown["high"], color=style.INK, linewidth=1)
+
+
+def _draw_curve(ax: Axes, table: pd.DataFrame, edges: Sequence[float] | None, unit: str) -> None:
+    """Draw steps where the model has bins, with the rows' density below, and any gaps as a line."""
+    known, gaps, kind = (
+        table[table.index.notna()],
+        table[table.index.isna()],
+        table.index.dtype.kind,
+    )
+    style.style_chart(
+        ax, x=style.fitted_name(unit, 30, 1) if kind != "m" else "hours", y="log odds", grid="y"
+    )
+    ax.axhline(0, color=style.GREY, linewidth=0.8)
+    for _, gap in gaps.iterrows():
+        line = ax.axhline(gap["effect"], color=style.VERMILION, linewidth=1, linestyle=(0, (2, 2)))
+        style.add_legend(ax, [(line, f"missing ({gap['rows']:,})")], loc="best")
+    if known.empty:
+        return
+    x = (known.index - pd.Timestamp(0)).total_seconds() if kind == "M" else known.index
+    x = np.asarray(x.total_seconds() if kind == "m" else x, float)
+    between = (x[1:] + x[:-1]) / 2
+    if is_binned := edges is not None and len(x) > 1:
+        cuts = np.append(edges, np.inf)[np.searchsorted(edges, x[:-1])]
+        between = np.where((cuts < x[1:]) & (cuts > x[:-1]), cuts, between)
+    ends = (
+        np.concatenate([2 * x[:1] - between[:1], between, 2 * x[-1:] - between[-1:]])
+        if len(x) > 1
+        else x + np.array([-0.5, 0.5])
+    )
+    ends[0] = max(ends[0], 0) if x[0] > 0 else ends[0]
+    x, ends = (own / {"M": 86_400, "m": 3600}.get(kind, 1) for own in (x, ends))
+    places, repeats = (ends.repeat(2)[1:-1], 2) if is_binned else (x, 1)
+    marker = "" if is_binned else "o"
+    ax.plot(
+        places,
+        known["effect"].repeat(repeats),
+        color=style.BLUE,
+        linewidth=1.5,
+        marker=marker,
+        ms=2.5,
+    )
+    if "low" in known:
+        low, high = (known[end].repeat(repeats) for end in ("low", "high"))
+        ax.fill_between(places, low, high, color=style.BLUE, alpha=0.2, linewidth=0)
+    ax.xaxis.set_major_locator(
+        dates.AutoDateLocator(maxticks=6) if kind == "M" else MaxNLocator(5, steps=[1, 2, 5])
+    )
+    if kind == "M":
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+    elif (x > 0).any() and x[-1] > _SKEWED * (middle := np.median(x[x > 0])):
+        ax.set_xscale("symlog", linthresh=10 ** math.floor(math.log10(middle)))
+        ends[0] = max(ends[0], min(x[0], 0))
+    density = known["rows"].to_numpy() / np.diff(ax.xaxis.get_transform().transform(ends)).clip(
+        min=1e-300
+    )
+    heights = 0.15 * (density / (2 * np.quantile(density, 0.8))).clip(max=1)
+    ax.fill_between(
+        ends.repeat(2)[1:-1],
+        heights.repeat(2),
+        color=style.MIST,
+        linewidth=0,
+        transform=ax.get_xaxis_transform(),
+    )
+
+
+def _draw_pair(ax: Axes, table: pd.DataFrame, levels: list[Levels], names: Sequence[str]) -> None:
+    grid = table["effect"].unstack().reindex(index=levels[0].names, columns=levels[1].names)
+    if grid.isna().all(axis=None):
+        return
+    for at, (axis, own) in enumerate(zip((ax.xaxis, ax.yaxis), levels, strict=True)):
+        is_shown = grid.notna().any(axis=1 - at) | (
+            np.arange(len(own.names)) <= (len(own.ends) or -1)
+        )
+        grid = grid.loc(axis=at)[is_shown]
+        # A number is labelled at the ends of its ranges, and any other level in its middle.
+        others = list(enumerate(grid.axes[at]))[len(own.ends) + bool(own.ends) :]
+        places, texts = zip(
+            *((i + 0.5, end) for i, end in enumerate(own.ends)), *others, strict=True
+        )
+        slant = {} if at else {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        axis.set_ticks(
+            places, [style.fitted_name(text, 19, 1) for text in texts], **slant, **style.PLAIN
+        )
+    colours = _COLOURS.with_extremes(bad=style.MIST)
+    image = ax.imshow(grid.T, cmap=colours, norm=CenteredNorm(), aspect="auto", origin="lower")
+    style.style_chart(
+        ax, x=style.fitted_name(names[0], 30, 1), y=style.fitted_name(names[1], 20, 1)
+    )
+    ax.tick_params(labelsize=style.NUMBER_FONT_SIZE - 1)
+    ax.figure.colorbar(image, ax=ax).ax.tick_params(labelsize=style.NUMBER_FONT_SIZE)

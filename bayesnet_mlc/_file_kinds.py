@@ -16,9 +16,8 @@ _READERS = {
 _START_BYTES = 2**10  # Every mark below comes well before this.
 _BY_START = {
     rb"(?s)PK\x03\x04.{26}model\.json": MODEL,
-    rb"PAR1\x15": TABLE,
+    rb"PAR1\x15|\xd0\xcf\x11\xe0": TABLE,
     rb"\x80[\x02-\x05]": PICKLE,
-    rb"(?s)\xd0\xcf\x11\xe0|PK\x03\x04.{26}mimetypeapplication/vnd.oasis.opendocument.spr": TABLE,
     rb"(?s)PK\x03\x04.{26}mimetypeapplication/vnd.oasis": "an OpenDocument file",
     rb"%PDF-": "a PDF document",
     rb"ARROW1\0|FEA1\0": "a Feather file",
@@ -33,7 +32,7 @@ _BY_START = {
 _BY_ENDING = {
     ending: kind
     for endings, kind in {
-        "csv tsv arff xlsx xls ods parquet jsonl ndjson svm libsvm svmlight": TABLE,
+        "csv tsv arff xlsx xls parquet jsonl ndjson svm libsvm svmlight": TABLE,
         "bif xmlbif bifxml net hugin xdsl": NETWORK,
         "pkl pickle joblib": PICKLE,
         "onnx pmml skops": "a model in another program's format",

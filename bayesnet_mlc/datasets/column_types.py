@@ -189,6 +189,9 @@ class ColumnType:
         self._is_whole &= tally.is_whole and not has_gaps
         if kind == "number" and self.survey.unit == PERCENT and (bare := self.survey.first_bare):
             self._refuse(bare[0], f"holds percentages, but {bare[1]!r} has no % sign. Add it.")
+        if kind == "duration" and {1, 2} <= (forms := self.survey.clock_forms).keys():
+            line, text = forms[1]
+            self._refuse(line, f"has {text!r} beside {forms[2][1]!r}. Write all as H:MM:SS.")
         low, high = _SERIAL_DATES
         is_serial = low <= tally.low and tally.high < high and len(tally.some_values) > 2
         if kind == "number" and is_serial and self.role == "feature" and not self.survey.unit:

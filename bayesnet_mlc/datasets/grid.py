@@ -64,7 +64,7 @@ class Grid:
         """The first rows of values."""
         above = head[len(head) - len(self.head) - 1][0] if n_above else 0
         self.empty_lines = deque(number for number in self.empty_lines if number > above)
-        may_repeat = n_above and len(self.names) > 1 and not any(map(is_number, self.names))
+        may_repeat = n_above and len(self.names) > 1
         self._rows = self._body(chain(self.head, rows), head[n_above - 1][1] if may_repeat else [])
 
     def blocks(self) -> Iterator[Block]:
@@ -162,7 +162,7 @@ class Grid:
         """Put the empty rows back. Leave out totals, and the headers of joined exports."""
         for row, following in pairwise(chain(rows, [None])):
             assert row is not None
-            if row[1] == header:
+            if row[1] == header and not any(map(is_number, header)):
                 self.notices["rows that repeat the column names were left out."] = None
             elif following is None and _are_totals(row, self.head):
                 self.notices[f"line {row[0]} was left out as a row of totals."] = None

@@ -55,7 +55,7 @@ class Precedent:
 
     def features_among(self, names: Iterable[str]) -> dict[str, str]:
         """Map a file's column names to the features that they stand for."""
-        loose = self._by_key
+        loose, names = self._by_key, names if self.kinds else ()
         found = {name: name if name in self.kinds else loose.get(fold(name)) for name in names}
         return {name: feature for name, feature in found.items() if feature is not None}
 

@@ -27,7 +27,8 @@ def with_values(frame: Frame) -> Frame:
         (survey := Survey()).add(texts)
         tally, *rivals = survey.best()
         reading = tally.reading
-        is_in_doubt = tally.n_strays or (rivals and reading.kind in survey.doubts)
+        is_in_doubt = bool(tally.n_strays or (rivals and reading.kind in survey.doubts))
+        is_in_doubt |= reading.kind == "duration" and {1, 2} <= survey.clock_forms.keys()
         if is_in_doubt or (reading.kind == "number" and not survey.unit):
             continue
         columns[name] = reading.typed(texts.spread(reading.texts(texts.distinct)))

@@ -82,6 +82,7 @@ class Frame:
         self.schema: Any = None
         self.derived: dict[str, tuple[str, str]] = {}
         self.omitted: tuple[str, ...] = ()
+        self._arrays: dict[Hashable, Any] = {}  # Views of the same rows share this cache.
         if any(
             dtype.kind == "c" for dtype in (self.dtypes if self._is_pandas else [self.data.dtype])
         ):
@@ -216,6 +217,8 @@ class Frame:
         view, own = object.__new__(Frame), vars(self)
         if "data" in changes or "names" in changes:  # What is cached no longer holds.
             own = {name: value for name, value in own.items() if not hasattr(Frame, name)}
+        if "data" in changes and "omitted" not in changes:
+            own["_arrays"] = {}
         view.__dict__ = own | changes
         return view
 
@@ -332,19 +335,15 @@ class Frame:
         )
         return self.data.to_numpy() if is_plain else None
 
-    @cached_property
-    def _arrays(self) -> dict[str, Any]:
-        return {}
-
     def _stored(self, name: str) -> Any:
         position = self._positions[name]
         if (matrix := self._by_column) is not None:
             return (
                 matrix[:, [position]].toarray().ravel() if self.is_sparse else matrix[:, position]
             )
-        if name not in self._arrays:
-            self._arrays[name] = stored_array(self._bare[self._columns[position]])
-        return self._arrays[name]
+        if (label := self._columns[position]) not in self._arrays:
+            self._arrays[label] = stored_array(self._bare[label])
+        return self._arrays[label]
 
     def _sparse_numbers(self, names: Sequence[str]) -> Matrix:
         rows: list[Array] = [np.empty(0, dtype=np.int32)]

@@ -19,7 +19,7 @@ from bayesnet_mlc.errors import BayesNetError, check_choice, listing, option, wa
 from bayesnet_mlc.network.pool import AnyNetwork
 from bayesnet_mlc.network.ranges import COARSE, Between
 from bayesnet_mlc.network.variable import UNOBSERVED, Variable, factorize
-from bayesnet_mlc.values.numbers import CURRENCIES, MOST_SHARE, PERCENT, SHARE, is_number, unit_of
+from bayesnet_mlc.values.numbers import CURRENCIES, MOST_SHARE, PERCENT, SHARE, unit_of
 from bayesnet_mlc.values.reading import UNITS, Reading, kind_of_type
 from bayesnet_mlc.values.times import (
     DATE_PARTS,
@@ -219,7 +219,7 @@ class Schema:
         if kind == "date":
             zone = self.zones.get(name) if self.current else "UTC"
             return Reading(kind, ORDER_IF_DAY_FIRST[options.get("day_first")], zone=zone)
-        return Reading(kind, options.get("decimal"), self.units.get(name, ""))
+        return Reading(kind, options.get("decimal"))
 
     def loose_code(self, variable: Variable, cell: Any) -> int:
         """Give the code of a cell, which may be another spelling of a state."""
@@ -356,8 +356,9 @@ class Schema:
         if isinstance(cell, str) and not _PLAIN_NUMBER.fullmatch(cell):
             found = "date" if to_date(cell) else found
             unit = unit_of(cell)
-            fits = unit in ("", reading.unit) or (is_number(cell) and self._fits_unit(name, unit))
-            if self.current and fits and not math.isnan(number := reading.text(cell)):
+            bare = cell.removesuffix(unit) if unit == self.units.get(name) != "%" else cell
+            is_right = self.current and (not unit or self._fits_unit(name, unit))
+            if is_right and not math.isnan(number := reading.text(bare)):
                 return number
         if found not in UNITS or pd.isna(cell):
             return cell

@@ -40,6 +40,12 @@ _BATCH = 500  # Distinct texts that are read before a reading may be given up.
 _HOPELESS = 100  # It is given up once so many more of them have failed than have fitted.
 _FITS_PER_SLIP = 20  # Words that are rarer than this among values are typing slips.
 _LONG_DIGITS = re.compile(r"[-+]?[0-9]{16,}")
+_ISO_DAY, _ISO_TIME = r"\d{4}-\d\d-\d\d", r"[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?"
+# By whether the column has a zone: the texts that pandas reads as `text` would, and far faster.
+_ALL_ISO = {
+    False: re.compile(rf"(?:{_ISO_DAY}(?:{_ISO_TIME})?\0)++", re.ASCII),
+    True: re.compile(rf"(?:{_ISO_DAY}{_ISO_TIME}(?:Z|[-+]\d\d:\d\d)\0)++", re.ASCII),
+}
 # In this order, because a bool and a NumPy duration are integers too.
 _KIND_OF_TYPE: dict[Any, str] = {
     bool | np.bool_: "boolean",
@@ -79,6 +85,7 @@ class Reading:
     style: str | None = None
     """The decimal mark, or the order of day, month and year. None takes what is beyond doubt."""
     unit: str = ""
+    """The word that follows each number."""
     zone: str | None = None
 
     @property
@@ -95,6 +102,8 @@ class Reading:
             return math.nan if moment is None else times.seconds_of(moment, self.zone)
         if self.kind != "number":
             return times.to_clock(text) if self.kind == "clock" else times.to_duration(text)
+        if not text.endswith(self.unit):  # Beside 1.5k, 900 is in another unit.
+            return math.nan
         text = text.removesuffix(self.unit)
         if self.style:
             return to_number(text, self.style)
@@ -104,12 +113,16 @@ class Reading:
     def texts(self, texts: Array) -> Floats:
         """Read an array of texts."""
         # Python's own float is quicker, but it knows only the point, and takes 1_0 for ten.
-        if self.kind == "number" and "_" not in (joined := "\0".join(texts)):
+        if self.kind == "number" and not self.unit and "_" not in (joined := "\0".join(texts)):
             with suppress(ValueError):
                 if self.style == "," and "." not in joined:
                     return np.array(joined.replace(",", ".").split("\0"), object).astype(float)
                 if self.style == "." or "." not in joined:
                     return texts.astype(float)
+        if self.kind == "date" and _ALL_ISO[bool(self.zone)].fullmatch("\0".join(texts) + "\0"):
+            with suppress(ValueError):  # One may be impossible, or too far off for pandas.
+                dates = pd.to_datetime(texts, format="ISO8601", utc=True).tz_convert(None)
+                return dates.to_numpy("datetime64[us]").astype(np.int64) / 1e6
         return np.fromiter(map(self.text, texts), float, len(texts))
 
     def cell(self, cell: Any) -> float:
@@ -233,6 +246,8 @@ class Survey:
         self.first_line = 0
         self.first_bare: Example | None = None
         """The first cell beside percentages that is too large to be a share, and has no sign."""
+        self.clock_forms: dict[int, Example] = {}
+        """The first duration with each number of colons. Beside 1:02:10, 59:30 is in doubt."""
         self._has_long_digits = False
         self._order = order
         self._signs = Counter[str]()
@@ -249,6 +264,10 @@ class Survey:
                 other = earlier.setdefault(kind, values)
                 for place in np.flatnonzero((values < other) | (values > other))[:1]:
                     self.doubts.setdefault(kind, texts.example(start + place))
+            if "duration" in earlier:
+                for at, text in enumerate(texts.distinct[batch], start):
+                    if text.count(":") not in self.clock_forms:
+                        self.clock_forms[text.count(":")] = texts.example(at)
             if "number" in earlier:
                 self._note_numbers(texts, start, abs(earlier["number"]))
 

@@ -59,10 +59,14 @@ _CLOCK = re.compile(
 )
 # A time and its zone follow the day or, as in "Thu Mar 14 15:15:00 UTC 2024", precede the year.
 _TIMESTAMP = re.compile(
-    r"(?i)(.{6,}?)(?:,? +(?:at |- )?|T|(?<=/\d{4}):)(\d\d?:\d\d[\d:.,]*+(?: ?[ap]\.?m\b\.?)?)"
-    rf" ?({OFFSET}(?!\d)|[a-z]+/[\w/]+|[a-z]+(?: [a-z]+)*)?(?: \(.*\))?( \d{{4}})?"
+    r"(?i)(.{6,}?)(?:,? +(?:at |- )?|T|(?<=\d{4}):)"
+    r"(\d\d?(?::\d\d[\d:.,]*+|(?= ?[ap]))(?: ?[ap]\.?m\b\.?)?)"
+    rf" ?({OFFSET}(?!\d)|[a-z]+/[\w/]+|[a-z]+(?: [a-z]+)*)?"
+    r"(?: \(.*\)|\[.*\]|(?<=\d) [a-z]{3,4})?( \d{4})?"
 )
-_ISO = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d)|(1[89]|2[01])\d{6}($|[T ]\d)")
+_CLOCK_FIRST = re.compile(r"(?i)^(\d\d?:[\d:]+(?: ?[ap]m)?),? (.*)")
+_WEEKDAY = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d($|[T ]\d\d)|(1[89]|2[01])\d{6}($|[T ]\d)")
 _DIGITS = re.compile(r"(\d{4}|\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d?)\.?")
 _YEAR_FIRST = re.compile(
     r"((?:1[89]|2[01])\d\d)(?:[年년] ?|-(?=\d\d$))(\d\d?)[月월]? ?(\d\d?)?[日일]?"
@@ -95,10 +99,12 @@ def to_date(text: str, order: str | None = None) -> datetime | None:
     if _ISO.match(text):
         with suppress(ValueError):
             return datetime.fromisoformat(text)
-    if ":" not in text:
-        return _day(text, order)
-    if len(text) > 80 or not (parts := _TIMESTAMP.fullmatch(text)):
+    if len(text) > 80:
         return None
+    if not (
+        parts := _TIMESTAMP.fullmatch(_CLOCK_FIRST.sub(r"\2 \1", text) if ":" in text[:3] else text)
+    ):
+        return _day(text, order)
     day, hours = _day(parts[1] + (parts[4] or ""), order), to_clock(parts[2])
     zone = to_zone(parts[3]) if parts[3] else None
     if day is None or math.isnan(hours) or (parts[3] and not zone):
@@ -114,6 +120,7 @@ def needs_order(text: str) -> bool:
 
 @lru_cache(maxsize=2**14)  # Timestamps share their days.
 def _day(text: str, order: str | None) -> datetime | None:
+    text = _WEEKDAY.sub("", text)
     with suppress(ValueError, OverflowError):
         if digits := _DIGITS.fullmatch(text):
             days = {_in_order(digits, each) for each in ([order] if order else ORDERS)} - {None}

@@ -131,6 +131,7 @@ def test_a_first_row_of_values_is_never_taken_for_names(tmp_path, text):
         ("x,y\npart,1\ntotal,2\ntotal,3\n", {"x": ["part", "total", "total"], "y": [1, 2, 3]}),
         ("x\n3:30 PM\n09:05:30\n", {"x": [time(15, 30), time(9, 5, 30)]}),
         ("x\n25:30\n1h 30min\n", {"x": [timedelta(hours=25.5), timedelta(hours=1.5)]}),
+        ("x\n1.5k\n900\n2k\n", {"x": ["1.5k", "900", "2k"]}),
         ("x\n1.2.10\n1.3.11\n", {"x": ["1.2.10", "1.3.11"]}),
         ("'=x\n'=1+1\n''@a\n", {"=x": ["=1+1", "'@a"]}),
         ('x\n"a\rb"\r\n"c\r\nd"\n', {"x": ["a\rb", "c\nd"]}),
@@ -157,6 +158,11 @@ def test_dates_are_read_where_their_order_is_certain(tmp_path, form):
 def test_timestamps_are_read_in_their_usual_spellings(tmp_path, form):
     times = [datetime(2024, 3, 14, 15, 15), datetime(2023, 11, 25, 0, 5)]
     assert read(tmp_path, "x;y\n" + "".join(f"{t:{form}};0\n" for t in times))["x"] == times
+
+
+def test_minutes_beside_hours_are_refused(tmp_path):
+    with pytest.raises(FileFormatError, match=r"line 2: .*'59:30' beside '1:02:10'"):
+        read_dataset(write(tmp_path, "x,y\n59:30,a\n1:02:10,b\n"), "y")
 
 
 def test_dates_keep_their_zone(tmp_path):

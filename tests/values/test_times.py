@@ -22,6 +22,10 @@ FORMS = {
     "%a %b %d %Y %H:%M:%S GMT%z (India Standard Time)": None,
     "%d/%b/%Y:%H:%M:%S %z": None,
     "%A, %B %d, %Y %I:%M:%S %p %z": None,
+    "%d%b%Y:%H:%M:%S%z": None,
+    "%Y-%m-%d %H:%M:%S.%f %z IST": None,
+    "%Y-%m-%dT%H:%M:%S%z[Asia/Kolkata]": None,
+    "%a %m/%d/%Y %H:%M:%S %z": "mdy",
     "%d/%m/%y %H:%M:%S %z": "dmy",
     "%m-%d-%Y %I:%M:%S%p Asia/Kolkata": "mdy",
 }
@@ -54,6 +58,10 @@ def test_what_is_no_date_or_is_in_doubt_is_not_read(text):
 @pytest.mark.parametrize("text", ["16:9", "24:30", "13:00 pm", "5", "5 apples"])
 def test_what_is_no_time_of_day_is_not_read(text):
     assert math.isnan(to_clock(text))
+
+
+def test_the_time_may_come_first_or_lack_its_minutes():
+    assert to_date("3:00 PM 3/14/2024") == to_date("2024-03-14 3 PM") == datetime(2024, 3, 14, 15)
 
 
 def test_durations_come_back_as_python_and_pandas_write_them():

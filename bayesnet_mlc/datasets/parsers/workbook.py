@@ -31,8 +31,7 @@ def workbook_rows(path: FilePath, options: TableOptions) -> Iterator[Row]:
     with _reading(path):
         uncalculated = _inspect(content, path) if content.startswith(b"PK") else {}
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
-        # calamine does not know the merged cells of an OpenDocument file, which starts so.
-        load = partial(book.get_sheet_by_name, load_merged_cells=content[30:38] != b"mimetype")
+        load = partial(book.get_sheet_by_name, load_merged_cells=True)
         sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
         name, before = options.sheet, options.precedent.options.get("sheet")
         if name is None and (name := before) not in book.sheet_names:
@@ -60,7 +59,7 @@ def _inspect(content: bytes, source: FilePath) -> dict[str, str]:
     """Refuse sheets too large to unpack, and find in each a formula that has no saved value."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         check_size(sum(member.file_size for member in archive.infolist()), source)
-        if not {"[Content_Types].xml", "mimetype"}.intersection(members := archive.namelist()):
+        if "[Content_Types].xml" not in (members := archive.namelist()):
             raise FileFormatError(
                 f"{source} is a zip archive of {listing(members, 3)}, not a workbook. Unpack it, "
                 "and name the file that holds the table."

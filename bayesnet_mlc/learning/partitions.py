@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, compress
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -58,6 +59,11 @@ class Partitions(Generic[Part]):
     def kept(self) -> "Partitions[Part]":
         """Have the workers make the parts now, and keep them for as long as the result lives."""
         return Partitions(_submitted("persist", self.parts), True) if self.is_delayed else self
+
+    def where(self, test: Callable[[Part], Any]) -> "Partitions[Part]":
+        """Keep the parts that pass a test."""
+        passed = self.reduce(lambda part: [bool(test(part))], lambda lists: [*chain(*lists)])
+        return replace(self, parts=[*compress(self.parts, passed)])
 
     def reduce(
         self, work: Callable[..., Result], merge: Callable[[list[Result]], Result], *arguments: Any

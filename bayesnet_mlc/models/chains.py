@@ -24,9 +24,19 @@ from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.inference.planner import Budget
 from bayesnet_mlc.learning.arcs import ARCS
-from bayesnet_mlc.learning.chains.chain_fit import ChainFit, ChainOptions, node_kinds
+from bayesnet_mlc.learning.chains.chain_fit import (
+    LINEAR_KINDS,
+    ChainFit,
+    ChainOptions,
+    FittedChain,
+    node_kinds,
+)
+from bayesnet_mlc.learning.chains.partitioned import partitioned_fit
 from bayesnet_mlc.limits import MEMORY_LIMIT
-from bayesnet_mlc.models.base import NetworkClassifier
+from bayesnet_mlc.models.base import NetworkClassifier, PartitionLearner
+
+_MOST_CHAINS = 1000
+"""Every query visits each chain, and a few dozen already agree to two decimals."""
 
 _CLASSIFIER = satisfying(
     "an instance of a scikit-learn classifier",
@@ -69,18 +79,33 @@ _GRAPH_OPTIONS = {
 }
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _Chain(NetworkClassifier):
     """A model of P(labels | x) with one classifier a label."""
 
-    estimator: Any
-    C: float | str
-    calibration: str | None
-    categorical: Any
-    text: Any
-    text_encoder: Any
+    estimator: Any = "logistic"
+    C: float | str = "auto"
+    max_landmarks: int = 2000
+    calibration: str | None = None
+    categorical: Any = "auto"
+    text: Any = "auto"
+    text_encoder: Any = None
+    positive: Any = None
+    budget: Budget | None = None
+    memory_limit: int = MEMORY_LIMIT
+    on_unknown: str = "warn"
+    random_state: Any = 0
+    n_jobs: int | None = None
+    constraints: Sequence[Constraint] = ()
 
     _options: ClassVar[Mapping[str, Legal]] = _NODE_OPTIONS
     _naming_options = ("categorical",)  # A chain's arcs are between labels.
+
+    def _partition_learner(self) -> PartitionLearner | None:
+        self._check_options()
+        if not set(node_kinds(self.estimator) or ["classifier"]) <= set(LINEAR_KINDS):
+            return None  # Other nodes need all the rows on one machine.
+        return lambda *rows: self._fitted_chain(partitioned_fit(*rows, self._chain_options()))
 
     def _screened(self, training: TrainingSet, complete: bool = False) -> TrainingSet:
         if self._reads_prose():
@@ -99,8 +124,11 @@ class _Chain(NetworkClassifier):
         has_tags = isinstance(node, BaseEstimator) and self.text_encoder is None
         return not has_tags or get_tags(node).input_tags.sparse
 
-    def _chain_fit(self, training: TrainingSet) -> ChainFit:
-        return ChainFit(training, self._chain_options())
+    def _learn(self, training: TrainingSet) -> FittedChain:
+        return self._fitted_chain(ChainFit(training, self._chain_options()).in_canonical_rows())
+
+    def _fitted_chain(self, fit: ChainFit) -> FittedChain:
+        return fit.fitted([getattr(self, "order", None)])
 
     def _chain_options(self) -> ChainOptions:
         names = [field.name for field in fields(ChainOptions) if hasattr(self, field.name)]
@@ -153,23 +181,8 @@ class BinaryRelevance(_Chain):
     estimator: Any = "logistic"
     C: float | str = "auto"
     _: KW_ONLY
-    max_landmarks: int = 2000
-    calibration: str | None = None
-    categorical: Any = "auto"
-    text: Any = "auto"
-    text_encoder: Any = None
     loss: LossLike = "subset"
     method: str = "auto"
-    budget: Budget | None = None
-    memory_limit: int = MEMORY_LIMIT
-    on_unknown: str = "warn"
-    random_state: Any = 0
-    n_jobs: int | None = None
-    constraints: Sequence[Constraint] = ()
-
-    def _learn(self, training: TrainingSet) -> dict[str, Any]:
-        fitted, (order,) = self._chain_fit(training).run([None])
-        return fitted | {"order_": order}
 
 
 @dataclass(eq=False, repr=False)
@@ -184,7 +197,7 @@ class ProbabilisticClassifierChain(_Chain):
     estimator : {"logistic", "ridge", "kernel", "trees", "auto"}, list of str or classifier
         The nodes: linear, on RBF features, or on boosted trees and a forest. A list of kinds gives
         the choice or mixture of them with the least held-out log loss, and ``"auto"`` does so for
-        ``"logistic"`` and ``"kernel"``. Any scikit-learn classifier with ``predict_proba`` will do
+        all but ``"ridge"``. Any scikit-learn classifier with ``predict_proba`` will do
         too, at the price of slower queries. ``"ridge"`` nodes are linear, but share one penalty
         and one calibration. Under ``C="auto"`` they stand in for ``"logistic"`` and ``"auto"`` on
         prose, and on more than 64 labels with ``structure="auto"``.
@@ -210,7 +223,7 @@ class ProbabilisticClassifierChain(_Chain):
     required_arcs, forbidden_arcs : list of (parent, child), optional
         Arcs between labels that the graph must have, and must not have, under any ``structure``.
     max_landmarks : int
-        The most training rows that kernel nodes compare each row with.
+        The most points that kernel nodes compare each row with. Each is a mean of several rows.
     calibration : {"sigmoid", "isotonic"}, optional
         Calibrate a scikit-learn classifier's probabilities by cross-validation.
     categorical : "auto", "all" or list of str
@@ -220,6 +233,8 @@ class ProbabilisticClassifierChain(_Chain):
         The columns of prose, which become word features. ``[]`` turns that off.
     text_encoder : transformer, optional
         Takes the place of the built-in TF-IDF. It gets a list with one string for each row.
+    positive : optional
+        The positive class, or a dict of them by label.
     budget : Budget, optional
         What a row may cost where the exact answer is out of reach.
     memory_limit : int
@@ -268,23 +283,8 @@ class ProbabilisticClassifierChain(_Chain):
     max_width: int = 8
     required_arcs: Any = None
     forbidden_arcs: Any = None
-    max_landmarks: int = 2000
-    calibration: str | None = None
-    categorical: Any = "auto"
-    text: Any = "auto"
-    text_encoder: Any = None
-    budget: Budget | None = None
-    memory_limit: int = MEMORY_LIMIT
-    on_unknown: str = "warn"
-    random_state: Any = 0
-    n_jobs: int | None = None
-    constraints: Sequence[Constraint] = ()
 
     _options = _NODE_OPTIONS | _GRAPH_OPTIONS | {"order": _ORDER}
-
-    def _learn(self, training: TrainingSet) -> dict[str, Any]:
-        fitted, (order,) = self._chain_fit(training).run([self.order])
-        return fitted | {"order_": order}
 
 
 @dataclass(eq=False, repr=False)
@@ -317,29 +317,15 @@ class ChainEnsemble(_Chain):
 
     n_chains: int = 10
     _: KW_ONLY
-    estimator: Any = "logistic"
-    C: float | str = "auto"
     structure: Any = "full"
     max_parents: int = 3
     max_width: int = 8
     required_arcs: Any = None
     forbidden_arcs: Any = None
-    max_landmarks: int = 2000
-    calibration: str | None = None
-    categorical: Any = "auto"
-    text: Any = "auto"
-    text_encoder: Any = None
     loss: LossLike = "subset"
     method: str = "auto"
-    budget: Budget | None = None
-    memory_limit: int = MEMORY_LIMIT
-    on_unknown: str = "warn"
-    random_state: Any = 0
-    n_jobs: int | None = None
-    constraints: Sequence[Constraint] = ()
 
-    _options = _NODE_OPTIONS | _GRAPH_OPTIONS | {"n_chains": whole_number(1)}
+    _options = _NODE_OPTIONS | _GRAPH_OPTIONS | {"n_chains": whole_number(1, _MOST_CHAINS)}
 
-    def _learn(self, training: TrainingSet) -> dict[str, Any]:
-        fitted, orders = self._chain_fit(training).run(["random"] * self.n_chains, as_mixture=True)
-        return fitted | {"orders_": orders}
+    def _fitted_chain(self, fit: ChainFit) -> FittedChain:
+        return fit.fitted(["random"] * self.n_chains, as_mixture=True)

@@ -6,10 +6,12 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import softmax
 
 from bayesnet_mlc._typing import Codes, Floats, Indices, Matrix
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.network.cpd import CPD, Strengths
+from bayesnet_mlc.network.gaps import GapModel
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.variable import MISSING, Variable
 
@@ -17,6 +19,8 @@ _CELLS_PER_CALL = 2**22
 """Keeps the features of one call to the classifier at about 32 MB."""
 _MOST_DENSE_INDICATORS = 1024
 """Some classifiers refuse sparse features, so indicators reach them dense up to 8 kB a row."""
+BASE_RATE_SHARE = 0.01
+"""Mixed into probabilities that become logits, where one wrong zero would outweigh all else."""
 
 
 class ClassifierCPD(CPD, saved_as="ClassifierCPD"):
@@ -27,6 +31,7 @@ class ClassifierCPD(CPD, saved_as="ClassifierCPD"):
         "classifier": Any,
         "input": Input,
         "strengths": Strengths,
+        "gaps": GapModel | None,
     }
 
     def __init__(
@@ -38,10 +43,13 @@ class ClassifierCPD(CPD, saved_as="ClassifierCPD"):
         *,
         input: Input,
         strengths: Sequence[tuple[float, str]],
+        gaps: GapModel | None = None,
     ) -> None:
         super().__init__(name, states, parents)
         self.classifier = classifier
-        self.input = input
+        self.input, self.gaps = input, gaps
+        if gaps:
+            gaps.check(input.n_parts, self.variable.size)
         self.strengths = tuple(strengths)
         if len(self.strengths) != len(self.parents) + 1:
             raise BayesNetError(f"{name!r} needs a strength for its input and each parent.")
@@ -58,12 +66,19 @@ class ClassifierCPD(CPD, saved_as="ClassifierCPD"):
         for start in range(0, len(proba), step):
             part = slice(start, start + step)
             indicators = _indicators(flat_codes[part], self.parent_variables)
-            features = classifier_features(
-                self.input, bound[flat_rows[part]], self.parent_variables, indicators
-            )
-            proba[part] = state_proba(self.classifier, features, self.variable)
+            design, gaps = self.input.split(bound[flat_rows[part]])
+            proba[part] = found = self.proba(design, self.parent_variables, indicators)
+            if self.gaps and gaps is not None:
+                logits = self.gaps.adjusted(finite_log_odds(found, self.gaps.rates), gaps)
+                adjusted = softmax(np.pad(logits, [(0, 0), (1, 0)]), axis=1)
+                proba[part] = np.where(gaps.sum(axis=1)[:, None] > 0, adjusted, found)
         with np.errstate(divide="ignore"):
             return np.log(proba).reshape(*shape, self.variable.size)
+
+    def proba(self, design: Matrix, parents: Sequence[Variable], indicators: Floats) -> Floats:
+        """Give the classifier's own rows × states, with no regard to gaps."""
+        features = classifier_features(self.input, design, parents, indicators)
+        return state_proba(self.classifier, features, self.variable)
 
     def to_frame(self) -> pd.DataFrame:
         raise BayesNetError(f"{self.name!r} has no table of weights. Inspect its .classifier.")
@@ -114,6 +129,12 @@ def state_proba(classifier: Any, features: Any, variable: Variable) -> Floats:
             "NaN, negative or do not sum to 1. Check its settings, or choose another estimator."
         )
     return proba / totals
+
+
+def finite_log_odds(proba: Floats, rates: Floats) -> Floats:
+    """Give the log odds of each state against the first, however sure a classifier is."""
+    logs = np.log(proba + BASE_RATE_SHARE * rates)
+    return logs[:, 1:] - logs[:, :1]
 
 
 def _indicators(parent_codes: Codes, parents: Sequence[Variable]) -> Floats:

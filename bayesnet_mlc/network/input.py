@@ -112,7 +112,7 @@ class Input:
                 f"means needs {n_columns} finite numbers: one for each numeric feature, each "
                 "state of each category and each flagged column."
             )
-        n_columns += len(text.names) if text else 0
+        n_columns += text.width if text else 0
         if kernel and (coded or len(kernel.scales) != n_columns):
             raise BayesNetError(f"The kernel must be on {n_columns} columns that are not coded.")
         if trees and (coded or kernel or trees.n_columns not in (len(self.means), n_columns)):

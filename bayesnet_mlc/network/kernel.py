@@ -1,4 +1,4 @@
-"""Gaussian (RBF) similarities to landmark rows, as the features of a chain."""
+"""Gaussian (RBF) similarities to landmarks, as the features of a chain."""
 
 from functools import cached_property
 
@@ -20,11 +20,13 @@ class Kernel:
     Parameters
     ----------
     landmarks : array or CSR matrix of shape (n_landmarks, n_columns)
-        Rows of the design, in raw units.
+        Points in the design's raw units.
     shift, scales : array of shape (n_columns,)
     gamma : float
     unit_length : bool
         Whether points are scaled to length 1, so that long and short texts compare.
+    holds_rows : bool
+        Whether the landmarks are training rows, as those of files before format 3 are.
 
     Examples
     --------
@@ -41,12 +43,14 @@ class Kernel:
         scales: Floats,
         gamma: float,
         unit_length: bool = False,
+        holds_rows: bool = False,
     ) -> None:
         as_matrix = sparse.csr_array if sparse.issparse(landmarks) else np.asarray
         self.landmarks = as_matrix(landmarks, dtype=np.float64)
         self.shift = np.array(shift, dtype=np.float64)
         self.scales = np.array(scales, dtype=np.float64)
         self.gamma, self.unit_length = float(gamma), bool(unit_length)
+        self.holds_rows = holds_rows
         if not self.landmarks.shape[1:] == self.shift.shape == self.scales.shape == (len(scales),):
             raise BayesNetError("A kernel needs a shift and a scale for each landmark column.")
         cells = self.landmarks.data if sparse.issparse(landmarks) else self.landmarks
@@ -61,7 +65,7 @@ class Kernel:
 
     def squared_distances(self, design: Matrix) -> Floats:
         """Give the squared distance from each row's point to each landmark's."""
-        points, landmarks = self._points(design), self._landmark_points
+        points, landmarks = self.points(design), self._landmark_points
         if not sparse.issparse(points):
             return cdist(points, landmarks, "sqeuclidean")
         distances = (points @ landmarks.T).toarray()
@@ -72,9 +76,9 @@ class Kernel:
 
     @cached_property
     def _landmark_points(self) -> Matrix:
-        return self._points(self.landmarks)
+        return self.points(self.landmarks)
 
-    def _points(self, design: Matrix) -> Matrix:
+    def points(self, design: Matrix) -> Matrix:
         """Give the points, stored as the landmarks are."""
         if sparse.issparse(self.landmarks):
             ones = sparse.csr_array(np.ones((design.shape[0], 1)))

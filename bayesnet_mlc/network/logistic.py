@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from bayesnet_mlc._typing import Codes, Floats
 from bayesnet_mlc.network.cpd import CPD
 from bayesnet_mlc.network.forms import AdditiveForm
+from bayesnet_mlc.network.gaps import GapModel
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.variable import Variable
 
@@ -32,6 +33,8 @@ class LogisticCPD(CPD, saved_as="LogisticCPD"):
     input : Input, optional
     weights : array of shape (input.width, n_states - 1), optional
         In the features' raw units.
+    gaps : GapModel, optional
+        Makes the node unsure where features are missing. Without it, their means stand in.
 
     Examples
     --------
@@ -44,6 +47,7 @@ class LogisticCPD(CPD, saved_as="LogisticCPD"):
         "intercept": np.ndarray,
         "input": Input | None,
         "weights": np.ndarray,
+        "gaps": GapModel | None,
     }
 
     def __init__(
@@ -56,15 +60,16 @@ class LogisticCPD(CPD, saved_as="LogisticCPD"):
         *,
         input: Input | None = None,
         weights: ArrayLike = (),
+        gaps: GapModel | None = None,
     ) -> None:
         super().__init__(name, states, parents)
-        self.input = input
-        checked = AdditiveForm(self, *deepcopy((intercept, parent_weights, weights)))
+        self.input, self.gaps = input, gaps
+        checked = AdditiveForm(self, *deepcopy((intercept, parent_weights, weights)), gaps=gaps)
         self.intercept, self.weights = checked.intercept, checked.weights
         self.parent_weights = checked.parent_weights
 
     def form(self) -> AdditiveForm:
-        return AdditiveForm(self, self.intercept, self.parent_weights, self.weights)
+        return AdditiveForm(self, self.intercept, self.parent_weights, self.weights, gaps=self.gaps)
 
     def parent_logits(self, parent_codes: Codes) -> Floats:
         """Give the parents' part of the logits, which is the same for every row."""

@@ -183,18 +183,18 @@ def test_kernel_nodes_narrow_their_width_to_fit_the_data():
     assert model.network_.input.kernel.gamma > 5 * smooth.network_.input.kernel.gamma
 
 
-def test_auto_takes_the_kernel_only_where_it_helps():
-    curved = PCC("auto").fit(*checkerboard(250, 2))
+def test_a_list_of_kinds_takes_the_kernel_only_where_it_helps():
+    curved = PCC(["logistic", "kernel"]).fit(*checkerboard(250, 2))
     assert curved.selection_.weight.to_dict() == {"logistic": 0, "kernel": 1}
     assert curved.network_.input.kernel is not None
-    straight = PCC("auto", max_landmarks=20).fit(*linked(400, n_features=40))
+    straight = PCC(["logistic", "kernel"], max_landmarks=20).fit(*linked(400, n_features=40))
     assert straight.selection_.weight.to_dict() == {"logistic": 1, "kernel": 0}
     assert straight.network_.input.kernel is None
 
 
 def test_a_blend_is_a_mixture_with_the_chosen_weights():
-    X, Y = linked(150)
-    model = PCC("auto").fit(X, Y)
+    X, Y = linked(150, seed=2)
+    model = PCC(["logistic", "kernel"]).fit(X, Y)
     assert_allclose(model.network_.weights, model.selection_.weight)
     parts = [PCC(kind).fit(X, Y).predict_proba(X) for kind in model.selection_.index]
     assert_allclose(model.predict_proba(X), np.tensordot(model.network_.weights, parts, 1))
@@ -216,16 +216,16 @@ def test_a_rows_kernel_answer_does_not_depend_on_its_batch(sample):
 
 def shops_with_blanks():
     random = np.random.default_rng(0)
-    shop, size = random.integers(0, 40, 400), random.normal(size=400)
+    shop, size = random.integers(0, 20, 400), random.normal(size=400)
     y = (random.logistic(size=400) < 2 * random.normal(size=40)[shop] + size).astype(int)
     names = pd.Series([f"shop {n:02}" for n in shop]).mask(random.random(400) < 0.3)
     return pd.DataFrame({"size": size, "shop": names}), y
 
 
-def test_blanks_in_a_wide_category_are_fitted_as_the_states_shares():
+def test_many_blanks_in_a_wide_category_are_fitted_as_a_state():
     X, y = shops_with_blanks()
-    written = pd.get_dummies(X.shop, dtype=float).mask(X.shop.isna(), axis=0)
-    written = np.column_stack([X["size"] / X["size"].std(ddof=0), written.fillna(written.mean())])
+    written = pd.get_dummies(X.shop, dummy_na=True, dtype=float)
+    written = np.column_stack([X["size"] / X["size"].std(ddof=0), written])
     expected = reference(1.0).fit(written, y).predict_proba(written)
     assert_allclose(PCC(C=1.0).fit(X, y).predict_proba(X), expected, atol=1e-7)
 

@@ -19,13 +19,12 @@ import bayesnet_mlc as bm
 from tests.models.chain_samples import linked, raw_table, weights_of, words
 
 PCC = bm.ProbabilisticClassifierChain
-NODES = ["logistic", "auto", RandomForestClassifier(3), bm.AugmentedNaiveBayes("naive")]
-
-# C="auto" holds a weighted row out whole, while its copies would fall into different folds.
-FAILED_UNDER_AUTO_C = {
-    "check_sample_weight_equivalence_on_dense_data",
-    "check_sample_weight_equivalence_on_sparse_data",
-}
+NODES = [
+    "logistic",
+    ["logistic", "kernel"],
+    RandomForestClassifier(3),
+    bm.AugmentedNaiveBayes("naive"),
+]
 
 
 @pytest.mark.parametrize("model", [bm.BinaryRelevance(C=1.0), PCC(), bm.ChainEnsemble(2, C=1.0)])
@@ -33,7 +32,7 @@ FAILED_UNDER_AUTO_C = {
 def test_scikit_learns_checks(model):
     results = check_estimator(model, on_fail=None)
     failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
-    assert set(failed) == (FAILED_UNDER_AUTO_C if model.C == "auto" else set()), failed
+    assert not failed
 
 
 @pytest.mark.parametrize(
@@ -80,7 +79,7 @@ def test_raw_columns_and_labels_keep_their_values(estimator):
     pd.testing.assert_frame_equal(X, before)
 
 
-@pytest.mark.parametrize("estimator", NODES)
+@pytest.mark.parametrize("estimator", [*NODES, "auto"])
 @pytest.mark.parametrize(("structure", "n_rows"), [("full", 2), ("greedy", 1), ("greedy", 12)])
 def test_degenerate_data_works(estimator, structure, n_rows):
     X = pd.DataFrame({"empty": np.nan, "flat": 2.5, "x": np.arange(n_rows) / 7})

@@ -15,9 +15,12 @@ from sklearn.pipeline import make_pipeline
 
 import bayesnet_mlc as bm
 from bayesnet_mlc import evaluation
-from bayesnet_mlc.learning.chains.newton import Block
+from bayesnet_mlc.learning.chains.labels import Labels
+from bayesnet_mlc.learning.chains.logistic_nodes import TrainingRows
 from bayesnet_mlc.learning.chains.ridge_nodes import _Ridge
+from bayesnet_mlc.learning.partitions import Partitions
 from bayesnet_mlc.network.text import Vocabulary, tokens_of
+from bayesnet_mlc.network.variable import Variable
 
 Chain = bm.ProbabilisticClassifierChain
 LANGUAGES = {
@@ -61,11 +64,11 @@ def test_tokens_do_not_depend_on_how_a_character_is_encoded():
 def test_the_phrase_columns_are_scikit_learns_tf_idf():
     texts = reports()[0].report.tolist()
     vocabulary, ours = Vocabulary.learn(["report"], [texts], 10_000)
-    terms = vocabulary.blocks[0].terms
     peer = TfidfVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), sublinear_tf=True, min_df=2)
-    theirs = peer.fit_transform(texts)[:, [peer.vocabulary_[term] for term in terms]]
-    assert len(terms) == len(peer.vocabulary_)
-    np.testing.assert_allclose(ours[:, : len(terms)].toarray(), theirs.toarray())
+    theirs, phrases = peer.fit_transform(texts), vocabulary.blocks[0]
+    _, columns = phrases.places(peer.get_feature_names_out())
+    assert sorted(columns) == list(range(len(phrases.weights))) and len(phrases.hashes)
+    np.testing.assert_allclose(ours[:, columns].toarray(), theirs.toarray())
     assert (vocabulary.encode([texts]) != ours).nnz == 0
     assert len(Vocabulary.learn(["report"], [texts], 30)[0].names) == 30
 
@@ -145,10 +148,13 @@ def test_tags_are_scored_as_their_indicators_and_a_missing_row_is_unknown(tagger
 def test_ridge_scores_equal_scikit_learns():
     rng = np.random.default_rng(0)
     X = sparse.random_array((80, 30), density=0.2, format="csr", random_state=rng)
-    Y, weights = (rng.random((80, 2)) < 0.3).astype(np.float32), rng.random((80, 2), np.float32)
-    ours = _Ridge(Block(X), 1.0).solve(Y, weights, 2.0)
+    codes, weights = rng.integers(-1, 2, (2, 80), np.int16), rng.random(80)
+    labels = Labels((Variable("a", (0, 1)), Variable("b", (0, 1))), codes, weights)
+    rows = TrainingRows(X, labels, np.arange(80))
+    halves = Partitions([rows.select(slice(30)), rows.select(slice(30, None))])
+    ours = _Ridge(halves, 1.0).solve(slice(2), 2.0)
     for label in range(2):
-        peer = Ridge(2.0).fit(X.toarray(), Y[:, label], weights[:, label])
+        peer = Ridge(2.0).fit(X.toarray(), codes[label], weights * (codes[label] >= 0))
         np.testing.assert_allclose(ours[:, label], [peer.intercept_, *peer.coef_], atol=5e-3)
 
 

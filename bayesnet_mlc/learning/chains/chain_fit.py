@@ -1,4 +1,4 @@
-"""From a chain estimator's options and a training set to its fitted attributes."""
+"""From a chain estimator's options and a training set to its fitted network."""
 
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -9,30 +9,36 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp, softmax
 from sklearn.utils import check_random_state
 
+from bayesnet_mlc import limits as size_limits
 from bayesnet_mlc._parallel import one_blas_thread
-from bayesnet_mlc._typing import Floats, Indices
+from bayesnet_mlc._typing import Array, Indices
 from bayesnet_mlc.decisions.decision import LossLike, as_loss
 from bayesnet_mlc.decisions.thresholds import fit_thresholds, has_thresholds
-from bayesnet_mlc.encoding.features import learn_input, learn_text
 from bayesnet_mlc.encoding.training import TrainingSet
-from bayesnet_mlc.errors import BayesNetError, listing
+from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
 from bayesnet_mlc.learning.arcs import Arc, ArcLimits, ArcReader
 from bayesnet_mlc.learning.chains.classifier_nodes import ClassifierNodes
+from bayesnet_mlc.learning.chains.gap_models import add_gap_models
 from bayesnet_mlc.learning.chains.graph_search import GraphSearch
+from bayesnet_mlc.learning.chains.inputs import learn_input
 from bayesnet_mlc.learning.chains.kernel_nodes import holds_word_counts, kernel_nodes
-from bayesnet_mlc.learning.chains.labels import ChainGraph, Labels, tuning_folds
-from bayesnet_mlc.learning.chains.logistic_nodes import LogisticNodes, Marginals
+from bayesnet_mlc.learning.chains.labels import ChainGraph, Labels
+from bayesnet_mlc.learning.chains.logistic_nodes import LogisticNodes, Marginals, TrainingRows
 from bayesnet_mlc.learning.chains.ridge_nodes import ridge_stack
-from bayesnet_mlc.learning.chains.scaling import Basis, canonical_order, has_sparse_text, scaled_for
+from bayesnet_mlc.learning.chains.scaling import Basis, compact, has_sparse_text, scaled_for
 from bayesnet_mlc.learning.chains.stacking import StackedNodes
 from bayesnet_mlc.learning.chains.tree_nodes import tree_nodes
-from bayesnet_mlc.learning.pooling import about_as_good, pool_weights
-from bayesnet_mlc.network.blanks import written_out
+from bayesnet_mlc.learning.fitted import Fitted
+from bayesnet_mlc.learning.folds import canonical_rows
+from bayesnet_mlc.learning.partitions import Partitions
+from bayesnet_mlc.learning.selection import Verdict, select, selection_table, verdict
 from bayesnet_mlc.network.mixture import Mixture
+from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.text import Census
 
+LINEAR_KINDS = ("logistic", "ridge")
 _MANY_LABELS = 64
 """Among more labels than this, most are rare."""
 
@@ -65,43 +71,62 @@ class ChainOptions:
     """Is told of each kind of node, and of the ``"final fit"``, before that work starts."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedChain(Fitted):
+    """The fields are the chain estimators' attributes of the same names."""
+
+    text_features: list[str]
+    C: pd.Series | None
+    order: list[str] | None
+    orders: list[list[str]] | None
+
+
 def node_kinds(estimator: Any) -> list[str]:
     """Give the built-in kinds of node that ``estimator`` names: none if it is a classifier."""
     if isinstance(estimator, str):
-        return ["logistic", "kernel"] if estimator == "auto" else [estimator]
+        return ["logistic", "kernel", "trees"] if estimator == "auto" else [estimator]
     return list(estimator) if isinstance(estimator, list | tuple) else []
 
 
-@dataclass(frozen=True)
-class _Candidate:
-    """A kind of node, and its weight in the fitted mixture."""
-
-    nodes: Any
-    weight: float = 1.0
-    log_loss: float = np.nan
-
-
 class ChainFit:
-    """One run of fitting: encode the rows, settle the graphs, tune the nodes and fit them."""
+    """One run of fitting: encode the rows, settle the graphs, tune the nodes and fit them.
+
+    The rows keep their places unless `in_canonical_rows` is called. ``census`` is as in
+    `learn_input`.
+    """
 
     held_out: Marginals
-    """After `run` with built-in nodes, the marginals from which thresholds are found."""
+    """After `fitted` with built-in nodes, the marginals from which thresholds are found."""
 
-    def __init__(self, training: TrainingSet, options: ChainOptions) -> None:
+    def __init__(
+        self, training: TrainingSet, options: ChainOptions, census: Census | None = None
+    ) -> None:
         self.options, self.seed = options, as_seed(options.random_state)
         self.fixed_C = None if isinstance(options.C, str) else float(options.C)
         targets, weights = training.targets, training.weights
         weights = np.ones(len(training.features)) if weights is None else weights
         self.labels = Labels(targets.variables, targets.codes, weights)
-        self.no_arcs = ChainGraph.empty(len(self.labels))
-        text = learn_text(training, options.text_encoder)
+        self._check_size("labels", len(self.labels), "MAX_CHAIN_LABELS")
+        self._check_size("rows × labels", len(weights) * len(self.labels.owners), "MAX_CHAIN_CELLS")
+        self.no_arcs, self.is_resample = ChainGraph.empty(len(self.labels)), training.is_resample
         self.input, self.design = learn_input(
-            training.usable, options.categorical, weights, targets.names, options.coded, text
+            training,
+            options.categorical,
+            options.text_encoder,
+            census=census,
+            coded=options.coded,
+            marks_gaps=not options.coded,
         )
-        # Under C="auto" the rows keep their places, so that the folds ignore the features' units.
-        if self.fixed_C is not None:
-            rows = canonical_order(self.design, targets.codes, weights)
-            self.design, self.labels = self.design[rows], self.labels.rows(rows)
+        self.sample_of: tuple[Array, Partitions[TrainingRows]] | None = None
+        """If the rows are a sample: their keys, and all the rows in the coordinates of `basis`."""
+
+    def in_canonical_rows(self) -> "ChainFit":
+        """Give a fit that depends neither on the rows' order nor on how weights are written."""
+        codes, weights = self.labels.codes, self.labels.weights
+        rows, weights = canonical_rows(compact(self.design), codes, weights, self.is_resample)
+        other = self.variant(rows)
+        other.labels = replace(other.labels, weights=weights)
+        return other
 
     def variant(self, rows: Indices | None = None, **options: Any) -> "ChainFit":
         """Give a fit on the same encoding, with other options, and on some rows or all."""
@@ -109,48 +134,67 @@ class ChainFit:
         other.options = replace(self.options, **options)
         if rows is not None:
             other.design, other.labels = self.design[rows], self.labels.rows(rows)
-            vars(other).pop("_basis", None)
+            vars(other).pop("basis", None)
         vars(other).pop("_linear", None)
         return other
 
+    def run(self, orders: Sequence[Any]) -> tuple[dict[str, Any], None]:
+        """Give the attributes of `fitted`."""
+        found = self.fitted(orders).attributes()
+        return {name: own for name, own in found.items() if name != "order_"}, None
+
     @one_blas_thread()
-    def run(
-        self, orders: Sequence[Any], as_mixture: bool = False
-    ) -> tuple[dict[str, Any], list[list[str]]]:
-        """Fit a chain for each ``order`` option. Give the fitted attributes and the orders used.
+    def fitted(self, orders: Sequence[Any], as_mixture: bool = False) -> FittedChain:
+        """Fit a chain for each ``order`` option.
 
         The first chain settles C, the kernel and the weights of the kinds of node for all.
         """
+        n_weights = len(orders) * len(self.labels.owners) * (self.input.width + len(self.labels))
+        self._check_size(
+            "weights, which is terms × labels × chains", n_weights, "MAX_CHAIN_WEIGHTS"
+        )
         graphs, candidates = self._graphs(orders)
-        candidates = self._tuned(candidates, graphs[0])
+        candidates, outcome = self._tuned(candidates, graphs[0])
         self.options.on_step("final fit")
-        used = [candidate for candidate in candidates.values() if candidate.weight]
-        by_kind, marginals = zip(*(each.nodes.fit(graphs) for each in used), strict=True)
-        networks = [network for networks in by_kind for network in networks]
-        weights = [each.weight for each in used for _ in graphs]
-        is_one = len(networks) == 1 and not as_mixture
-        fitted: dict[str, Any] = {"network_": networks[0] if is_one else Mixture(networks, weights)}
-        fitted["text_features_"] = list(self.input.text.columns) if self.input.text else []
-        names = self.labels.names
+        pairs = zip(candidates.values(), outcome.weights, strict=True)
+        used, shares = zip(*((nodes, share) for nodes, share in pairs if share), strict=True)
+        by_kind, marginals = zip(*(nodes.fit(graphs) for nodes in used), strict=True)
+        for chains in by_kind:
+            add_gap_models(
+                [n for chain in chains for n in chain], self.design, self.labels, self.seed
+            )
+        names, C, thresholds, selection = self.labels.names, None, None, None
+        networks = [Network(chain, names) for chains in by_kind for chain in chains]
         if node_kinds(self.options.estimator):
-            fitted["C_"] = pd.Series(_heaviest(candidates).C, names, name="C")
-            proba, rows = self.held_out = _mixed(marginals, [each.weight for each in used])
+            C = pd.Series(used[np.argmax(shares)].C, names, name="C")
+            proba, rows = self.held_out = _mixed(marginals, shares)
             truth = self.labels.rows(rows)
             # A fixed C holds no rows out, so the model refits if its own loss uses thresholds.
             will_do = self.fixed_C is None or as_loss(self.options.loss).by_row
-            if will_do and has_thresholds(truth.variables):
-                fitted["thresholds_"] = fit_thresholds(
-                    truth.variables, proba, truth.codes, truth.weights
-                )
+            if (will_do or self.sample_of) and has_thresholds(truth.variables):
+                thresholds = fit_thresholds(truth.variables, proba, truth.codes, truth.weights)
         if self._compares(candidates):
-            fitted["selection_"] = pd.DataFrame(
-                [(each.log_loss, each.weight) for each in candidates.values()],
-                pd.Index(candidates, name="estimator"),
-                ["log_loss", "weight"],
-            )
-        return fitted, [[names[label] for label in graph.order] for graph in graphs]
+            selection = selection_table([*candidates], outcome, rows=len(self.labels.weights))
+        found = [[names[label] for label in graph.order] for graph in graphs]
+        is_one = len(networks) == 1 and not as_mixture
+        return FittedChain(
+            networks[0] if is_one else Mixture(networks, np.repeat(shares, len(graphs))),
+            selection=selection,
+            thresholds=thresholds,
+            text_features=list(self.input.text.columns) if self.input.text else [],
+            C=C,
+            order=None if as_mixture else found[0],
+            orders=found if as_mixture else None,
+        )
 
-    def _graphs(self, orders: Sequence[Any]) -> tuple[list[ChainGraph], dict[str, _Candidate]]:
+    def _check_size(self, what: str, size: int, limit: str) -> None:
+        if size > (most := getattr(size_limits, limit)):
+            raise TooLargeError(
+                f"This chain would have {size:,} {what}, and the limit is {most:,} (limits.{limit})"
+                ". LabelTree is made for thousands of tags. Or keep fewer labels, rows or chains."
+            )
+
+    def _graphs(self, orders: Sequence[Any]) -> tuple[list[ChainGraph], dict[str, Any]]:
         """Read or learn a graph for each order. Also give the kinds of node, as tuned so far."""
         options, structure = self.options, self.options.structure
         reader = ArcReader(self.labels.names, "label", implied=[self.input.name])
@@ -160,9 +204,12 @@ class ChainFit:
         given = [_read_order(order, reader, random) for order in orders]
         self._check_limits(limits, arcs, None if isinstance(orders[0], str | None) else given[0])
         candidates = self._candidates()
+        if len(self.labels) == 1:
+            return [self.no_arcs] * len(orders), candidates
         if None in given or (arcs is None and structure != "full"):
-            candidates = self._tuned(candidates, self.no_arcs)
-            search = GraphSearch(_heaviest(candidates), self.labels, self.seed, limits)
+            candidates, outcome = self._tuned(candidates, self.no_arcs)
+            heaviest = [*candidates.values()][outcome.weights.argmax()]
+            search = GraphSearch(heaviest, self.labels, self.seed, limits)
 
         def graph(order: Sequence[int], is_binding: bool) -> ChainGraph:
             if arcs is not None:
@@ -197,37 +244,51 @@ class ChainFit:
             against = [(p, c) for p, c in limits.required if order and p in order[order.index(c) :]]
             limits.refuse(against, "is required, but order has the child first. Change the order.")
 
-    def _candidates(self) -> dict[str, _Candidate]:
+    def _candidates(self) -> dict[str, Any]:
         """Prepare each kind of node that ``estimator`` asks for."""
         options, kinds = self.options, node_kinds(self.options.estimator)
         if not kinds:
-            data = options.calibration, self.input, written_out(self.design), self.labels
-            nodes = ClassifierNodes(options.estimator, *data, self.seed, options.n_jobs)
-            return {"classifier": _Candidate(nodes)}
+            data = options.calibration, self.input, self.design, self.labels
+            return {
+                "classifier": ClassifierNodes(options.estimator, *data, self.seed, options.n_jobs)
+            }
         if options.estimator in ("logistic", "auto") and self._calls_for_ridge():
-            kinds = ["ridge"]
-        return {kind: _Candidate(self._nodes(kind)) for kind in kinds}
+            has_table = len(self.input.means) and len(self.labels) <= _MANY_LABELS
+            kinds = ["ridge", "trees"] if has_table and "trees" in kinds else ["ridge"]
+        return {kind: self._nodes(kind) for kind in kinds}
 
     def _nodes(self, kind: str) -> LogisticNodes | StackedNodes:
         self.options.on_step(kind)
         labels, n_jobs = self.labels, self.options.n_jobs
+        if all(variable.size == 1 for variable in labels.variables):
+            return self._linear  # There is nothing to learn, whatever the kind.
         if kind == "trees":
             return tree_nodes(self.input, self.design, labels, self.fixed_C, self.seed, n_jobs)
         if kind == "ridge":
             n_beside = len(self.input.means) if has_sparse_text(self.input, self.design) else 0
-            stack = ridge_stack(self._basis, labels, self.fixed_C, n_beside, self.seed, n_jobs)
+            stack = ridge_stack(
+                self.basis, labels, self.fixed_C, n_beside, self.seed, n_jobs, self.sample_of
+            )
             return StackedNodes(self.input, stack, labels, n_jobs)
         if kind == "kernel":
             return kernel_nodes(self._linear, self.design, self.options.max_landmarks, self.seed)
         return self._linear
 
     @cached_property
-    def _basis(self) -> Basis:
+    def basis(self) -> Basis:
+        """The coordinates in which linear nodes are fitted."""
         return scaled_for(self.input, self.design, self.labels.weights)
 
     @cached_property
     def _linear(self) -> LogisticNodes:
-        data, folds = (self.input, self._basis, self.labels), tuning_folds(self.labels, self.seed)
+        rows = TrainingRows(self.basis.matrix, self.labels, np.arange(len(self.labels.weights)))
+        data = (
+            self.input,
+            self.basis,
+            rows,
+            self.sample_of[1] if self.sample_of else Partitions([rows]),
+        )
+        folds = self.labels.tuning_folds(self.seed)
         linear = LogisticNodes(*data, self.fixed_C, folds, self.options.n_jobs)
         # The kernel weighs each word by its linear weights.
         weighs_words = "kernel" in node_kinds(self.options.estimator) and holds_word_counts(linear)
@@ -239,28 +300,28 @@ class ChainFit:
         many_labels = is_auto and len(self.labels) > _MANY_LABELS
         return self.fixed_C is None and (many_labels or has_sparse_text(self.input, self.design))
 
-    def _compares(self, candidates: dict[str, _Candidate]) -> bool:
+    def _compares(self, candidates: dict[str, Any]) -> bool:
         return len(candidates) > 1 or isinstance(self.options.estimator, list | tuple)
 
-    def _tuned(self, candidates: dict[str, _Candidate], graph: ChainGraph) -> dict[str, _Candidate]:
+    def _tuned(
+        self, candidates: dict[str, Any], graph: ChainGraph
+    ) -> tuple[dict[str, Any], Verdict]:
         """Choose C for ``graph``, and the weights if there are several kinds of node."""
         if not self._compares(candidates):
-            return {kind: _Candidate(one.nodes.tuned(graph)) for kind, one in candidates.items()}
-        members, folds = {}, tuning_folds(self.labels, self.seed)
-        for kind, candidate in candidates.items():
-            nodes = candidate.nodes
+            tuned = {kind: nodes.tuned(graph) for kind, nodes in candidates.items()}
+            return tuned, verdict(np.zeros(1), np.ones(1))
+        members, folds = {}, self.labels.tuning_folds(self.seed)
+        for kind, nodes in candidates.items():
             if isinstance(nodes, LogisticNodes):
                 nodes, folds = nodes.validated(graph), folds[: len(nodes.folds)]
             members[kind] = nodes
-        losses = np.column_stack([each.held_out_losses(graph, folds) for each in members.values()])
-        weights = self.labels.with_unit_weights().weights[np.concatenate([f[1] for f in folds])]
-        shares = _mixture_weights(losses, weights, self.options.max_members)
-        means = np.average(losses, 0, weights)
-        mixed = np.average(-logsumexp(-losses, axis=1, b=shares), 0, weights)
-        is_close = about_as_good(means, float(mixed), len(losses) * len(self.labels))
-        if (is_close := is_close & np.isin(list(members), self.options.preferred)).any():
-            shares = np.eye(len(means))[np.lexsort((means, ~is_close))[0]]
-        return dict(zip(members, map(_Candidate, members.values(), shares, means), strict=True))
+        return members, select(
+            np.column_stack([nodes.held_out_losses(graph, folds) for nodes in members.values()]),
+            self.labels.weights[np.concatenate([held for _, held in folds])],
+            max_members=self.options.max_members,
+            readable=np.isin([*members], self.options.preferred),
+            n_targets=len(self.labels),
+        )
 
 
 def as_seed(random_state: Any) -> int:
@@ -272,15 +333,10 @@ def as_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
 
 
-def _mixture_weights(losses: Floats, weights: Floats, max_members: int) -> Floats:
-    """Give the members' weights with the least log loss, from rows × members of losses."""
-    likelihoods = softmax(-losses, axis=1) + np.finfo(float).tiny
-    shares = pool_weights(likelihoods, weights, max_members).round(2)
-    return shares / shares.sum()
-
-
 def _mixed(members: Sequence[Marginals], weights: Sequence[float]) -> Marginals:
     """Average marginals over the rows that all members have."""
+    if len(members) == 1:
+        return members[0]
     rows = reduce(np.intersect1d, (member.rows for member in members))
     places = [pd.Index(member.rows).get_indexer(rows) for member in members]
     proba = [
@@ -288,10 +344,6 @@ def _mixed(members: Sequence[Marginals], weights: Sequence[float]) -> Marginals:
         for tables in zip(*(member.proba for member in members), strict=True)
     ]
     return Marginals(proba, rows)
-
-
-def _heaviest(candidates: dict[str, _Candidate]) -> Any:
-    return max(candidates.values(), key=lambda candidate: candidate.weight).nodes
 
 
 def _read_order(order: Any, reader: ArcReader, random: np.random.Generator) -> list[int] | None:

@@ -15,18 +15,21 @@ from sklearn.utils.validation import has_fit_parameter
 from bayesnet_mlc._parallel import parallel_map
 from bayesnet_mlc._typing import Codes, Floats, Indices, Matrix
 from bayesnet_mlc.errors import BayesNetError
-from bayesnet_mlc.learning.chains.labels import ChainGraph, Fold, Labels
+from bayesnet_mlc.learning.chains.labels import ChainGraph, Labels
 from bayesnet_mlc.learning.chains.newton import logits_of
-from bayesnet_mlc.network.classifier import ClassifierCPD, classifier_features, state_proba
+from bayesnet_mlc.learning.folds import Fold
+from bayesnet_mlc.network.classifier import (
+    BASE_RATE_SHARE,
+    ClassifierCPD,
+    classifier_features,
+    state_proba,
+)
 from bayesnet_mlc.network.information import mutual_information
 from bayesnet_mlc.network.input import Input
-from bayesnet_mlc.network.network import Network
 
 _ROUTING = "enable_metadata_routing"
 _CALIBRATION_FOLDS = 5
 """As in scikit-learn."""
-_BASE_RATE_SHARE = 0.01
-"""Mixed into held-out probabilities, where one wrong zero would outweigh all other rows."""
 _ROWS_FOR_STRENGTHS = 500
 """Enough to give an arc's strength to about two digits."""
 
@@ -62,14 +65,13 @@ class ClassifierNodes:
         score = partial(self._held_out_logits, graph, self.labels.indicators(), fold)
         return parallel_map(score, which, n_jobs=self.n_jobs)
 
-    def fit(self, graphs: Sequence[ChainGraph]) -> tuple[list[Network], None]:
-        """Fit a network for each graph. No marginals come as a by-product."""
+    def fit(self, graphs: Sequence[ChainGraph]) -> tuple[list[list[ClassifierCPD]], None]:
+        """Fit the nodes of each graph. No marginals come as a by-product."""
         inner_jobs = self.n_jobs if len(graphs) == 1 else 1
         fits = parallel_map(partial(self._fit_graph, inner_jobs), graphs, n_jobs=self.n_jobs)
         # Workers may hold copies of the input, so the CPDs that share it are built here.
-        names = self.labels.names
         return [
-            Network([self._cpd(n, graph.parents[n], *fit[n]) for n in graph.order], names)
+            [self._cpd(n, graph.parents[n], *fit[n]) for n in graph.order]
             for graph, fit in zip(graphs, fits, strict=True)
         ], None
 
@@ -77,10 +79,10 @@ class ClassifierNodes:
         """Fit the nodes, giving each unknown cell its expected value before a child needs it."""
         labels, indicators = self.labels, self.labels.indicators()
         fits: dict[int, tuple[Any, float]] = {}
-        for stage in labels.stages(graph):
+        for stage in (stages := labels.stages(graph)):
             fitted = parallel_map(partial(self._fit_node, graph, indicators), stage, n_jobs=n_jobs)
             fits.update(zip(stage, fitted, strict=True))
-            for label in stage:
+            for label in stage if stage is not stages[-1] else ():
                 if len(gaps := np.flatnonzero(~labels.known[label])):
                     features = self._features(gaps, graph.parents[label], indicators)
                     proba = state_proba(fits[label][0], features, labels.variables[label])
@@ -116,7 +118,7 @@ class ClassifierNodes:
         classifier = self._classifier(label, parents, indicators, known)
         features = self._features(held, parents, indicators)
         proba = state_proba(classifier, features, self.labels.variables[label])
-        return logits_of(proba + _BASE_RATE_SHARE * self.labels.shares(label))
+        return logits_of(proba + BASE_RATE_SHARE * self.labels.shares(label))
 
     def _classifier(
         self, label: int, parents: tuple[int, ...], indicators: Floats, rows: Indices

@@ -10,20 +10,21 @@ import numpy as np
 
 from bayesnet_mlc._lazy import nx
 from bayesnet_mlc._parallel import parallel_map
-from bayesnet_mlc._typing import Flags, Floats, Indices
+from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.learning.arcs import Arc, ArcLimits
-from bayesnet_mlc.learning.chains.labels import ChainGraph, Fold, Labels, draw_folds
+from bayesnet_mlc.learning.chains.labels import ChainGraph, Labels
 from bayesnet_mlc.learning.chains.logistic_nodes import PARENT_C_FACTOR
 from bayesnet_mlc.learning.chains.newton import (
     Block,
     Design,
-    Objective,
+    Likelihood,
     log_losses,
     logits_of,
     minimise,
     probabilities,
 )
 from bayesnet_mlc.learning.chains.stacking import StackedNodes
+from bayesnet_mlc.learning.folds import Fold, deal_folds
 from bayesnet_mlc.learning.tables.structures import limited_forest
 
 _N_FOLDS = 3
@@ -38,6 +39,8 @@ _LEAST_SWAP_GAIN = 1.0
 """In nats over all rows. A smaller gain from swapping two labels is noise."""
 _TOLERANCE = 1e-6
 """In nats a row: over any likely number of rows, far below the gain that an arc must bring."""
+_PRECISION = 1 / PARENT_C_FACTOR**2
+"""Of the few weights by which an arc is scored. It only keeps them finite."""
 _PARENTS_PER_BATCH = 15
 """A batch's cost grows with its square. With the parentless node, this fills 16 vector lanes."""
 
@@ -60,7 +63,7 @@ class GraphSearch:
     def __init__(self, nodes: Nodes, labels: Labels, seed: int, limits: ArcLimits) -> None:
         self.limits = limits
         self.nodes, self.seed, self.labels = nodes, seed, labels.with_unit_weights()
-        self.folds = draw_folds(len(labels.weights), _N_FOLDS, seed)
+        self.folds = deal_folds(len(labels.weights), seed, n_folds=_N_FOLDS)
         self.everyone = range(len(labels))
         # An arc's description length: log(pairs) for its place, and log(rows) / 2 for its weight.
         self.arc_cost = math.log(max(1, math.comb(len(labels), 2)) * len(labels.weights) ** 0.5)
@@ -261,7 +264,7 @@ class PairScorer:
 
     def __init__(self, labels: Labels, logits: Sequence[Floats], seed: int) -> None:
         self.labels = labels
-        self.halves = draw_folds(len(labels.weights), 2, seed)
+        self.halves = deal_folds(len(labels.weights), seed, n_folds=2)
         self.residuals = np.hstack([self._residuals(*pair) for pair in enumerate(logits)])
         self.spreads = labels.weights @ np.square(self.residuals)
 
@@ -293,26 +296,25 @@ class PairScorer:
         own = logits if logits.shape[1] == 1 else logits[:, :0]
         terms, offsets = np.hstack([own, self.residuals[:, columns]]), logits[:, None]
         # The first node has no parent, and is what the others are measured against.
-        free = np.ones((1 + terms.shape[1], 1 + len(parents), 1), dtype=bool)
+        precision = np.full((1 + terms.shape[1], 1 + len(parents), 1), _PRECISION)
         for at, family in enumerate([[], *([parent] for parent in parents)]):
-            free[1 + own.shape[1] :, at, 0] = np.isin(columns, labels.columns(family))
-        start = np.zeros((*free.shape[:2], logits.shape[1]))
+            precision[1 + own.shape[1] :, at][~np.isin(columns, labels.columns(family))] = np.inf
+        start, nodes = (
+            np.zeros((*precision.shape[:2], logits.shape[1])),
+            [child] * (1 + len(parents)),
+        )
+        halves = [
+            labels.rows(rows).likelihood(Design([Block(terms[rows])]), nodes, 1, offsets[rows])
+            for _, rows in self.halves
+        ]
 
-        def fit(rows: Indices) -> Floats:
-            objective = _objective(labels.rows(rows), child, free)
-            return minimise(
-                Design([Block(terms[rows])]), objective, start, _TOLERANCE, offsets[rows]
-            )
-
-        def gain(rows: Indices, coefficients: Floats) -> Floats:
-            fitted = offsets[rows] + Design([Block(terms[rows])]).times(coefficients)
-            losses = log_losses(fitted, labels.outcomes(child)[rows, None])[..., 0]
-            totals = (labels.weights * labels.known[child])[rows] @ losses
+        def gain(half: Likelihood, coefficients: Floats) -> Floats:
+            totals = (half.weights * log_losses(half.logits(coefficients), half.states)).sum(axis=0)
             return totals[0] - totals[1:]
 
-        fits = [(held, fit(train)) for train, held in self.halves]
-        mean = np.mean([coefficients for _, coefficients in fits], axis=0)
-        return np.sum([(gain(held, other), gain(held, mean)) for held, other in fits], axis=0)
+        fits = [minimise(half, precision, start, _TOLERANCE) for half in reversed(halves)]
+        pairs, mean = zip(halves, fits, strict=True), np.mean(fits, axis=0)
+        return np.sum([(gain(half, other), gain(half, mean)) for half, other in pairs], axis=0)
 
     def _residuals(self, label: int, logits: Floats) -> Floats:
         labels = self.labels
@@ -320,26 +322,12 @@ class PairScorer:
         return residuals if labels.variables[label].size == 2 else residuals[:, 1:]
 
 
-def _objective(labels: Labels, label: int, free: Flags) -> Objective:
-    n_nodes = free.shape[1]
-    weights = labels.weights * labels.known[label]
-    return Objective(
-        np.repeat(labels.outcomes(label)[:, None], n_nodes, axis=1),
-        np.repeat(weights[:, None, None], n_nodes, axis=1),
-        np.full(free.shape, 1 / PARENT_C_FACTOR**2),
-        free,
-    )
-
-
 def recalibrated(labels: Labels, label: int, logits: Floats) -> Floats:
     """Rescale held-out logits, so that over- or underconfidence does not pass for dependence."""
-    design = Design([Block(logits)])
-    free = np.ones((design.width, 1, 1), dtype=bool)
-    start = np.zeros((design.width, 1, logits.shape[1]))
-    objective = _objective(labels, label, free)
-    return (
-        logits + design.times(minimise(design, objective, start, _TOLERANCE, logits[:, None]))[:, 0]
-    )
+    rows = labels.likelihood(Design([Block(logits)]), [label], 1, logits[:, None])
+    precision = np.full((rows.design.width, 1, 1), _PRECISION)
+    start = np.zeros((rows.design.width, 1, logits.shape[1]))
+    return rows.logits(minimise(rows, precision, start, _TOLERANCE))[:, 0]
 
 
 def _width(dag: "nx.DiGraph") -> int:

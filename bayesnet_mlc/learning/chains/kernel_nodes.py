@@ -1,15 +1,18 @@
 """Logistic nodes on RBF features."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from bayesnet_mlc._typing import Floats, Indices, Matrix
+from bayesnet_mlc._typing import Floats, Matrix
 from bayesnet_mlc.learning.chains.labels import ChainGraph
 from bayesnet_mlc.learning.chains.logistic_nodes import LogisticNodes
 from bayesnet_mlc.learning.chains.scaling import Basis, compact, variances
-from bayesnet_mlc.network.blanks import written_out
+from bayesnet_mlc.learning.partitions import Partitions
+from bayesnet_mlc.learning.selection import climb
+from bayesnet_mlc.network.input import dense
 from bayesnet_mlc.network.kernel import Kernel
 
 _MOST_FEATURE_CELLS = 2**26
@@ -20,6 +23,12 @@ _FIRST_GAMMA, _GAMMA_STEP, _MOST_NARROWINGS = 1.5, 3.0, 4
 """Gamma times the mean squared distance starts near the usual 1, and can rise to about 120."""
 _RELEVANCE_FLOOR = 0.3
 """Keeps a word that has no linear weight in the distance, since it may act with others."""
+_ROWS_PER_LANDMARK, _NEIGHBOURS = 5, 10
+"""A landmark is the mean of the first number of rows, drawn from the second number near a row."""
+_POOL_PER_LANDMARK = 3
+"""Neighbours are sought among this many rows for each landmark, to bound the search."""
+_LEAST_DISTANCE_RATIO = 0.5
+"""A mean is dropped if one row is nearer to it than this, relative to the next nearest."""
 
 
 def kernel_nodes(
@@ -30,44 +39,67 @@ def kernel_nodes(
     The search starts at a width near the mean distance between rows. It narrows the kernel for
     as long as that helps, and otherwise tries a wider one.
     """
-    design, basis, weights = compact(written_out(design)), linear.basis, linear.labels.weights
-    chosen = _landmark_rows(design.shape[0], max_landmarks, seed)
+    design, basis, weights = compact(design), linear.basis, linear.labels.weights
     is_text = holds_word_counts(linear)
     scales = basis.factors * _relevance(linear) if is_text else basis.factors
     # The words' weights come from the first fold, so only its held-out rows are a fair test.
     folds = linear.folds[:1] if is_text else linear.folds
     mean_distance = 2 * (1 if is_text else variances(basis.matrix, weights).sum() or 1)
-
-    def kernel(relative_gamma: float) -> Kernel:
-        gamma = relative_gamma / mean_distance
-        return Kernel(
-            design[chosen], shift=basis.shift, scales=scales, gamma=gamma, unit_length=is_text
-        )
-
-    distances = kernel(1).squared_distances(design)
+    space = partial(Kernel, shift=basis.shift, scales=scales, unit_length=is_text)
+    landmarks = _landmarks(design, space(design[:1], gamma=1), max_landmarks, seed)
+    points = space(landmarks, gamma=1).points
+    distances = _squared_distances(points(design), points(landmarks))
+    between = _squared_distances(points(landmarks), points(landmarks))
+    graph = ChainGraph.empty(len(linear.labels))
 
     def nodes(steps: int) -> LogisticNodes:
-        rbf = kernel(_FIRST_GAMMA * _GAMMA_STEP**steps)
-        node = linear.input.through(kernel=rbf)
-        features = _nystroem(np.exp(-rbf.gamma * distances), chosen)
-        return replace(linear, input=node, basis=features, folds=folds, validation=None)
+        gamma = _FIRST_GAMMA * _GAMMA_STEP**steps / mean_distance
+        features = _nystroem(np.exp(-gamma * distances), np.exp(-gamma * between))
+        rows = replace(linear.rows, features=features.matrix)
+        node = linear.input.through(kernel=space(landmarks, gamma=gamma))
+        return LogisticNodes(
+            node, features, rows, Partitions([rows]), linear.fixed_C, folds, linear.n_jobs
+        ).validated(graph)
 
-    graph = ChainGraph.empty(len(linear.labels))
-    best = first = nodes(0).validated(graph)
-    for series in range(1, _MOST_NARROWINGS + 1), [-1]:
-        for steps in series:
-            candidate = nodes(steps).validated(graph)
-            if candidate.validate(graph).log_loss >= best.validate(graph).log_loss:
-                break
-            best = candidate
-        if best is not first:
-            break
-    return best
+    def log_loss(trial: LogisticNodes) -> float:
+        return trial.validate(graph).log_loss
+
+    n_cells = len(linear.labels) * sum(len(held) for _, held in folds)
+    best, tried = climb(map(nodes, range(_MOST_NARROWINGS + 1)), log_loss, n_cells)
+    return min(best, nodes(-1), key=log_loss) if best is tried[0] else best
 
 
-def _landmark_rows(n_rows: int, max_landmarks: int, seed: int) -> Indices:
+def _landmarks(design: Matrix, kernel: Kernel, max_landmarks: int, seed: int) -> Matrix:
+    """Give means of a few distinct rows that lie near each other, so that none is a row."""
+    n_rows, random = design.shape[0], np.random.default_rng(seed)
     count = min(max_landmarks, max(_FEWEST_LANDMARKS, _MOST_FEATURE_CELLS // n_rows))
-    return np.sort(np.random.default_rng(seed).permutation(n_rows)[:count])
+    rows = random.permutation(n_rows)
+    keys = (kernel.points(design) @ random.uniform(1, 2, design.shape[1]))[rows]
+    rows = rows[np.sort(np.unique(keys.round(9), return_index=True)[1])]
+    pool = design[rows[: _POOL_PER_LANDMARK * max(count, _FEWEST_LANDMARKS)]]
+    points, n_near = kernel.points(pool), min(_NEIGHBOURS, pool.shape[0])
+    # Some means will be dropped, so half as many again are made.
+    near = _squared_distances(points[: count + count // 2], points).argpartition(
+        n_near - 1, axis=1
+    )[:, :n_near]
+    size = min(_ROWS_PER_LANDMARK, max(2, n_near - 1), n_near)
+    groups = np.sort(random.permuted(np.sort(near), axis=1)[:, :size])
+    groups = random.permutation(np.unique(groups, axis=0))
+    parts = np.ones(groups.size), groups.ravel(), np.arange(0, groups.size + 1, size)
+    members = sparse.csr_array(parts, (len(groups), pool.shape[0]))
+    means = members @ pool / size
+    if sparse.issparse(pool):  # A word that only one of the rows has would point to that row.
+        means = sparse.csr_array(means * (members @ (pool != 0) > 1))
+    if pool.shape[0] > 1:
+        first, second = np.partition(_squared_distances(kernel.points(means), points), 1)[:, :2].T
+        means = means[np.flatnonzero(first > _LEAST_DISTANCE_RATIO**2 * second)[:count]]
+    return means if means.shape[0] and pool.shape[0] > 1 else kernel.shift[None]
+
+
+def _squared_distances(left: Matrix, right: Matrix) -> Floats:
+    """Give what `Kernel` does, but by one product, whose last digits may vary with the batch."""
+    lengths = [(points * points).sum(axis=1) for points in (left, right)]
+    return np.maximum(lengths[0][:, None] + lengths[1] - 2 * dense(left @ right.T), 0)
 
 
 def holds_word_counts(linear: LogisticNodes) -> bool:
@@ -85,9 +117,9 @@ def _relevance(linear: LogisticNodes) -> Floats:
     return np.sqrt(squares / (squares.mean() or 1) + _RELEVANCE_FLOOR)
 
 
-def _nystroem(similarities: Floats, landmarks: Indices) -> Basis:
+def _nystroem(similarities: Floats, between_landmarks: Floats) -> Basis:
     """Give features whose inner products approximate the kernel, and are exact on landmarks."""
-    values, axes = np.linalg.eigh(similarities[landmarks])
+    values, axes = np.linalg.eigh(between_landmarks)
     kept = values > 1e-8 * values[-1]
     rotation = axes[:, kept] / np.sqrt(values[kept])
     means = similarities.mean(axis=0)

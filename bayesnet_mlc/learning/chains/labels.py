@@ -1,27 +1,26 @@
-"""The training labels of a chain, graphs over them, and folds of their rows."""
+"""The training labels of a chain, and graphs over them."""
 
 import math
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bayesnet_mlc._lazy import nx
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
 from bayesnet_mlc.learning.arcs import Arc
-from bayesnet_mlc.learning.chains.newton import log_losses
+from bayesnet_mlc.learning.chains.newton import Design, Likelihood, log_losses, observed
+from bayesnet_mlc.learning.folds import Fold, deal_folds
 from bayesnet_mlc.network.variable import Variable
 
-_N_TUNING_FOLDS = 5
-"""Fits on four fifths of the rows call for nearly the same settings as a fit on all of them."""
 _ENOUGH_HELD_OUT_CELLS = 5000
 """With this many held-out label cells, further folds cost time and hardly change a setting."""
+_STATES_PER_CELL = 32
+"""A label with very many states counts as several cells, as it costs and tells that much more."""
 LOGITS_PER_BATCH = 32
 """Enough to fill the vector lanes of a sparse product, and few enough to stay in the cache."""
-
-Fold = tuple[Indices, Indices]
-"""The training rows and the held-out rows."""
 
 
 @dataclass(frozen=True)
@@ -109,24 +108,36 @@ class Labels:
         counts = self.counts[label] + self.weights.mean() / 2
         return counts / counts.sum()
 
+    @property
+    def n_indicators(self) -> int:
+        """The number of columns of `indicators`."""
+        return self._starts[-1]
+
     def indicators(self) -> Floats:
         """Give a 0/1 column for each state but a label's first. Unknown cells hold base rates."""
         table = np.empty((len(self.weights), self._starts[-1]), order="F")
-        for label, variable in enumerate(self.variables):
+        for label, variable in enumerate(self.variables if self._starts[-1] else ()):
             block = table[:, self._starts[label] : self._starts[label + 1]]
             block[:] = self.codes[label][:, None] == np.arange(1, variable.size)
-            block[~self.known[label]] = self.shares(label)[1:]
+            if not self.known[label].all():
+                block[~self.known[label]] = self.shares(label)[1:]
         return table
 
-    def outcomes(self, label: int) -> Floats:
-        """Give rows × logits, with 1 at the observed state. A binary label has one logit."""
+    def outcomes(self, label: int) -> Flags:
+        """Flag the observed state in rows × logits. A binary label has one logit."""
         size = self.variables[label].size
-        states = [1] if size == 2 else np.arange(size)
-        return (self.codes[label][:, None] == states).astype(np.float64)
+        return observed(self.codes[label], 1 if size == 2 else size)
 
     def losses(self, label: int, logits: Floats) -> Floats:
         """Give each row's log loss, which is 0 where the label is unknown."""
-        return log_losses(logits, self.outcomes(label))[:, 0] * self.known[label]
+        return log_losses(logits, self.codes[label]) * self.known[label]
+
+    def likelihood(
+        self, design: Design, which: Sequence[int], unit: float, offsets: Floats | None = None
+    ) -> Likelihood:
+        """Give what the nodes of some labels are fitted to. Weights are divided by ``unit``."""
+        weights = self.known[[*which]] * (self.weights / unit)
+        return Likelihood(design, self.codes[[*which]].T, weights.T, offsets)
 
     def columns(self, labels: Iterable[int]) -> Indices:
         """Give the labels' columns in `indicators`."""
@@ -141,16 +152,29 @@ class Labels:
         """The label of each logit."""
         return np.repeat(np.arange(len(self)), np.diff(self._logit_starts))
 
-    def cells(self) -> tuple[Array, Array]:
-        """Give rows × logits of all `outcomes`, and of their weights: 0 if unknown, else near 1."""
-        outcomes = np.hstack([self.outcomes(n).astype(np.float32) for n in range(len(self))])
-        weights = self.known * (self.weights / self.weights.mean()).astype(np.float32)
-        return outcomes, np.ascontiguousarray(weights[self.owners].T)
+    def cells(self, logits: Any = slice(None), unit: float = 0) -> tuple[Array, Array]:
+        """Give rows × logits of `outcomes`, and of their weights, which are 0 where unknown.
+
+        The weights are divided by ``unit``, or by their mean.
+        """
+        owners, starts = self.owners[logits], np.array(self._logit_starts)
+        sizes = np.array([variable.size for variable in self.variables])[owners]
+        states = np.where(sizes == 2, 1, np.arange(starts[-1])[logits] - starts[owners])
+        codes = np.ascontiguousarray(self.codes[owners].T)
+        weights = (self.weights / (unit or self.weights.mean())).astype(np.float32)[:, None]
+        return (codes == states).astype(np.float32), ((codes >= 0) & (sizes > 1)) * weights
 
     def rates(self) -> Floats:
-        """Give each logit's base rate."""
+        """Give each logit's base rate. A label with one state has no odds, and gets a half."""
         shares = map(self.shares, range(len(self)))
-        return np.concatenate([own[1:] if len(own) == 2 else own for own in shares])
+        return np.concatenate([{1: own / 2, 2: own[1:]}.get(len(own), own) for own in shares])
+
+    def tuning_folds(self, seed: int) -> list[Fold]:
+        """Give as many stratified folds as it takes to choose a setting: one on large data."""
+        sizes = np.array([variable.size for variable in self.variables])
+        cells_per_row = self.known.mean(axis=1) @ np.maximum(1, sizes / _STATES_PER_CELL)
+        enough = _ENOUGH_HELD_OUT_CELLS / cells_per_row
+        return deal_folds(len(self.weights), seed, strata=self.codes, enough=enough)
 
     def batches(self, labels: Iterable[int]) -> list[list[int]]:
         """Group labels that can be fitted together, because they have as many states."""
@@ -177,7 +201,8 @@ class Labels:
 
     @cached_property
     def _starts(self) -> list[int]:
-        return np.cumsum([0, *(variable.size - 1 for variable in self.variables)]).tolist()
+        # A lone label is nobody's parent, so its many classes need no indicators.
+        return np.cumsum([0, *((v.size - 1) * (len(self) > 1) for v in self.variables)]).tolist()
 
     @cached_property
     def _logit_starts(self) -> list[int]:
@@ -191,30 +216,9 @@ def _spans(starts: Sequence[int], labels: Iterable[int]) -> Indices:
 
 def draw_folds(n_rows: int, n_folds: int, seed: int) -> list[Fold]:
     """Split shuffled rows into folds."""
-    return _deal(np.random.default_rng(seed).permutation(n_rows), n_folds)
+    return deal_folds(n_rows, seed, n_folds=n_folds)
 
 
 def stratified_folds(labels: Labels, n_folds: int, seed: int) -> list[Fold]:
-    """Split the rows so that each label vector is spread evenly over the folds.
-
-    Such folds cannot test for dependence between labels, because a chance association then
-    appears in the training rows and the held-out rows alike.
-    """
-    shuffled = np.random.default_rng(seed).permutation(len(labels.weights))
-    return _deal(shuffled[np.lexsort(labels.codes[:, shuffled])], n_folds)
-
-
-def tuning_folds(labels: Labels, seed: int) -> list[Fold]:
-    """Give as many stratified folds as it takes to choose a setting: one on large data."""
-    needed = math.ceil(_N_TUNING_FOLDS * _ENOUGH_HELD_OUT_CELLS / max(1, labels.known.sum()))
-    return stratified_folds(labels, _N_TUNING_FOLDS, seed)[:needed]
-
-
-def _deal(rows: Indices, n_folds: int) -> list[Fold]:
-    if len(rows) == 1:
-        return [(rows, rows)]
-    folds = np.argsort(rows) % n_folds
-    return [
-        (np.flatnonzero(folds != fold), np.flatnonzero(folds == fold))
-        for fold in range(min(n_folds, len(rows)))
-    ]
+    """Split the rows so that each label vector is spread evenly over the folds."""
+    return deal_folds(len(labels.weights), seed, n_folds=n_folds, strata=labels.codes)

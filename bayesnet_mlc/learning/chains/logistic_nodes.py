@@ -10,21 +10,21 @@ import numpy as np
 from scipy import stats
 
 from bayesnet_mlc._parallel import parallel_map
-from bayesnet_mlc._typing import Floats, Indices, Matrix
-from bayesnet_mlc.learning.chains.labels import ChainGraph, Fold, Labels
+from bayesnet_mlc._typing import Array, Floats, Indices, Matrix
+from bayesnet_mlc.learning.chains.labels import LOGITS_PER_BATCH, ChainGraph, Labels
 from bayesnet_mlc.learning.chains.newton import (
     Block,
     Design,
-    Objective,
-    block_of,
+    Likelihood,
     logits_of,
     minimise,
     probabilities,
 )
 from bayesnet_mlc.learning.chains.scaling import Basis, compact, variances
+from bayesnet_mlc.learning.folds import Fold
+from bayesnet_mlc.learning.partitions import Partitions
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.logistic import LogisticCPD
-from bayesnet_mlc.network.network import Network
 
 PARENT_C_FACTOR = 4.0
 """Parents are few and often decisive, so their C is this many times max(1, the features' C)."""
@@ -32,6 +32,9 @@ _ABSENT_STATE_PRECISION = 0.01
 """A weak penalty on the intercept, which a state that never occurs would send to infinity."""
 _ROWS_FOR_MARGINALS = 2000
 """Enough to place decision thresholds, at a small fraction of the cost of a fit."""
+_CELLS_PER_CHUNK, _ROWS_PER_TERM = 2**18, 8
+"""With many classes, rows are fitted in chunks that stay in the cache, though not in chunks so
+short that adding up their gradients would cost more."""
 
 # A fit stops when a step promises less than its tolerance, in nats a row.
 _SCORING_TOLERANCE = 3e-5
@@ -53,15 +56,27 @@ _PRIOR_DEGREES_OF_FREEDOM = 4
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """Scaled features, labels, and the labels' indicators as their children see them."""
+    """Scaled features and labels of some rows, with the keys by which the rows are known."""
 
     features: Matrix
     labels: Labels
-    indicators: Floats
+    keys: Array
+    expected: Floats | None = None
+    """The labels' indicators, if unknown cells hold something better than base rates."""
 
-    def select(self, rows: Indices) -> "TrainingRows":
+    def select(self, rows: Indices | slice) -> "TrainingRows":
         """Select rows by position."""
-        return TrainingRows(self.features[rows], self.labels.rows(rows), self.indicators[rows])
+        expected = None if self.expected is None else self.expected[rows]
+        return TrainingRows(self.features[rows], self.labels.rows(rows), self.keys[rows], expected)
+
+    def without(self, keys: Array) -> "TrainingRows":
+        """Leave out the rows with these keys."""
+        return self.select(np.flatnonzero(np.isin(self.keys, keys, invert=True)))
+
+    @cached_property
+    def indicators(self) -> Floats:
+        """The labels, as their children see them."""
+        return self.labels.indicators() if self.expected is None else self.expected
 
     @cached_property
     def first_parent_term(self) -> int:
@@ -71,12 +86,27 @@ class TrainingRows:
     @cached_property
     def block(self) -> Block:
         """The features, ready for products."""
-        return block_of(self.features)
+        return Block(self.features)
 
     def logits(self, coefficients: Sequence[Floats]) -> list[Floats]:
         """Give rows × logits for each of some nodes."""
         joined = Design([self.block, Block(self.indicators)]).times(np.hstack(coefficients))
         return np.split(joined, np.cumsum([c.shape[1] for c in coefficients[:-1]], dtype=int), 1)
+
+    def likelihood(self, which: Sequence[int], columns: Indices, unit: float) -> Likelihood:
+        """Give what some nodes are fitted to, on the features and these of the indicators."""
+        design = Design([self.block, Block(compact(self.indicators[:, columns]))])
+        return self.labels.likelihood(design, which, unit)
+
+    def with_expected(self, fits: Mapping[int, Floats]) -> "TrainingRows":
+        """Give these labels' unknown cells their expected values."""
+        labels, expected = self.labels, self.indicators.copy()
+        for label, fit in fits.items():
+            if len(gaps := np.flatnonzero(~labels.known[label])):
+                proba = probabilities(self.select(gaps).logits([fit])[0])
+                columns = labels.columns([label])
+                expected[np.ix_(gaps, columns)] = proba[:, proba.shape[1] - len(columns) :]
+        return replace(self, expected=expected)
 
 
 @dataclass(frozen=True)
@@ -112,16 +142,19 @@ class LogisticNodes:
 
     input: Input
     basis: Basis
-    labels: Labels
+    rows: TrainingRows
+    """The rows on which C and the graph are chosen: all of them, or a sample."""
+    partitions: Partitions[TrainingRows]
+    """All the rows, to which the nodes are fitted in the end."""
     fixed_C: float | None
     folds: list[Fold]
     n_jobs: int | None
     validation: Validation | None = None
 
-    @cached_property
-    def rows(self) -> TrainingRows:
-        """All the training rows."""
-        return TrainingRows(self.basis.matrix, self.labels, self.labels.indicators())
+    @property
+    def labels(self) -> Labels:
+        """Those of `rows`."""
+        return self.rows.labels
 
     @property
     def C(self) -> Floats:
@@ -153,11 +186,13 @@ class LogisticNodes:
         """Fit some nodes on a fold's training rows, and give their logits on its other rows."""
         train, held = map(self.rows.select, fold)
         C = {label: self.C[label] for label in which}
-        fits = _fit_nodes(train, graph, C, {}, _SCORING_TOLERANCE, self.n_jobs)
+        fits = _Fitter(train, Partitions([train]), _SCORING_TOLERANCE, self.n_jobs).nodes(
+            graph, C, {}
+        )
         return held.logits([fits[label] for label in which])
 
-    def fit(self, graphs: Sequence[ChainGraph]) -> tuple[list[Network], Marginals]:
-        """Fit a network for each graph, and give the first graph's approximate marginals.
+    def fit(self, graphs: Sequence[ChainGraph]) -> tuple[list[list[LogisticCPD]], Marginals]:
+        """Fit the nodes of each graph, and give the first graph's approximate marginals.
 
         These are for the rows that were held out to tune C, or else for some training rows.
         """
@@ -165,24 +200,24 @@ class LogisticNodes:
         starts = tuning.fits[0] if tuning else {}
         # Without a penalty there may be no optimum whose last digits could be found.
         is_small = self.rows.features.size * len(self.labels) <= _SMALL_FIT_CELLS
-        is_precise = is_small and np.isfinite(self.C).all()
+        is_precise = is_small and np.isfinite(self.C).all() and not self.partitions.is_delayed
         tolerance = _SMALL_FIT_TOLERANCE if is_precise else _FINAL_TOLERANCE
         inner_jobs = self.n_jobs if len(graphs) == 1 else 1
-        fit_graph = partial(_fit_graph, self.rows, self.C, starts, tolerance, inner_jobs)
-        fits = parallel_map(fit_graph, graphs, n_jobs=self.n_jobs)
-        names = self.labels.names
-        networks = [
-            Network([self._cpd(n, graph.parents[n], fit[n]) for n in graph.order], names)
+        fitter = _Fitter(self.rows, self.partitions, tolerance, inner_jobs)
+        fits = parallel_map(partial(fitter.graph, self.C, starts), graphs, n_jobs=self.n_jobs)
+        chains = [
+            [self._cpd(label, graph.parents[label], fit[label]) for label in graph.order]
             for graph, fit in zip(graphs, fits, strict=True)
         ]
         if tuning:
             rows, fits = [held for _, held in self.folds], tuning.fits
         else:
             n_rows = len(self.labels.weights)
-            rows, fits = [np.arange(0, n_rows, math.ceil(n_rows / _ROWS_FOR_MARGINALS))], fits[:1]
+            step = math.ceil(n_rows / _ROWS_FOR_MARGINALS)
+            rows, fits = [np.arange(0, n_rows, step)], fits[:1]
         parts = map(partial(_forward_pass, graphs[0]), map(self.rows.select, rows), fits)
         proba = [np.vstack(by_fold) for by_fold in zip(*parts, strict=True)]
-        return networks, Marginals(proba, np.concatenate(rows))
+        return chains, Marginals(proba, np.concatenate(rows))
 
     def _cpd(self, label: int, parents: tuple[int, ...], coefficients: Floats) -> LogisticCPD:
         labels, first = self.labels, self.rows.first_parent_term
@@ -201,99 +236,90 @@ class LogisticNodes:
         )
 
 
-def _fit_graph(
-    rows: TrainingRows,
-    C: Floats,
-    starts: dict[int, Floats],
-    tolerance: float,
-    n_jobs: int | None,
-    graph: ChainGraph,
-) -> dict[int, Floats]:
-    """Fit the nodes, giving each unknown cell its expected value before a child needs it."""
-    labels = rows.labels
-    if not labels.known.all():
-        rows = TrainingRows(rows.features, labels, rows.indicators.copy())
-    fits: dict[int, Floats] = {}
-    for stage in labels.stages(graph):
-        fits |= _fit_nodes(rows, graph, {n: C[n] for n in stage}, starts, tolerance, n_jobs)
-        for label in stage:
-            if len(gaps := np.flatnonzero(~labels.known[label])):
-                proba = probabilities(rows.select(gaps).logits([fits[label]])[0])
-                expected = proba if labels.variables[label].size == 2 else proba[:, 1:]
-                rows.indicators[np.ix_(gaps, labels.columns([label]))] = expected
-    return fits
-
-
 def _forward_pass(graph: ChainGraph, rows: TrainingRows, fit: dict[int, Floats]) -> list[Floats]:
     """Approximate the marginals by giving each node its parents' probabilities as their values."""
     labels, first = rows.labels, rows.first_parent_term
     expected = np.zeros(rows.indicators.shape, order="F")
-    given_x = replace(rows, indicators=expected).logits([fit[n] for n in range(len(labels))])
+    given_x = replace(rows, expected=expected).logits([fit[n] for n in range(len(labels))])
     marginals = {}
     for label in graph.order:
         own = probabilities(given_x[label] + expected @ fit[label][first:])
         marginals[label] = np.hstack([1 - own, own]) if labels.variables[label].size == 2 else own
-        expected[:, labels.columns([label])] = marginals[label][:, 1:]
+        if len(labels) > 1:
+            expected[:, labels.columns([label])] = marginals[label][:, 1:]
     return [marginals[label] for label in range(len(labels))]
 
 
-def _fit_nodes(
-    rows: TrainingRows,
-    graph: ChainGraph,
-    C: Mapping[int, float],
-    starts: Mapping[int, Floats],
-    tolerance: float,
-    n_jobs: int | None,
-) -> dict[int, Floats]:
-    """Give terms × logits coefficients for each label that is a key of ``C``.
-
-    The batches do not depend on ``n_jobs``, so neither does the rounding.
-    """
-    batches = rows.labels.batches([label for label in graph.order if label in C])
-    nodes = [[_Node(n, graph.parents[n], C[n], starts.get(n)) for n in batch] for batch in batches]
-    fits = parallel_map(partial(_fit_batch, rows, tolerance), nodes, n_jobs=n_jobs)
-    return {label: fit for batch in fits for label, fit in batch.items()}
-
-
 @dataclass(frozen=True)
-class _Node:
-    label: int
-    parents: tuple[int, ...]
-    C: float
-    start: Floats | None
+class _Fitter:
+    """Gives terms × logits coefficients, by label, for the rows of some partitions."""
 
+    sample: TrainingRows
+    partitions: Partitions[TrainingRows]
+    tolerance: float
+    n_jobs: int | None
 
-def _fit_batch(rows: TrainingRows, tolerance: float, nodes: Sequence[_Node]) -> dict[int, Floats]:
-    labels, first = rows.labels, rows.first_parent_term
-    columns = [labels.columns(node.parents) for node in nodes]
-    used = np.unique(np.concatenate(columns))
-    terms = np.concatenate([np.arange(first), first + used])
-    free = np.ones((len(terms), len(nodes), 1), dtype=bool)
-    precision = np.empty(free.shape)
-    for at, node in enumerate(nodes):
-        free[first:, at, 0] = np.isin(used, columns[at])
-        precision[0, at] = 0 if labels.counts[node.label].all() else _ABSENT_STATE_PRECISION
-        precision[1:first, at] = 1 / node.C
-        precision[first:, at] = 1 / (PARENT_C_FACTOR * max(1, node.C))
-    outcomes = np.stack([labels.outcomes(node.label) for node in nodes], axis=1)
-    weights = np.stack([labels.known[node.label] * labels.weights for node in nodes], axis=1)
-    unit = labels.weights.mean()  # Keeps any weights within the range of single precision.
-    starts = [_base_rates(rows, n.label) if n.start is None else n.start for n in nodes]
-    coefficients = np.zeros((len(nodes), *starts[0].shape))
-    coefficients[:, terms] = minimise(
-        Design([rows.block, Block(compact(rows.indicators[:, used]))]),
-        Objective(outcomes, weights[..., None] / unit, precision / unit, free),
-        np.stack([start[terms] for start in starts], axis=1),
-        tolerance,
-    ).swapaxes(0, 1)
-    return {node.label: fit for node, fit in zip(nodes, coefficients, strict=True)}
+    def graph(self, C: Floats, starts: dict[int, Floats], graph: ChainGraph) -> dict[int, Floats]:
+        """Fit all nodes, giving each unknown cell its expected value before a child needs it."""
+        fitter, fits = self, dict[int, Floats]()
+        *earlier, last = self.sample.labels.stages(graph)
+        for stage in earlier:
+            fits |= (own := fitter.nodes(graph, {n: C[n] for n in stage}, starts))
+            filled = fitter.partitions.map(TrainingRows.with_expected, own).kept()
+            fitter = replace(self, partitions=filled)
+        return fits | fitter.nodes(graph, {n: C[n] for n in last}, starts)
 
+    def nodes(
+        self, graph: ChainGraph, C: Mapping[int, float], starts: Mapping[int, Floats]
+    ) -> dict[int, Floats]:
+        """Fit the labels that are keys of ``C``, in batches that do not depend on ``n_jobs``."""
+        batches = self.sample.labels.batches([label for label in graph.order if label in C])
+        fits = parallel_map(partial(self._batch, graph, C, starts), batches, n_jobs=self.n_jobs)
+        return {label: fit for batch in fits for label, fit in batch.items()}
 
-def _base_rates(rows: TrainingRows, label: int) -> Floats:
-    intercept = logits_of(rows.labels.shares(label))
-    start = np.zeros((rows.first_parent_term + rows.indicators.shape[1], len(intercept)))
-    start[0] = intercept
-    return start
+    def _batch(
+        self,
+        graph: ChainGraph,
+        C: Mapping[int, float],
+        starts: Mapping[int, Floats],
+        batch: list[int],
+    ) -> dict[int, Floats]:
+        labels, first = self.sample.labels, self.sample.first_parent_term
+        columns = [labels.columns(graph.parents[label]) for label in batch]
+        used = np.unique(np.concatenate(columns))
+        terms = np.concatenate([np.arange(first), first + used])
+        precision = np.empty((len(terms), len(batch), 1))
+        for at, label in enumerate(batch):
+            precision[0, at] = 0 if labels.counts[label].all() else _ABSENT_STATE_PRECISION
+            precision[1:first, at] = 1 / C[label]
+            of_parents = 1 / (PARENT_C_FACTOR * max(1, C[label]))
+            precision[first:, at, 0] = np.where(np.isin(used, columns[at]), of_parents, np.inf)
+        unit = labels.weights.mean()  # Keeps any weights within the range of single precision.
+        own = [starts[label] if label in starts else self._base_rates(label) for label in batch]
+        rows = self._chunks(own[0].shape[1]).map(TrainingRows.likelihood, batch, used, unit)
+        start = np.stack([each[terms] for each in own], axis=1)
+        coefficients = np.zeros((len(batch), *own[0].shape))
+        coefficients[:, terms] = minimise(rows, precision / unit, start, self.tolerance).swapaxes(
+            0, 1
+        )
+        return dict(zip(batch, coefficients, strict=True))
+
+    def _chunks(self, n_logits: int) -> Partitions[TrainingRows]:
+        if self.partitions.is_delayed or n_logits <= LOGITS_PER_BATCH:
+            return self.partitions
+        (rows,) = self.partitions.parts
+        step = max(_CELLS_PER_CHUNK // n_logits, _ROWS_PER_TERM * rows.first_parent_term)
+        filled = replace(rows, expected=rows.indicators)
+        return Partitions(
+            [filled.select(slice(at, at + step)) for at in range(0, len(rows.keys), step)]
+        )
+
+    def _base_rates(self, label: int) -> Floats:
+        intercept = logits_of(self.sample.labels.shares(label))
+        n_terms = self.sample.first_parent_term + self.sample.labels.n_indicators
+        start = np.zeros((n_terms, len(intercept)))
+        start[0] = intercept
+        return start
 
 
 def _validate(
@@ -318,7 +344,9 @@ def _validate(
     for step, value in enumerate(series):
         trial = dict.fromkeys(rising, value)
         fits = [
-            _fit_nodes(train, graph, trial, starts, _SCORING_TOLERANCE, n_jobs)
+            _Fitter(train, Partitions([train]), _SCORING_TOLERANCE, n_jobs).nodes(
+                graph, trial, starts
+            )
             for (train, _), starts in zip(splits, fits, strict=True)
         ]
         by_fold = [

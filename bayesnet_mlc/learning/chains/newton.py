@@ -2,11 +2,13 @@
 
 The nodes share each pass over the design, and nothing else: each has its own step, line search
 and stopping point. Arrays have the axes (rows or terms, nodes, logits). A binary node has one
-logit, and any other has one for each state.
+logit, and any other has one for each state. The rows are reached only through `Partitions`, which
+send back losses, gradients and products with the Hessian.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +16,7 @@ from scipy import sparse
 
 from bayesnet_mlc._compiled import load_numba
 from bayesnet_mlc._typing import Array, Flags, Floats, Matrix
-from bayesnet_mlc.network.blanks import WithBlanks
+from bayesnet_mlc.learning.partitions import Partitions
 
 _MAX_NEWTON_STEPS = 50
 """A penalised fit takes about ten. The limit ends a fit on separable data."""
@@ -85,41 +87,6 @@ class Block:
         return sparse.csr_array((np.square(cells.data), cells.indices, cells.indptr), cells.shape)
 
 
-class _BlockWithBlanks(Block):
-    """Multiplies by the parts of `WithBlanks` in turn, so that a blank costs one cell."""
-
-    def __init__(self, matrix: WithBlanks) -> None:
-        super().__init__(matrix)
-        self.known, self.blanks, self.shares = map(Block, vars(matrix).values())
-        self.n_categories = matrix.blanks.shape[1]
-
-    def add_product(self, weights: Array, out: Array) -> None:
-        by_category = np.zeros((self.n_categories, out.shape[1]), out.dtype)
-        self.shares.add_product(weights, by_category)
-        self.blanks.add_product(by_category, out)
-        self.known.add_product(weights, out)
-
-    def add_gathered(self, values: Array, out: Array) -> None:
-        self.shares.add_gathered(self._by_category(values), out)
-        self.known.add_gathered(values, out)
-
-    def add_gathered_squares(self, values: Array, gathered: Array, out: Array) -> None:
-        by_category, of_blanks = self._by_category(values), np.zeros_like(out)
-        self.shares.add_gathered(by_category, of_blanks)
-        self.shares.add_gathered_squares(by_category, of_blanks, out)
-        self.known.add_gathered_squares(values, gathered - of_blanks, out)
-
-    def _by_category(self, values: Array) -> Array:
-        sums = np.zeros((self.n_categories, values.shape[1]), values.dtype)
-        self.blanks.add_gathered(values, sums)
-        return sums
-
-
-def block_of(matrix: Matrix | WithBlanks) -> Block:
-    """Make the features ready for products."""
-    return _BlockWithBlanks(matrix) if isinstance(matrix, WithBlanks) else Block(matrix)
-
-
 class Design:
     """A column of ones and then some blocks of columns, never joined."""
 
@@ -162,40 +129,96 @@ class Design:
 
 
 @dataclass(frozen=True)
-class Objective:
-    """Weighted log loss plus ``sum(precision * coefficient**2) / 2``, for each node."""
+class Likelihood:
+    """Some rows of a design, and what each node is to predict for them."""
 
-    outcomes: Floats
-    """Rows × nodes × logits: 1 at the observed state."""
-    weights: Floats
-    """Rows × nodes × 1."""
-    precision: Floats
-    """Terms × nodes × 1."""
-    free: Flags
-    """Terms × nodes × 1: which coefficients may differ from zero."""
+    design: Design
+    states: Array
+    """Rows × nodes: the observed state."""
+    weights: Array
+    """Rows × nodes."""
+    offsets: Array | None = None
+    """Rows × nodes × logits, which add to the logits. One node's may stand for all."""
 
-    def of(self, nodes: Flags) -> "Objective":
+    def of(self, nodes: Flags) -> "Likelihood":
         """Select nodes."""
-        return Objective(*(array.compress(nodes, axis=1) for array in vars(self).values()))
+        offsets = self.offsets
+        if offsets is not None and offsets.shape[1] > 1:
+            offsets = offsets.compress(nodes, 1)
+        return Likelihood(
+            self.design, self.states.compress(nodes, 1), self.weights.compress(nodes, 1), offsets
+        )
 
-    def astype(self, dtype: type) -> "Objective":
-        """Give the same objective in another precision."""
-        numbers = self.outcomes, self.weights, self.precision
-        cast: list[Array] = [np.ascontiguousarray(array, dtype) for array in numbers]
-        return Objective(cast[0], cast[1], cast[2], self.free)
+    def logits(self, coefficients: Array) -> Array:
+        """Give rows × nodes × logits, in the precision of ``coefficients``."""
+        logits = self.design.times(coefficients)
+        if self.offsets is not None:
+            logits += self.offsets
+        return logits
 
-    def value(self, logits: Floats, coefficients: Floats) -> Floats:
-        """Give each node's objective."""
-        loss = (self.weights * log_losses(logits, self.outcomes)).sum(axis=(0, 2), dtype=float)
-        return loss + _dot(coefficients, self.precision * coefficients) / 2
+    def in_precision(self, dtype: type) -> "Likelihood":
+        """Store the weights so that products with them stay in one precision."""
+        states, weights = np.ascontiguousarray(self.states), self.weights
+        return replace(self, states=states, weights=np.ascontiguousarray(weights, dtype))
+
+
+class _Point:
+    """The probabilities of some rows under some coefficients, and the loss's derivatives there."""
+
+    def __init__(self, rows: Likelihood, coefficients: Array, n_steps: int = 0) -> None:
+        self.n_steps = n_steps
+        self._kept: Array | None = None
+        logits = rows.logits(coefficients)
+        self.rows, (losses, self.proba) = rows, _losses_and_probabilities(logits, rows.states)
+        self.loss = (rows.weights * losses).sum(axis=0, dtype=float)
+
+    def of(self, nodes: Flags) -> "_Point":
+        point = copy(self)
+        point.rows, point.proba = self.rows.of(nodes), self.proba.compress(nodes, 1)
+        return point
+
+    def slopes(self) -> tuple[Array, Array, Array]:
+        """Give the way downhill, and the design's sums and sums of squares under the curvature."""
+        design, errors = self.rows.design, self._errors()
+        return design.gather(errors), *design.gather_with_squares(self._curvature(errors))
+
+    def bent(self, direction: Array) -> Array:
+        """Give the Hessian's product with a direction, in single precision."""
+        moved = self.rows.design.times(direction)
+        if moved.shape[-1] == 1:
+            moved *= self._curvature()
+        else:
+            moved -= np.einsum("rnl,rnl->rn", self.proba, moved)[..., None]
+            moved *= self.proba
+            moved *= self.rows.weights[..., None]
+        return self.rows.design.gather(moved)
+
+    def _errors(self) -> Array:
+        errors = observed(self.rows.states, self.proba.shape[-1]) - self.proba
+        errors *= self.rows.weights[..., None]
+        return errors
+
+    def _curvature(self, errors: Array | None = None) -> Array:
+        if self._kept is not None:
+            return self._kept
+        errors = self._errors() if errors is None else errors
+        usual = self.rows.weights[..., None] * self.proba * (1 - self.proba)
+        # A row that is confidently wrong has no curvature, and would make early steps overshoot.
+        curvature = _single(np.maximum(usual, 0.5**self.n_steps * np.abs(errors)))
+        self._kept = curvature if curvature.shape[-1] == 1 else None  # Others don't need it again.
+        return curvature
+
+
+def observed(states: Array, n_logits: int) -> Flags:
+    """Flag each observed state along a new last axis, which has a place for each logit."""
+    return states[..., None] == (1 if n_logits == 1 else np.arange(n_logits, dtype=states.dtype))
 
 
 def probabilities(logits: Floats) -> Floats:
     """Give the probability that goes with each logit."""
     if logits.shape[-1] == 1:
-        return 1 / (1 + np.exp(np.minimum(-logits, 700 if logits.dtype == float else 50)))
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)
+        return 1 / (1 + np.exp(np.minimum(-logits, _floor(logits))))
+    return _losses_and_probabilities(logits.copy(), np.zeros(logits.shape[:-1], np.intp))[1]
 
 
 def logits_of(proba: Floats) -> Floats:
@@ -204,98 +227,97 @@ def logits_of(proba: Floats) -> Floats:
     return np.diff(logs) if logs.shape[-1] == 2 else logs - logs.mean(axis=-1, keepdims=True)
 
 
-def log_losses(logits: Floats, outcomes: Floats) -> Floats:
-    """Give -log P(observed state), keeping a last axis of length 1."""
+def log_losses(logits: Floats, states: Array) -> Floats:
+    """Give -log P(observed state)."""
+    return _losses_and_probabilities(logits.copy(), states)[0]
+
+
+def _losses_and_probabilities(logits: Array, states: Array) -> tuple[Array, Array]:
+    """Work in place, so that many classes need only one array of rows × classes."""
     if logits.shape[-1] == 1:
-        return np.log(1 + np.exp(-np.abs(logits))) + (np.maximum(logits, 0) - outcomes * logits)
-    logits = logits - logits.max(axis=-1, keepdims=True)
-    observed = (outcomes * logits).sum(axis=-1, keepdims=True)
-    return np.log(np.exp(logits).sum(axis=-1, keepdims=True)) - observed
+        own = logits[..., 0]
+        losses = np.log(1 + np.exp(-np.abs(own))) + (np.maximum(own, 0) - (states == 1) * own)
+        return losses, probabilities(logits)
+    logits -= logits.max(axis=-1, keepdims=True)
+    chosen = np.take_along_axis(logits, states[..., None], -1)
+    np.exp(np.maximum(logits, -_floor(logits), out=logits), out=logits)
+    totals = logits.sum(axis=-1, keepdims=True)
+    logits /= totals
+    return (np.log(totals) - chosen)[..., 0], logits
+
+
+def _floor(logits: Array) -> int:
+    """Give the logit past which a probability would be subnormal, which slows a processor down."""
+    return 700 if logits.dtype == np.float64 else 50
 
 
 def minimise(
-    design: Design,
-    objective: Objective,
-    start: Floats,
-    tolerance: float,
-    offsets: Floats | float = 0.0,
+    rows: Partitions[Likelihood] | Likelihood, precision: Floats, start: Floats, tolerance: float
 ) -> Floats:
-    """Give the best coefficients, searching from ``start``. ``offsets`` add to the logits.
+    """Minimise each node's weighted log loss plus ``sum(precision * coefficient**2) / 2``.
 
-    A node stops once a step promises less than ``tolerance`` nats for each row, when no step
-    helps, or after `_MAX_NEWTON_STEPS`. So weights stay finite on separable data.
+    ``precision`` is terms × nodes × 1, and infinite where a coefficient must be zero. A node stops
+    once a step promises less than ``tolerance`` nats for each row, when no step helps, or after
+    `_MAX_NEWTON_STEPS`. So weights stay finite on separable data.
     """
     dtype = np.float64 if tolerance < _LEAST_SINGLE_TOLERANCE else np.float32
-    result, slack = start * objective.free, 1 + max(1e-12, 10 * np.finfo(dtype).eps)
-    objective = objective.astype(dtype)
+    parts = rows if isinstance(rows, Partitions) else Partitions([rows])
+    free, slack = np.isfinite(precision), 1 + max(1e-12, 10 * np.finfo(dtype).eps)
+    result, precision = start * free, np.where(free, precision, 0).astype(dtype)
     coefficients: Array = result.astype(dtype)
-    nodes, logits = np.arange(start.shape[1]), design.times(coefficients)
-    logits += offsets
-    values = objective.value(logits, coefficients)
-    enough = 2 * tolerance * objective.weights.sum(axis=(0, 2), dtype=float)
+    parts = parts.map(Likelihood.in_precision, dtype).kept()
+    points = parts.map(_Point, coefficients).kept()
+    values, totals = points.sum(lambda own: (own.loss, own.rows.weights.sum(axis=0, dtype=float)))
+    values = values + _dot(coefficients, precision * coefficients) / 2
+    nodes = np.arange(start.shape[1])
     for n_steps in range(_MAX_NEWTON_STEPS):
-        step, shift, promise = _newton_step(
-            design, objective, logits, coefficients, enough, n_steps
-        )
+        enough = 2 * tolerance * totals
+        step, promise = _newton_step(points, precision, free, coefficients, enough)
         lengths = np.ones((len(nodes), 1), dtype)
         for _ in range(_MAX_HALVINGS):
-            moved = logits + lengths * shift, coefficients + lengths * step
-            trial = objective.value(*moved)
+            moved = coefficients + lengths * step
+            del points  # Its probabilities make room for the new ones.
+            points = parts.map(_Point, moved, n_steps + 1).kept()
+            trial = points.sum(lambda own: own.loss) + _dot(moved, precision * moved) / 2
             worse = ~(trial <= values * slack - _LEAST_KEPT_PROMISE * lengths[:, 0] * promise)
             if not worse.any():
                 break
             lengths[worse] /= 2
-        logits, coefficients = moved
-        result[:, nodes[~worse]] = coefficients[:, ~worse]
+        result[:, nodes[~worse]] = moved[:, ~worse]
         going = ~worse & (promise > enough)
         if not going.any():
             break
-        nodes, values, enough = nodes[going], trial[going], enough[going]
+        nodes, values, totals, coefficients = nodes[going], trial[going], totals[going], moved
         if not going.all():
-            logits, coefficients = logits.compress(going, 1), coefficients.compress(going, 1)
-            objective = objective.of(going)
+            coefficients, precision, free = (a.compress(going, 1) for a in (moved, precision, free))
+            points = points.map(_Point.of, going).kept()
+            parts = points.map(lambda own: own.rows).kept()
     return result
 
 
 def _newton_step(
-    design: Design,
-    objective: Objective,
-    logits: Array,
+    points: Partitions[_Point],
+    precision: Array,
+    free: Flags,
     coefficients: Array,
     enough: Floats,
-    n_steps: int,
-) -> tuple[Array, Array, Floats]:
-    """Give a step by conjugate gradients, its effect on the logits, and twice its promised gain."""
-    proba = probabilities(logits)
-    weighted = objective.weights * proba
-    errors = objective.weights * objective.outcomes - weighted
-    downhill = design.gather(errors) - objective.precision * coefficients
-    # A row that is confidently wrong has no curvature, and would make early steps overshoot.
-    curvature = _single(np.maximum(weighted * (1 - proba), 0.5**n_steps * np.abs(errors)))
-    if logits.shape[-1] > 1:
-        weighted, proba = _single(weighted), _single(proba)
-    precondition = _preconditioner(design, objective, curvature)
-    step, shift = np.zeros_like(coefficients), np.zeros_like(curvature)
-    residual = downhill.copy()
-    direction = precondition(residual)
+) -> tuple[Array, Floats]:
+    """Give a step by conjugate gradients, and twice its promised gain."""
+    residual, sums, squares = points.sum(_Point.slopes)
+    residual -= precision * coefficients
+    precondition = _preconditioner(sums, squares, precision, free)
+    step, direction = np.zeros_like(coefficients), precondition(residual)
     size = _dot(residual, direction)
     # Far from the optimum a rough step will do; near it, accuracy buys fast convergence.
     goal = np.maximum(size * np.minimum(0.1, np.sqrt(np.abs(size)) / 30), enough / 10)
     going, promise = size > 0, np.zeros(len(size))
     for _ in range(_MAX_CONJUGATE_STEPS):
-        moved = design.times(_single(direction))
-        if logits.shape[-1] == 1:
-            response = curvature * moved
-        else:
-            response = weighted * (moved - (proba * moved).sum(axis=-1, keepdims=True))
-        bent = design.gather(response) + objective.precision * direction
+        bent = points.sum(_Point.bent, _single(direction)) + precision * direction
         bend = _dot(direction, bent)
         going &= bend > 1e-14 * size
         length = _ratio(size, bend, going)
         promise += length[:, 0] * size
         step += length * direction
-        moved *= length
-        shift += moved
         residual -= length * bent
         eased = precondition(residual)
         size, before = _dot(residual, eased), size
@@ -303,21 +325,19 @@ def _newton_step(
         if going.mean() <= _STRAGGLERS and (promise > enough)[going].all():
             break
         direction = eased + _ratio(size, before, going) * direction
-    shift = shift if shift.dtype == step.dtype else design.times(step)
-    return step, shift, promise
+    return step, promise
 
 
 def _preconditioner(
-    design: Design, objective: Objective, curvature: Array
+    sums: Array, squares: Array, precision: Array, free: Flags
 ) -> Callable[[Array], Array]:
     """Invert the Hessian's diagonal, as it would be with each column centred for each node."""
-    sums, squares = design.gather_with_squares(curvature)
-    floor = 1e-12 * (design.n_rows + sums[0])
-    total = sums[0] + objective.precision[0] + floor
+    floor = 1e-9 + 1e-12 * sums[0]
+    total = sums[0] + precision[0] + floor
     centres = sums / total
     centres[0] = 0
     diagonal = np.maximum(squares - centres * sums, 1e-5 * squares)
-    inverse = objective.free / (diagonal + _PRIOR_EMPHASIS * objective.precision + floor)
+    inverse = free / (diagonal + _PRIOR_EMPHASIS * precision + floor)
 
     def precondition(residual: Array) -> Array:
         eased = (residual - centres * residual[0]) * inverse

@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from bayesnet_mlc._typing import Codes, Floats, Indices, Matrix
-from bayesnet_mlc.network.blanks import WithBlanks, known_part
+from bayesnet_mlc._typing import Floats, Matrix
 from bayesnet_mlc.network.classifier import with_short_indices
-from bayesnet_mlc.network.forms import linear_logits
-from bayesnet_mlc.network.input import Input, side_by_side
+from bayesnet_mlc.network.input import Input, cells_of, dense, side_by_side
 from bayesnet_mlc.network.text import Vocabulary
 
 _MOST_SPARSE_DENSITY = 0.2
@@ -27,7 +25,16 @@ class Basis:
     matrix: Matrix
     shift: Floats
     factors: Floats
-    rotation: Floats | None = None
+    rotation: Matrix | None = None
+
+    def applied(self, design: Matrix) -> Matrix:
+        """Put other rows into these coordinates."""
+        if sparse.issparse(self.matrix):
+            shifts = sparse.csr_array(self.shift[None])[np.zeros(design.shape[0], np.intp)]
+            matrix = sparse.csr_array((sparse.csr_array(design) - shifts) * self.factors)
+        else:
+            matrix = (dense(design) - self.shift) * self.factors
+        return compact(matrix if self.rotation is None else matrix @ self.rotation)
 
     def raw(self, intercept: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Give the intercept and the weights that act on the design itself."""
@@ -49,15 +56,6 @@ def compact(matrix: Matrix) -> Matrix:
     return with_short_indices(matrix)
 
 
-def canonical_order(design: Matrix, codes: Codes, weights: Floats) -> Indices:
-    """Sort rows by their content, so that the order in which they came changes nothing."""
-    matrix = compact(known_part(design))
-    peaks = np.maximum(_flat(abs(matrix).max(axis=0)), 1e-290)
-    projection = (np.random.default_rng(0).uniform(1, 2, len(peaks)) / peaks)[:, None]
-    keys = linear_logits(matrix, projection, np.zeros(1))[:, 0]
-    return np.lexsort((weights, *codes, keys))
-
-
 def standardised(design: Matrix, weights: Floats) -> Basis:
     """Put the columns on one scale, whatever their units.
 
@@ -66,21 +64,21 @@ def standardised(design: Matrix, weights: Floats) -> Basis:
     values instead. A constant column becomes zero.
     """
     matrix, shares = compact(design), weights / weights.sum()
-    low, high = (_flat(extreme(axis=0)) for extreme in (matrix.min, matrix.max))
+    low, high = extremes(matrix)
     # Dividing by the peak first keeps the squares of huge or tiny numbers in range.
     peaks = np.maximum(np.maximum(-low, high), np.finfo(float).tiny)
-    _cells(matrix)[...] /= _by_cell(matrix, peaks)
+    cells_of(matrix)[...] /= by_cell(matrix, peaks)
     filled, squares = shares @ (matrix != 0), shares @ (matrix * matrix)
     shift = shares @ matrix
     if sparse.issparse(matrix):
         shift *= np.bincount(matrix.indices, minlength=len(shift)) == matrix.shape[0]
-    _cells(matrix)[...] -= _by_cell(matrix, shift)
+    cells_of(matrix)[...] -= by_cell(matrix, shift)
     is_indicator = np.isclose(squares, filled, rtol=1e-12) & ((low == 0) | (high == 0))
     counted = is_indicator | (filled < 0.5 - 1e-9)
     spreads = np.where(counted, squares / np.maximum(filled, 1e-300), variances(matrix, weights))
     varies = (high / peaks - low / peaks > 1e-13) & (spreads > 0) & (peaks > 1e-290)
     factors = varies / np.sqrt(np.where(varies, spreads, 1))
-    _cells(matrix)[...] *= _by_cell(matrix, factors)
+    cells_of(matrix)[...] *= by_cell(matrix, factors)
     return Basis(matrix, shift * peaks, factors / peaks)
 
 
@@ -89,12 +87,24 @@ def scaled_for(input: Input, design: Matrix, weights: Floats) -> Basis:
 
     TF-IDF has set those columns' scales on purpose, and rescaling them would blow up rare words.
     """
-    if isinstance(design, WithBlanks):
-        basis = _scaled(input, design.known, weights)
-        shares = sparse.csr_array(design.shares * basis.factors)
-        return replace(basis, matrix=WithBlanks(basis.matrix, design.blanks, shares))
-    basis = _scaled(input, design, weights)
+    basis = _with_trends(input, _scaled(input, design, weights))
     return basis if has_sparse_text(input, design) else decorrelated(basis, weights)
+
+
+def _with_trends(input: Input, basis: Basis) -> Basis:
+    """Add each ordered category's rank, so that a rare state follows its neighbours."""
+    trends, start = [], len(input.numeric)
+    for variable in input.categories:
+        if variable.ordered and (size := len(variable.own_states)) > 2:
+            shares, ranks = input.means[start : start + size], np.arange(float(size))
+            ranks -= np.average(ranks, weights=shares)
+            trends.append(np.zeros(input.width))
+            trends[-1][start : start + size] = ranks / np.sqrt(shares @ ranks**2)
+        start += variable.size
+    if not trends:
+        return basis
+    rotation = side_by_side(sparse.eye_array(input.width), np.transpose(trends))
+    return replace(basis, matrix=compact(basis.matrix @ rotation), rotation=rotation)
 
 
 def _scaled(input: Input, design: Matrix, weights: Floats) -> Basis:
@@ -112,7 +122,6 @@ def _scaled(input: Input, design: Matrix, weights: Floats) -> Basis:
 
 def has_sparse_text(input: Input, design: Matrix) -> bool:
     """Say whether the design ends in columns of word counts or the like."""
-    design = known_part(design)
     text = design[:, len(input.means) :] if input.text and sparse.issparse(design) else None
     return text is not None and (
         isinstance(input.text, Vocabulary) or sparse.issparse(compact(text))
@@ -127,22 +136,27 @@ def decorrelated(basis: Basis, weights: Floats) -> Basis:
     weighted = matrix * np.sqrt(weights)[:, None]  # A symmetric product takes half the time.
     spreads, axes = np.linalg.eigh(weighted.T @ weighted)
     axes = axes[:, spreads > 1e-13 * spreads[-1]]
-    return Basis(matrix @ axes, basis.shift, basis.factors, axes)
+    rotation = axes if basis.rotation is None else basis.rotation @ axes
+    return replace(basis, matrix=matrix @ axes, rotation=rotation)
 
 
 def variances(matrix: Matrix, weights: Floats) -> Floats:
-    """Give each column's weighted variance, with zeros for blanks that are held apart."""
-    matrix, shares = known_part(matrix), weights / weights.sum()
+    """Give each column's weighted variance."""
+    shares = weights / weights.sum()
     return np.maximum(shares @ (matrix * matrix) - (shares @ matrix) ** 2, 0)
 
 
-def _flat(row: Matrix) -> Floats:
-    return row.toarray().ravel() if sparse.issparse(row) else row
+def extremes(matrix: Matrix) -> Floats:
+    """Give each column's lowest value, and its highest."""
+    if not sparse.issparse(matrix):
+        return np.array([matrix.min(axis=0), matrix.max(axis=0)])
+    is_full = np.bincount(matrix.indices, minlength=matrix.shape[1]) == matrix.shape[0]
+    found = np.where(is_full, [[np.inf], [-np.inf]], 0.0)
+    np.minimum.at(found[0], matrix.indices, matrix.data)
+    np.maximum.at(found[1], matrix.indices, matrix.data)
+    return found
 
 
-def _cells(matrix: Matrix) -> Floats:
-    return matrix.data if sparse.issparse(matrix) else matrix
-
-
-def _by_cell(matrix: Matrix, by_column: Floats) -> Floats:
+def by_cell(matrix: Matrix, by_column: Floats) -> Floats:
+    """Spread a value for each column over the cells of a dense or CSR matrix."""
     return by_column[matrix.indices] if sparse.issparse(matrix) else by_column

@@ -13,12 +13,12 @@ import numpy as np
 
 from bayesnet_mlc._parallel import parallel_map
 from bayesnet_mlc._typing import Array, Floats, Indices, Matrix
-from bayesnet_mlc.learning.chains.labels import ChainGraph, Fold, Labels
+from bayesnet_mlc.learning.chains.labels import ChainGraph, Labels
 from bayesnet_mlc.learning.chains.logistic_nodes import Marginals
-from bayesnet_mlc.learning.chains.newton import Block, Design, Objective, minimise, probabilities
+from bayesnet_mlc.learning.chains.newton import Block, Design, Likelihood, minimise, probabilities
+from bayesnet_mlc.learning.folds import Fold
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.logistic import LogisticCPD
-from bayesnet_mlc.network.network import Network
 
 _PARENT_PRECISION = 0.5
 """Lets a parent move its child's log odds by one or two, and by more if the rows insist."""
@@ -99,17 +99,16 @@ class StackedNodes:
         """Each label's held-out logits from the features alone."""
         return [self._logits(self._fits_alone[label]) for label in range(len(self.labels))]
 
-    def fit(self, graphs: Sequence[ChainGraph]) -> tuple[list[Network], Marginals]:
-        """Fit a network for each graph, and give approximate held-out marginals."""
-        networks = []
+    def fit(self, graphs: Sequence[ChainGraph]) -> tuple[list[list[LogisticCPD]], Marginals]:
+        """Fit the nodes of each graph, and give approximate held-out marginals."""
+        chains = []
         for graph in graphs:
             children = [label for label in graph.order if graph.parents[label]]
             fits = self._fits_alone | self._fit_nodes(graph, children)
-            cpds = [self._cpd(label, graph.parents[label], fits[label]) for label in graph.order]
-            networks.append(Network(cpds, self.labels.names))
+            chains.append([self._cpd(n, graph.parents[n], fits[n]) for n in graph.order])
         proba = map(probabilities, self.logits_alone)
         tables = [np.hstack([1 - p, p]) if p.shape[1] == 1 else p for p in proba]
-        return networks, Marginals(tables, np.arange(len(self.labels.weights)))
+        return chains, Marginals(tables, np.arange(len(self.labels.weights)))
 
     @cached_property
     def _terms(self) -> Array:
@@ -145,14 +144,9 @@ class StackedNodes:
         means, precision = (np.stack(part, axis=1) for part in priors)
         used = np.flatnonzero(np.isfinite(precision).any(axis=(1, 2)))
         means, free, unit = means[used], np.isfinite(precision[used]), self.labels.weights.mean()
-        objective = Objective(
-            np.stack([labels.outcomes(label) for label in batch], axis=1),
-            (labels.known[batch] * labels.weights).T[..., None] / unit,
-            np.where(free, precision[used], 0) / unit,
-            free,
-        )
         design = Design([Block(self._terms[used[1:]][:, rows].T.astype(float, order="C"))])
-        fits = means + minimise(design, objective, 0 * means, _TOLERANCE, design.times(means))
+        likelihood = labels.likelihood(design, batch, unit, design.times(means))
+        fits = means + minimise(likelihood, precision[used] / unit, 0 * means, _TOLERANCE)
         return {
             label: _Fit(used[free[:, at, 0]], fits[free[:, at, 0], at])
             for at, label in enumerate(batch)
@@ -184,7 +178,7 @@ class StackedNodes:
         (intercept,), *by_score, by_parent = np.vsplit(full, self._firsts)
         weights = np.zeros((self.input.width, full.shape[1]))
         for scores, part in zip(self.stack.scores, by_score, strict=True):
-            used = np.flatnonzero(part.any(axis=1))
+            used = slice(None) if scores.own is None else np.flatnonzero(part.any(axis=1))
             intercept = intercept + scores.intercepts[used] @ part[used]
             weights += scores.weights[:, used] @ part[used]
         return LogisticCPD(
@@ -210,9 +204,8 @@ def shared_calibration(
 
     It has no intercept, so that it makes no difference which state of a label comes first.
     """
-    outcomes, weights = (array.reshape(-1, 1, 1).astype(float) for array in labels.cells())
+    outcomes, weights = (array.reshape(-1, 1) for array in labels.cells())
     cells = np.stack(np.broadcast_arrays(*terms), axis=-1).reshape(-1, len(terms))
-    free: Array = (np.arange(1 + len(terms)) > 0).reshape(-1, 1, 1)
-    objective, offsets = Objective(outcomes, weights, free * precision, free), cells @ means
-    fit = minimise(Design([Block(cells)]), objective, 0.0 * free, 1e-8, offsets[:, None, None])
-    return means + fit.ravel()[1:]
+    rows = Likelihood(Design([Block(cells)]), outcomes, weights, (cells @ means)[:, None, None])
+    precisions = np.reshape([np.inf, *[precision] * len(terms)], (-1, 1, 1))
+    return means + minimise(rows, precisions, np.zeros(precisions.shape), 1e-8).ravel()[1:]

@@ -13,7 +13,7 @@ function denseRow(entries, width) {
 }
 
 /** @param {number} value @param {number} low @param {number} high */
-const clipped = (value, low, high) => Math.min(high, Math.max(low, value));
+export const clipped = (value, low, high) => Math.min(high, Math.max(low, value));
 
 /** @param {Kernel} kernel @param {Entry[]} entries @returns {Entry[]} */
 export function similarities({ points, shift, scales, gamma, unitLength }, entries) {

@@ -3,10 +3,16 @@ from .analysis.bootstrap import bootstrap as bootstrap
 from .analysis.conformal import Conformal as Conformal
 from .analysis.conformal import conformal as conformal
 from .analysis.conformal import precision_thresholds as precision_thresholds
+from .analysis.contributions import contributions as contributions
+from .analysis.effects import effect as effect
+from .analysis.effects import importance as importance
 from .analysis.explanation import explain as explain
 from .analysis.label_dependence import LabelDependence as LabelDependence
 from .analysis.label_dependence import label_dependence as label_dependence
+from .analysis.monitoring import drift as drift
+from .analysis.monitoring import unusual as unusual
 from .analysis.next_observation import value_of_information as value_of_information
+from .analysis.reasons import reasons as reasons
 from .analysis.sensitivity import sensitivity as sensitivity
 from .analysis.smallest_change import smallest_change as smallest_change
 from .analysis.suspects import suspect_labels as suspect_labels
@@ -44,6 +50,7 @@ from .errors import BayesNetWarning as BayesNetWarning
 from .errors import FileFormatError as FileFormatError
 from .errors import ImpossibleEvidenceError as ImpossibleEvidenceError
 from .errors import TooLargeError as TooLargeError
+from .evaluation.report import write_report as write_report
 from .exchange.network_files import read_network as read_network
 from .exchange.network_files import write_network as write_network
 from .exchange.onnx_model import to_onnx as to_onnx
@@ -80,6 +87,7 @@ from .page.document import write_page as write_page
 from .plots.case_analysis import plot_explanation as plot_explanation
 from .plots.case_analysis import plot_sensitivity as plot_sensitivity
 from .plots.critical_difference import plot_critical_difference as plot_critical_difference
+from .plots.effects import plot_effects as plot_effects
 from .plots.heat_maps import plot_cmi as plot_cmi
 from .plots.heat_maps import plot_label_dependence as plot_label_dependence
 from .plots.history import plot_history as plot_history

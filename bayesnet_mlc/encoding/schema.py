@@ -108,8 +108,8 @@ class Schema:
             check_choice("part of a date", part, DATE_PARTS)
 
     @classmethod
-    def learn(cls, frame: Frame, network: AnyNetwork, left_out: Mapping[str, str]) -> "Schema":
-        """Describe the columns from which ``network`` was learned."""
+    def of(cls, frame: Frame) -> "Schema":
+        """Describe training columns, so that further rows can be read as they were."""
         kinds = {name: kind for name, kind in frame.kinds.items() if name not in frame.derived}
         units = {name: unit for name, unit in frame.attrs.get("units", {}).items() if name in kinds}
         units |= {name: UNITS[kind] for name, kind in kinds.items() if kind in UNITS}
@@ -123,6 +123,12 @@ class Schema:
                 units[name] = DIGIT_DATES
         zones = {name: frame.zone(name) for name, kind in kinds.items() if kind == "date"}
         options = dict(frame.attrs.get("read_options", {}))
+        return cls(kinds, {}, units, zones, {}, options, frame.is_named, derived=frame.derived)
+
+    @classmethod
+    def learn(cls, frame: Frame, network: AnyNetwork, left_out: Mapping[str, str]) -> "Schema":
+        """Describe the columns from which ``network`` was learned."""
+        schema = cls.of(frame)
         used = {*network.features, *(name for node in network.inputs for name in node.features)}
         derived = {n: of for n, of in (possible_parts(frame) | frame.derived).items() if n in used}
         unused = dict(left_out) | {
@@ -133,11 +139,10 @@ class Schema:
         for name in (name for node in network.inputs for name in node.numeric if name in unused):
             if unused[name] == ONE_BIN:  # A chain in the same pool reads it without bins.
                 del unused[name]
-        unused |= {name: "empty" for name in unused if kinds.get(name) == "empty"}
+        unused |= {name: "empty" for name in unused if schema.kinds.get(name) == "empty"}
         sources = {source for name, (source, _) in derived.items() if name not in unused}
         unused = {n: why for n, why in unused.items() if n not in derived and n not in sources}
-        schema = cls(kinds, {}, units, zones, unused, options, frame.is_named, derived=derived)
-        return schema.with_states(network)
+        return replace(schema, left_out=unused, derived=derived).with_states(network)
 
     @classmethod
     def from_network(

@@ -21,6 +21,7 @@ from bayesnet_mlc.encoding.alignment import in_rows_of
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.errors import (
     BayesNetError,
+    ImpossibleEvidenceError,
     check_count,
     check_share,
     counted,
@@ -145,7 +146,10 @@ class Conformal:
         """
         check_count("max_size", max_size)
         rows = self.model._features(X)
-        posterior, (is_cut, exact) = self._posterior(rows), np.zeros((2, len(rows)), dtype=bool)
+        posterior, (is_cut, exact) = (
+            self.model.posterior(rows),
+            np.zeros((2, len(rows)), dtype=bool),
+        )
 
         def members() -> Iterator[tuple[Indices, Codes, Floats, Flags]]:
             for listed in self._lists(posterior, _row_keys(self.model, rows), max_size):
@@ -201,10 +205,6 @@ class Conformal:
         scope = " in each class" * self.by_class
         return f"<Conformal sets of {type(self.model).__name__}, coverage {self.coverage}{scope}>"
 
-    def _posterior(self, rows: Frame, evidence: Any = None) -> Posterior:
-        on_impossible = "raise" if evidence is None else "mark"
-        return self.model.posterior(rows, evidence, on_impossible=on_impossible)
-
     def _cut(self, codes: Codes) -> Any:
         return self.least_scores[codes[..., 0].clip(0)] if self.by_class else self.least_scores[0]
 
@@ -234,7 +234,7 @@ class Conformal:
 
     def _states_in_sets(self, rows: Frame) -> list[Flags]:
         """Say for each target, as rows × states, whether some vector of the set has the state."""
-        posterior, keys = self._posterior(rows), _row_keys(self.model, rows)
+        posterior, keys = self.model.posterior(rows), _row_keys(self.model, rows)
         states = [np.zeros((len(rows), variable.size), dtype=bool) for variable in self._variables]
         is_open = np.zeros(len(rows), dtype=bool)
         for listed in self._lists(posterior, keys, _FIRST_LIST):
@@ -260,12 +260,15 @@ class Conformal:
 
     def _may_hold(self, rows: Frame, variable: Variable, state: Any) -> Flags:
         """Say whether each set has a vector with this state. In doubt, it has."""
-        given, least = self._posterior(rows, {variable.name: state}), self.least_scores[0]
+        least, possible = self.least_scores[0], np.arange(len(rows))
         holds = np.full(len(rows), least <= _LOG_ZERO + 1)
-        if len(possible := np.flatnonzero(~given.impossible)):
-            best = given.answers.mode()
-            logs = self._posterior(rows.rows(possible)).answers.log_prob(best.values).values
-            holds[possible] |= (logs + _NOISE >= least) | ~best.exact
+        try:
+            best = self.model.posterior(rows, {variable.name: state}).answers.mode()
+        except ImpossibleEvidenceError:  # Marking costs a sum over all vectors, so it comes second.
+            given = self.model.posterior(rows, {variable.name: state}, on_impossible="mark")
+            best, possible = given.answers.mode(), np.flatnonzero(~given.impossible)
+        logs = self.model.posterior(rows.rows(possible)).answers.log_prob(best.values).values
+        holds[possible] |= (logs + _NOISE >= least) | ~best.exact
         return holds
 
 

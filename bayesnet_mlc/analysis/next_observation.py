@@ -36,7 +36,6 @@ def value_of_information(
     loss: LossLike = "subset",
     *,
     targets: Sequence[str] | None = None,
-    information: bool = True,
     costs: Mapping[str, float] | None = None,
 ) -> pd.DataFrame:
     """Rank a row's missing cells by how far observing each would lower the expected loss.

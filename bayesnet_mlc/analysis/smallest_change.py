@@ -20,7 +20,7 @@ from bayesnet_mlc.network.text import TOKEN, tokens_of
 from bayesnet_mlc.network.variable import ContinuousVariable
 
 _MOST_CELLS = 2**22
-"""Variants × columns that one round may try. Past that, only the most promising go on."""
+"""Variants × columns × members that one round may try. Past that, only the most promising go on."""
 _STEPS = np.arange(1, 9) / 4
 """A plain number moves towards its training mean in quarters, and then as far beyond it."""
 _LEVELS = np.array([0.001, 0.01, *np.arange(1, 20) / 20, 0.99, 0.999])
@@ -98,6 +98,7 @@ def smallest_change(
     now = (before := inquiry.ask(decided)).decide(loss)
     result = pd.DataFrame(columns=["value", "changed_to"], dtype=object).rename_axis("finding")
     attrs = {"decision": now.prediction.iloc[0].to_dict(), "new_decision": None}
+    n_members = len(inquiry.network.weighted_members())
     exact, kept = bool(now.exact.all()), list[Change]([()])
     for n_changes in range(1, max_changes + 1):
         grown = (
@@ -121,7 +122,7 @@ def smallest_change(
                 result.loc[name] = [inquiry.case[name], moves[name][0][at]]
             attrs["new_decision"] = then.prediction.iloc[best].to_dict()
             break
-        room = max(1, _MOST_CELLS // (len(singles) * len(inquiry.case)))
+        room = max(1, _MOST_CELLS // (len(singles) * len(inquiry.case) * n_members))
         exact &= len(changes) <= room or n_changes == max_changes
         kept = [changes[at] for at in np.argsort(-doubt, kind="stable")[:room]]
     result.attrs = attrs | {"exact": exact}

@@ -35,7 +35,7 @@ from bayesnet_mlc.inference.engine import (
     Scope,
     gathered,
 )
-from bayesnet_mlc.inference.exact.by_row import ByRow, Program, has_program
+from bayesnet_mlc.inference.exact.by_row import ByRow, Program, all_vectors, has_program
 from bayesnet_mlc.inference.exact.elimination import Elimination
 from bayesnet_mlc.inference.exact.enumeration import Enumeration
 from bayesnet_mlc.inference.exact.forward import ForwardPass, entangled_nodes
@@ -64,7 +64,7 @@ _MOST_UNPRUNED_STEPS = 2**18
 # steps, since a small job should not wait for compiled code. One row may take the second number.
 _LEAST_STEPS_BY_ROW, _MOST_STEPS_BY_ROW = 2**22, 2**23
 # With so few nodes the whole joint is short enough to list, and a schedule is quick to make.
-_FEW_NODES = 10
+_FEW_NODES, _FEW_VECTORS = 10, 2**10
 # A size table with this many paths takes 10 ms a row at worst. In a larger tree, a row that keeps
 # more than the second number of prefixes is given up and sampled.
 _MOST_WHOLE_PATHS, _MOST_PRUNED_PREFIXES = 2**21, 2**19
@@ -186,6 +186,9 @@ class Planner:
         """Give an `Estimate`, or a `Ranking` or `Draws` of ``size`` vectors a row."""
         if not len(cases):
             return self._no_rows(task, size)
+        n_vectors = math.prod(self.network.sizes[node] for node in self.targets)
+        if task == "draws" and n_vectors <= _FEW_VECTORS and self.settings.tries_exact:
+            return self._draws(cases, size)
         cases = cases.grouped()
         if not (by_row := self._by_row(task, cases)):
             return self._in_groups(task, cases, size)
@@ -444,6 +447,21 @@ class Planner:
             groups[0]._replace(rows=np.sort(np.concatenate([group.rows for group in groups])))
             for groups in alike.values()
         ]
+
+    def _draws(self, cases: Cases, n_draws: int) -> Draws:
+        """Draw from the listed joint in rows with evidence, which then need no plan each."""
+        bare, rest = map(np.flatnonzero, (~cases.has_evidence, cases.has_evidence))
+        parts = [(bare, self._in_groups("draws", cases.take(bare), n_draws))] if len(bare) else []
+        if len(rest):
+            joint = self.answer("joint", cases.take(rest))
+            uniforms = np.random.default_rng([self.settings.seed, 0]).random(n_draws)
+            vectors = all_vectors([self.network.sizes[node] for node in self.targets]).T
+            totals = joint.values.cumsum(axis=1)
+            picks = [own[:-1].searchsorted(uniforms * own[-1], "right") for own in totals]
+            codes = vectors.astype(np.int16)[picks]
+            found = Draws(joint.log_evidence, codes, joint.exact, joint.methods, joint.unreliable)
+            parts.append((rest, found))
+        return gathered(parts, len(cases))
 
     def _in_groups(self, task: str, cases: Cases, size: int) -> Any:
         groups = self._groups(task, cases)

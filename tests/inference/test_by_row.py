@@ -92,3 +92,21 @@ def test_a_large_table_is_shared_by_the_rows_that_lack_both_its_variables():
     joint = np.einsum("c,ca,cab,au,bv->uvcb", *tables.values(), optimize=True).reshape(4, 2, -1)
     posterior = bm.query(network, ["c", "b"], {"u": [0, 0, 1, 1], "v": [0, 1, 0, 1]})
     assert_allclose(posterior.marginals(), list(map(marginals_of, joint)))
+
+
+def test_numbers_below_a_missing_category_are_summed_over_it(answered):
+    means, shares = (
+        np.array([[0.0, 1, 2], [1, 3, 80]]),
+        np.array([[0.2, 0.3, 0.5], [0.6, 0.3, 0.1]]),
+    )
+    cpds = [bm.TableCPD("c", range(2), [], [0.5, 0.5]), bm.TableCPD("d", range(3), ["c"], shares)]
+    cpds += [
+        bm.GaussianCPD("x", ["c", "d"], means / 10, 1.0),
+        bm.GaussianCPD("far", ["d"], means[1], 1.0),
+    ]
+    cases = {"d": [None, 1, None], "x": [0.5, 0.5, 7.0], "far": [None, None, 2.0]}
+    joint = shares * np.exp(-((np.reshape(cases["x"], (3, 1, 1)) - means / 10) ** 2) / 2)
+    joint *= np.array([[1, 1, 1], [0, 1, 0], np.exp(-((2 - means[1]) ** 2) / 2)])[:, None]
+    found = bm.query(bm.Network(cpds), "c", cases).marginals()
+    assert_allclose(found, [marginals_of(own.sum(axis=1)) for own in joint])
+    assert answered == [True, True, False]

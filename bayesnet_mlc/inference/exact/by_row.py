@@ -278,9 +278,26 @@ def eliminate_rows(
             if not is_last:
                 break
 
-    def look_up(row: int, member: int) -> tuple[int, int]:
-        """Give the numbers of unknown variables, or -1 to give up, and of their tables' axes."""
-        own, n_unknown, n_axes, is_barred = member * n_settings, 0, 0, False
+    def add_likelihood(row: int, own: int, node: int, move: int, axis: int, start: int) -> int:
+        """Turn log likelihoods along one axis into a factor. Give its end in ``sums``, or -1."""
+        size, stride = nodes[axes[axis, _NODE], _SIZE], axes[axis, _STRIDE]
+        is_safe = start + n_settings * size <= most_cells
+        for setting in range(n_settings if is_safe and n_vectors else 0):
+            first, peak = cells[node, setting] + move, -np.inf
+            for state in range(size):
+                peak = max(peak, log_likelihoods[row, first + state * stride])
+            logs[own + setting] += peak
+            for state in range(size):
+                value = np.exp(log_likelihoods[row, first + state * stride] - peak)
+                sums[start + setting * size + state] = value
+                is_safe &= value >= _SMALLEST_SUM
+        axes[axis, _STRIDE] = 1
+        add_factor(node, start, size, axis, axis + 1)
+        return start + n_settings * size if is_safe else -1
+
+    def look_up(row: int, member: int) -> tuple[int, int, int]:
+        """Give the numbers of unknown variables, of axes, and of sums, which is -1 to give up."""
+        own, n_unknown, n_axes, n_sums = member * n_settings, 0, 0, 0
         for node in range(member_starts[member], member_starts[member + 1]):
             column = nodes[node, _COLUMN]
             states[node], last_axes[node] = codes[column, row] if column >= 0 else 0, -1
@@ -293,8 +310,12 @@ def eliminate_rows(
                 other, stride = links[link, _NODE], links[link, _STRIDE]
                 axes[n_axes, _NODE], axes[n_axes, _STRIDE] = other, stride
                 move, n_axes = move + max(states[other], 0) * stride, n_axes + (states[other] < 0)
-            if nodes[node, _IS_LIKELIHOOD]:
-                is_barred |= n_axes > first_axis
+            if nodes[node, _IS_LIKELIHOOD] and n_axes > first_axis:
+                is_narrow = n_axes == first_axis + 1 and n_sums >= 0
+                n_sums = (
+                    add_likelihood(row, own, node, move, first_axis, n_sums) if is_narrow else -1
+                )
+            elif nodes[node, _IS_LIKELIHOOD]:
                 for setting in range(n_settings):
                     logs[own + setting] += log_likelihoods[row, cells[node, setting] + move]
             elif n_axes > first_axis:
@@ -302,11 +323,11 @@ def eliminate_rows(
             elif n_vectors:
                 for setting in range(n_settings):
                     multiply(own + setting, values[np.uintp(cells[node, setting] + move)])
-        return -1 if is_barred else n_unknown, n_axes
+        return n_unknown, n_axes, n_sums
 
-    def sum_out(member: int, n_unknown: int, n_axes: int, cost: int) -> int:
+    def sum_out(member: int, n_unknown: int, n_axes: int, n_sums: int, cost: int) -> int:
         """Sweep the variables, taking each sum of about the least size. Give the steps so far."""
-        own, n_sums, bound = member * n_settings, 0, _FEW_CELLS
+        own, bound = member * n_settings, _FEW_CELLS
         while n_unknown and cost <= most_steps:
             n_left, least = 0, 1 << 62
             for turn in range(n_unknown):
@@ -343,8 +364,10 @@ def eliminate_rows(
         for member in range(len(log_weights)):
             for at in range(member * n_settings, (member + 1) * n_settings):
                 logs[at], products[at] = log_weights[member], 1.0
-            n_unknown, n_axes = look_up(row, member)
-            cost = sum_out(member, n_unknown, n_axes, cost if n_unknown >= 0 else most_steps + 1)
+            n_unknown, n_axes, n_sums = look_up(row, member)
+            cost = sum_out(
+                member, n_unknown, n_axes, n_sums, cost if n_sums >= 0 else most_steps + 1
+            )
         steps[row], spent = cost if cost <= most_steps else -1, spent + cost
         if n_vectors and cost <= most_steps:
             log_evidence[row] = _normalise(logs, products, n_settings, joint[row])

@@ -111,6 +111,13 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def add_repeated(parser: Any, name: str, metavar: str, meaning: str, type: Any = str) -> None:
+    """Add an option that may be given several times, and is otherwise an empty list."""
+    parser.add_argument(
+        *name.split(), action="append", type=type, default=[], metavar=metavar, help=meaning
+    )
+
+
 def add_model(parser: ArgumentParser, meaning: str = MODELS) -> None:
     """Add the choice of one model."""
     parser.add_argument("--model", choices=MODEL_NAMES, metavar="NAME", help=meaning)
@@ -118,66 +125,27 @@ def add_model(parser: ArgumentParser, meaning: str = MODELS) -> None:
 
 def add_training(parser: ArgumentParser) -> None:
     """Add the data to learn from, and the model's parameters."""
-    parser.add_argument("data", metavar="DATA", help=DATA)
-    parser.add_argument(
-        "--target",
-        action="append",
-        metavar="NAME",
-        help="the class column, or once for each label (default: as the file says, else the last)",
-    )
-    parser.add_argument(
-        "--positive",
-        action="append",
-        metavar="[LABEL=]STATE",
-        help="the positive class (default: by its spelling, else the rarer)",
-    )
-    parser.add_argument("--weight", metavar="COLUMN", help="each row's weight")
-    parser.add_argument(
-        "--set",
-        action="append",
-        type=_setting,
-        default=[],
-        metavar="NAME=VALUE",
-        help="a parameter of the model, such as C=inf or order=[2,0,1]",
-    )
-    parser.add_argument(
-        "--commonest", type=whole_number, metavar="N", help="keep only the N commonest labels"
-    )
-    parser.add_argument(
-        "--prose",
-        action="append",
-        metavar="NAME",
-        help="a column to read as words (default: found)",
-    )
-    parser.add_argument(
-        "--hierarchy", metavar="FILE", help="a table of parent and child tags, for a label tree"
-    )
-    parser.add_argument(
-        "--cuts",
-        action="append",
-        type=name_and_value,
-        default=[],
-        metavar="NAME=BINS",
-        help="a number's own bins, as in age=18,65 or 'age=child<18<=adult<=65<senior'",
-    )
+    add, many = parser.add_argument, partial(add_repeated, parser)
+    add("data", metavar="DATA", help=DATA)
+    many("--target", "NAME", "the class column, or each label (default: as in the file, else last)")
+    many("--positive", "[LABEL=]STATE", "the positive class (default: by spelling, else the rarer)")
+    add("--weight", metavar="COLUMN", help="each row's weight")
+    many("--set", "NAME=VALUE", "a parameter of the model, such as C=inf or order=[2,0]", _setting)
+    add("--commonest", type=whole_number, metavar="N", help="keep only the N commonest labels")
+    many("--prose", "NAME", "a column to read as words (default: found)")
+    add("--hierarchy", metavar="FILE", help="a table of parent and child tags, for a label tree")
+    cuts = "a number's own bins, as in age=18,65 or 'age=child<18<=adult<=65<senior'"
+    many("--cuts", "NAME=BINS", cuts, name_and_value)
     for name, settings in MODEL_OPTIONS.items():
-        parser.add_argument(flag(name), **settings)
-    parser.add_argument(
-        "--em", action="store_true", help="fit tables by EM where cells are missing"
-    )
-    add = parser.add_argument_group("any graph (these imply --model bn)").add_argument
+        add(flag(name), **settings)
+    add("--em", action="store_true", help="fit tables by EM where cells are missing")
+    group = parser.add_argument_group("any graph (these imply --model bn)")
+    add, many = group.add_argument, partial(add_repeated, group)
     add("--graph", metavar="FILE", help="a table of parent and child, or a network file, to keep")
-    add(
-        "--hidden",
-        action="append",
-        type=_hidden,
-        metavar="NAME[=STATES]",
-        help="a variable of the graph with no column, and its states or their number (2)",
-    )
-    add("--tier", action="append", type=_names, metavar="A,B", help="for a search: earliest first")
-    add_reading(parser).add_argument(
-        "--tag-separator", metavar="TEXT", help="split a target column of tags here, or 'none'"
-    )
+    many("--hidden", "NAME[=STATES]", "a variable with no column, and its states (2)", _hidden)
+    many("--tier", "A,B", "for a search: earliest first", _names)
+    add = add_reading(parser).add_argument
+    add("--tag-separator", metavar="TEXT", help="split a target column of tags here, or 'none'")
 
 
 def add_network_change(parser: ArgumentParser) -> None:
@@ -191,43 +159,28 @@ def add_network_change(parser: ArgumentParser) -> None:
 
 def add_answers(parser: ArgumentParser, default: str) -> Any:
     """Add what to answer and where. Give the group of answers that exclude each other."""
+    add = parser.add_argument
     add_evidence(parser)
-    parser.add_argument(
-        "--do",
-        action="append",
-        type=lambda text: name_and_value(text if "=" in text else f"{text}="),
-        default=[],
-        metavar="NAME[=VALUE]",
-        help="set a variable by intervention, to VALUE or as the data has it; may be repeated",
-    )
+    meaning = "set a variable by intervention, to VALUE or as the data has it; may be repeated"
+    add_repeated(parser, "--do", "NAME[=VALUE]", meaning, _action)
     add_table_output(parser, "csv")
     add_trust(parser)
-    parser.add_argument(
-        "--risk", action="store_true", help="add each decision's expected loss, and if it is proved"
-    )
-    parser.add_argument(
-        "--on-impossible",
-        choices=("raise", "mark"),
-        default="raise",
-        help="stop at a row with impossible evidence (the default), or leave its answer empty",
-    )
+    add("--risk", action="store_true", help="add each decision's expected loss, and if it's proved")
+    meaning = "stop at a row with impossible evidence (the default), or leave its answer empty"
+    add("--on-impossible", choices=("raise", "mark"), default="raise", help=meaning)
     add_keep(parser)
-    group = add_label_rules(parser)
-    group.add_argument("--abstain", type=float, metavar="COST", help="leave riskier answers empty")
-    group.add_argument("--per-label", action="store_true", help="abstain on single labels")
+    add = add_label_rules(parser).add_argument
+    add("--abstain", type=float, metavar="COST", help="leave riskier answers empty")
+    add("--per-label", action="store_true", help="abstain on single labels")
     answer = parser.add_mutually_exclusive_group()
     answer.add_argument("--loss", metavar="NAME", help=f"decide under {LOSSES} {default}")
-    answer.add_argument(
-        "--top-k", type=whole_number, metavar="K", help="the K most probable vectors"
-    )
+    answer.add_argument("--top-k", type=whole_number, metavar="K", help="the K likeliest vectors")
     return answer
 
 
 def add_keep(parser: ArgumentParser) -> None:
     """Add the columns that go from the data to the answers as they are."""
-    parser.add_argument(
-        "--keep", action="append", default=[], metavar="COLUMN", help="copy a column, such as an id"
-    )
+    add_repeated(parser, "--keep", "COLUMN", "copy a column, such as an id")
 
 
 def add_costs(parser: ArgumentParser) -> None:
@@ -252,33 +205,21 @@ def add_label_rules(parser: ArgumentParser) -> Any:
 
 def add_evidence(parser: ArgumentParser) -> None:
     """Add values that are observed in every case."""
-    parser.add_argument(
-        "-e",
-        "--evidence",
-        action="append",
-        type=name_and_value,
-        default=[],
-        metavar="NAME=VALUE",
-        help="an observed value, a range LOW..HIGH, or one of the states A,B; may be repeated",
-    )
+    meaning = "an observed value, a range LOW..HIGH, or one of the states A,B; may be repeated"
+    add_repeated(parser, "-e --evidence", "NAME=VALUE", meaning, name_and_value)
 
 
 def add_table_output(parser: ArgumentParser, default: str) -> None:
     """Add where a table goes, and in which format."""
-    parser.add_argument(
-        "-o", "--output", type=_output, metavar="FILE", help="write here, not to standard output"
-    )
-    parser.add_argument(
-        "--format", choices=TABLE_FORMATS, help=f"default: by -o's ending, else {default}"
-    )
+    add = parser.add_argument
+    add("-o", "--output", type=_output, metavar="FILE", help="write here, not to standard output")
+    add("--format", choices=TABLE_FORMATS, help=f"default: by -o's ending, else {default}")
     parser.set_defaults(usual_format=default)
 
 
 def add_trust(parser: ArgumentParser) -> None:
     """Add the foreign types that a saved model may hold."""
-    parser.add_argument(
-        "--trust", action="append", default=[], metavar="TYPE", help="a type that skops may load"
-    )
+    add_repeated(parser, "--trust", "TYPE", "a type that skops may load")
 
 
 def add_jobs(parser: Any) -> None:
@@ -290,16 +231,11 @@ def add_inference(parser: ArgumentParser) -> None:
     """Add the settings of a query."""
     group = parser.add_argument_group("inference")
     group.add_argument("--method", metavar="NAME", help="auto, exact, beam, sample or greedy")
-    group.add_argument(
-        "--samples", type=whole_number, metavar="N", help="a row's samples, if sampled"
-    )
-    group.add_argument(
-        "--max-nodes", type=whole_number, metavar="N", help="a row's search for its mode"
-    )
-    group.add_argument(
-        "--beam-width", type=whole_number, metavar="N", help="prefixes that a beam keeps"
-    )
-    group.add_argument("--memory-limit", type=whole_number, metavar="BYTES", help="working memory")
+    add = partial(group.add_argument, type=whole_number, metavar="N")
+    add("--samples", help="a row's samples, if sampled")
+    add("--max-nodes", help="a row's search for its mode")
+    add("--beam-width", help="prefixes that a beam keeps")
+    add("--memory-limit", metavar="BYTES", help="working memory")
     add_jobs(group)
 
 
@@ -345,6 +281,10 @@ def _names(text: str) -> list[str]:
 def _hidden(text: str) -> tuple[str, int | list[str]]:
     name, states = name_and_value(text if "=" in text else f"{text}=2")
     return name, int(states) if states.isdecimal() else _names(states)
+
+
+def _action(text: str) -> tuple[str, str]:
+    return name_and_value(text if "=" in text else f"{text}=")
 
 
 def _separator(text: str) -> str:

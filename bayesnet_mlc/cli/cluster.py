@@ -77,7 +77,7 @@ def _has_dask() -> bool:
 
 
 def _is_parquet(path: str) -> bool:
-    return os.path.isdir(path) or path.lower().endswith(".parquet")
+    return os.path.isdir(path) or os.fspath(path).lower().endswith(".parquet")
 
 
 def _size_in_memory(path: str) -> int:

@@ -48,9 +48,9 @@ def arc_support(path: str) -> Any:
     return bm.read_table(path, text_columns=["parent", "child"])
 
 
-def new_model(name: str, arguments: Namespace, X: Any, Y: Any) -> Any:
+def new_model(name: str, arguments: Namespace, *data: Any) -> Any:
     """Give an unfitted model with the parameters on the command line."""
-    return make_model(name, **_graph_options(name, arguments) | _parameters(arguments, Y))
+    return make_model(name, **_graph_options(name, arguments) | _parameters(arguments, data[-1]))
 
 
 def usual_model_name(arguments: Namespace, Y: Any) -> str:
@@ -63,7 +63,7 @@ def usual_model_name(arguments: Namespace, Y: Any) -> str:
 def _parameters(arguments: Namespace, Y: Any) -> dict[str, Any]:
     chosen = {parameter: getattr(arguments, parameter) for parameter in MODEL_OPTIONS}
     chosen |= {name: dict(chosen[name]) for name in ("class_prior", "monotone") if chosen[name]}
-    chosen |= {"missing": "em" if arguments.em else None, "text": arguments.prose}
+    chosen |= {"missing": "em" if arguments.em else None, "text": arguments.prose or None}
     chosen["hierarchy"] = arguments.hierarchy and cli.networks.read_pairs(arguments.hierarchy)
     chosen = given(**chosen, positive=positive_of(arguments, Y)) | dict(arguments.set)
     if arguments.cuts:
@@ -75,7 +75,7 @@ def _parameters(arguments: Namespace, Y: Any) -> dict[str, Any]:
 
 def positive_of(arguments: Namespace, Y: Any) -> Any:
     """Read ``--positive``: one state, or LABEL=STATE for each of some labels."""
-    texts, names = arguments.positive or [], list(Y) if Y.ndim == 2 else [Y.name]
+    texts, names = arguments.positive, list(Y) if Y.ndim == 2 else [Y.name]
     pairs = [text.partition("=")[::2] for text in texts]  # A class such as <=50K has the sign too.
     if len(texts) == 1 and not (pairs[0][0] in names and pairs[0][1]):
         return texts[0]
@@ -98,8 +98,8 @@ def _graph_options(name: str, arguments: Namespace) -> dict[str, Any]:
     names = arguments.model if isinstance(arguments.model, list) else [name]
     if name == "bn":
         graph = arguments.graph and cli.networks.read_graph(arguments.graph)
-        hidden = arguments.hidden and dict(arguments.hidden)
-        return given(structure=graph, hidden=hidden, tiers=arguments.tier)
+        hidden, tiers = dict(arguments.hidden) or None, arguments.tier or None
+        return given(structure=graph, hidden=hidden, tiers=tiers)
     if "bn" not in names and (arguments.graph or arguments.hidden or arguments.tier):
         raise BayesNetError(f"--graph, --hidden and --tier are for --model bn, not for {name}.")
     return {}
@@ -129,13 +129,13 @@ def chosen_model(arguments: Namespace, Y: Any, graphs_only: bool = False) -> tup
     name = arguments.model or usual_model_name(arguments, Y)
     if graphs_only and name == "best" and not arguments.model:
         name = "tan" if Y.ndim == 1 else "pcc"
-    return name, new_model(name, arguments, None, Y)
+    return name, new_model(name, arguments, Y)
 
 
 def target_options(arguments: Namespace) -> tuple[Any, str | None]:
     """Give the targets and their tags' separator. One ``--target`` is a class column."""
     targets, separator = arguments.target, arguments.tag_separator or "auto"
-    targets = targets[0] if targets and len(targets) == 1 else targets
+    targets = targets[0] if len(targets) == 1 else targets or None
     return targets, None if separator.lower() == "none" else separator
 
 

@@ -36,11 +36,7 @@ _EXCEL_LIMITS = {"rows": 2**20, "columns": 2**14, "characters in a cell": 2**15 
 _EXCEL_INTEGERS = 10**15  # Excel keeps 15 digits.
 
 
-def check_output(*paths: object) -> None:
-    """Do nothing: `paths.check_outputs` runs before every command."""
-
-
-def check_table_output(arguments: Namespace, *inputs: object) -> None:
+def check_table_output(arguments: Namespace) -> None:
     """Check a table's format, before any long work."""
     form, ending = format_of(arguments), ending_of(arguments.output or "")
     if form == "parquet":

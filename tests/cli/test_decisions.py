@@ -69,6 +69,12 @@ def test_a_cost_may_be_a_column(command, costs):
     assert list(found == "bad") == list(p * X["amount"] > 4 * (1 - p))
 
 
+def test_reasons_are_given_for_what_was_decided():
+    decided = answers("predict m.bnm d.csv --threshold 0.1 --reasons 2 --chunk-rows 70")
+    found = pd.read_csv("out.csv").drop(columns="status")
+    assert found.to_numpy().tolist() == bm.reasons(MODEL, X, 2, decided).to_numpy().tolist()
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

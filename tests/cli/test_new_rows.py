@@ -64,16 +64,16 @@ def test_predict_reads_as_fit_did(old, options, new, expected):
     assert predict(new) == list(expected)
 
 
-def test_the_training_encoding_holds_unless_the_file_is_unicode():
+def test_each_file_has_its_own_encoding():
     fit(table("f,y\n", "чай,u", "мёд,v", "мёд,v").encode("cp1251"), "--encoding cp1251")
-    assert predict("f\nчай\n".encode("cp1251")) == predict("f\nчай\n") == ["u"]
+    assert predict("f\nчай\n".encode("cp1251"), "--encoding cp1251") == predict("f\nчай\n") == ["u"]
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
         ("1.5", "2024-01-02", "line 2: column 'f' held numbers in training"),
-        ("2024-01-02", "1/2/24", "line 2: column 'f' held dates in training"),
+        ("2024-01-02", "soon", "line 2: column 'f' held dates in training"),
         ("2024-01-02", "01/02/2024", "Pass --day-first or --no-day-first"),
     ],
 )

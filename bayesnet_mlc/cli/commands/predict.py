@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import Any
 
+import bayesnet_mlc as bm
 from bayesnet_mlc import cli
 from bayesnet_mlc.cli import arguments as shared
 from bayesnet_mlc.cli.messages import tell
@@ -15,26 +16,16 @@ _MOST_CHUNK_CELLS = 2**22  # Rows × targets. With thousands of labels, a chunk 
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's options."""
-    parser.add_argument("source", metavar="MODEL", help="a saved model")
-    parser.add_argument(
-        "data", metavar="DATA", help=f"{shared.DATA}; target columns in it are ignored"
-    )
-    answer = shared.add_answers(parser, "(default: the model's own)")
-    answer.add_argument("--proba", action="store_true", help="give marginal probabilities")
-    answer.add_argument(
-        "--top-labels", type=shared.whole_number, metavar="K", help="the K likeliest, in order"
-    )
-    parser.add_argument("--tags", action="store_true", help="write the labels as one list of tags")
-    parser.add_argument(
-        "--tag-proba", action="store_true", help="the same, with a list of their probabilities"
-    )
-    parser.add_argument(
-        "--chunk-rows",
-        type=shared.whole_number,
-        default=shared.CHUNK_ROWS,
-        metavar="N",
-        help="rows at a time (%(default)s)",
-    )
+    add, count = parser.add_argument, shared.whole_number
+    add("source", metavar="MODEL", help="a saved model")
+    add("data", metavar="DATA", help=f"{shared.DATA}. Its target columns are ignored")
+    answer = shared.add_answers(parser, "(default: the model's own)").add_argument
+    answer("--proba", action="store_true", help="give marginal probabilities")
+    answer("--top-labels", type=count, metavar="K", help="the K likeliest labels or classes")
+    add("--reasons", type=count, metavar="K", help="add each row's K strongest reasons")
+    add("--tags", action="store_true", help="write the labels as one list of tags")
+    add("--tag-proba", action="store_true", help="the same, with a list of their probabilities")
+    add("--chunk-rows", type=count, default=shared.CHUNK_ROWS, metavar="N", help="rows at a time")
     shared.add_inference(parser)
     shared.add_reading(parser)
 
@@ -48,6 +39,11 @@ def run(arguments: Namespace) -> None:
         cli.answer_tables.refuse_decision_options(
             arguments, "Leave out --proba, --top-k and --top-labels."
         )
+    if arguments.reasons and (_ranks(arguments) or arguments.evidence or arguments.do):
+        raise BayesNetError(
+            "--reasons gives a line for each row as it is. Leave out --top-k, --top-labels, "
+            "--evidence and --do."
+        )
     cli.output.check_table_output(arguments)
     model = cli.inputs.saved_model(arguments)
     model.set_params(**cli.inputs.inference_options(arguments, model))
@@ -57,7 +53,11 @@ def run(arguments: Namespace) -> None:
 
 
 def _decides(arguments: Namespace) -> bool:
-    return not (arguments.proba or arguments.top_k or arguments.top_labels)
+    return not (arguments.proba or _ranks(arguments))
+
+
+def _ranks(arguments: Namespace) -> bool:
+    return bool(arguments.top_k or arguments.top_labels)
 
 
 def _tables(
@@ -89,19 +89,20 @@ def _tables(
         features.require([name for name in network.features if name not in stated])
         do = cli.inputs.interventions_of(arguments, chunk)
         posterior = model.posterior(features, do=do, **given)
-        if arguments.top_k:
-            yield cli.answer_tables.numbered(answers.top_k(posterior, arguments.top_k), kept)
-        elif arguments.top_labels:
-            table = answers.top_labels(posterior, arguments.top_labels)
+        if _ranks(arguments):
+            rank = answers.top_k if arguments.top_k else answers.top_labels
+            table = rank(posterior, arguments.top_k or arguments.top_labels)
             yield cli.answer_tables.numbered(table, kept)
-        elif arguments.proba:
-            table = answers.probabilities(posterior, labels)
-            yield cli.output.side_by_side(kept, table)
+            continue
+        if arguments.proba:
+            table, decided = answers.probabilities(posterior, labels), None
         else:
             loss = loss if is_usual else cli.losses.loss_of(arguments, usual, targets, chunk)
             table = answers.decisions(posterior, loss, arguments.risk, arguments.tags)
-            if arguments.tag_proba:
-                table = answers.with_probabilities(table, posterior, labels)
-            if arguments.tags and not has_lists:
-                table = cli.answer_tables.joined_lists(table, labels)
-            yield cli.output.side_by_side(kept, table)
+            decided = table.iloc[:, 0] if model.single_target_ and not loss.gives_scores else None
+        if arguments.tag_proba:
+            table = answers.with_probabilities(table, posterior, labels)
+        if arguments.tags and not has_lists:
+            table = cli.answer_tables.joined_lists(table, labels)
+        why = [bm.reasons(model, features, arguments.reasons, decided)] if arguments.reasons else []
+        yield cli.output.side_by_side(kept, table, *why)

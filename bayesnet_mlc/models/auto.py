@@ -1,22 +1,26 @@
 """The classifier that chooses its own network."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import pandas as pd
 
 from bayesnet_mlc._options import FLAG, NONE, POSITIVE, one_of, satisfying, whole_number
+from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.decisions.decision import LossLike
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import listing
 from bayesnet_mlc.inference.planner import Budget
+from bayesnet_mlc.learning.augmented import AugmentedOptions
+from bayesnet_mlc.learning.boosting.learner import MONOTONE
 from bayesnet_mlc.learning.chains.chain_fit import as_seed
-from bayesnet_mlc.learning.tables.sample import labelled
+from bayesnet_mlc.learning.contest import CANDIDATES, USUAL_CANDIDATES, Contest
+from bayesnet_mlc.learning.fitted import Fitted
+from bayesnet_mlc.learning.partitions import Batch, Partitions
 from bayesnet_mlc.limits import MEMORY_LIMIT
-from bayesnet_mlc.models.base import NetworkClassifier
-from bayesnet_mlc.models.candidates import CANDIDATES, Contest
+from bayesnet_mlc.models.base import NetworkClassifier, PartitionLearner
 from bayesnet_mlc.models.chains import ProbabilisticClassifierChain
 from bayesnet_mlc.models.table_model import TABLE_OPTIONS
 
@@ -32,28 +36,33 @@ def _are_candidates(value: Any) -> bool:
 class AutoClassifier(NetworkClassifier):
     """Tries the package's models on held-out rows, and keeps the best or an average of several.
 
-    For one class column, the result is one network or a `Pool`. A network that can be read is
-    kept alone if it is about as good as the pool. For labels, tags or prose, it is one chain or a
-    `Mixture` of chains. The same rows always give the same model.
+    For one class column, the result is the boosted network, unless another or a `Pool` is clearly
+    better. For labels, tags or prose, it is one chain or a `Mixture` of chains. The same rows
+    always give the same model. With a Dask DataFrame the choice is made on a sample, and the
+    boosted network and linear chains then learn from all the rows.
 
     Parameters
     ----------
     candidates : "auto" or list of str
-        What to try. ``"discriminative tan"``, ``"tan"`` and ``"gaussian"`` are forms of
-        `AugmentedNaiveBayes`. ``"logistic"``, ``"ridge"``, ``"kernel"`` and ``"trees"`` are chains
-        with those nodes.
+        What to try. ``"boosted"`` and ``"gaussian"`` are forms of `AugmentedNaiveBayes`, as are
+        ``"tan"`` and ``"discriminative tan"``, which ``"auto"`` leaves out. ``"logistic"``,
+        ``"ridge"``, ``"kernel"`` and ``"trees"`` are chains with those nodes.
     effort : float
         Scales each candidate's budget, which counts work and never seconds. At 1 it is worth about
         40 seconds, and another for every 25,000 rows. A candidate over its budget is left out,
         except that a chain for one class is fitted to fewer rows.
     max_members : int
         The most networks to average. 1 gives a single network.
-    categorical, text, text_encoder
+    monotone : dict, optional
+        As in `AugmentedNaiveBayes`. Only the boosted network is then tried.
+    categorical, text, text_encoder, positive
         As in `ProbabilisticClassifierChain`.
     progress : bool
         Whether a fit that takes over three seconds shows a bar on a terminal.
     loss, method, budget, memory_limit, on_unknown, constraints
         The defaults of predictions. Candidates are compared by log loss, which serves every loss.
+        Under ``loss="auto"``, tags are decided under micro-F1 and other targets under the subset
+        loss, and ``loss_`` holds the choice.
     random_state : int, RandomState or None
         Seeds the held-out rows and the candidates.
     n_jobs : int, optional
@@ -85,11 +94,13 @@ class AutoClassifier(NetworkClassifier):
     candidates: str | Sequence[str] = "auto"
     effort: float = 1.0
     max_members: int = 4
+    monotone: Mapping[str, int] | None = None
     categorical: Any = "auto"
     text: Any = "auto"
     text_encoder: Any = None
+    positive: Any = None
     progress: bool = True
-    loss: LossLike = "subset"
+    loss: LossLike = "auto"
     method: str = "auto"
     budget: Budget | None = None
     memory_limit: int = MEMORY_LIMIT
@@ -105,6 +116,7 @@ class AutoClassifier(NetworkClassifier):
         "candidates": one_of("auto")
         | satisfying(f"a list of some of {listing(CANDIDATES)}", _are_candidates),
         "effort": POSITIVE,
+        "monotone": MONOTONE,
         "max_members": whole_number(1),
         "categorical": TABLE_OPTIONS["categorical"],
         "text": _CHAIN._options["text"],
@@ -115,22 +127,26 @@ class AutoClassifier(NetworkClassifier):
     def _screened(self, training: TrainingSet, complete: bool = False) -> TrainingSet:
         return super()._screened(training.with_prose(self.text, self.categorical), complete)
 
-    def _adopt(self, fitted: dict[str, Any], training: TrainingSet, warn: bool = True) -> Self:
+    def _adopt(self, fitted: Fitted, training: TrainingSet, warn: bool = True) -> Self:
         # Numbers end with one bin only if the candidates that could use them did no better.
         return super()._adopt(fitted, training, warn=False)
 
-    def _learn(self, training: TrainingSet) -> dict[str, Any]:
+    def _partition_learner(self) -> PartitionLearner:
+        return lambda sample, keys, batches: self._learn(sample, (keys, batches))
+
+    def _learn(
+        self, training: TrainingSet, sample_of: tuple[Floats, Partitions[Batch]] | None = None
+    ) -> Fitted:
         from tqdm.auto import tqdm
 
-        names = (
-            CANDIDATES if isinstance(self.candidates, str) else [*dict.fromkeys(self.candidates)]
-        )
-        is_class = len(training.targets.names) == 1
-        training = labelled(training) if is_class else training
+        is_usual = isinstance(self.candidates, str)
+        names = USUAL_CANDIDATES if is_usual else [*dict.fromkeys(self.candidates)]
         shared = {name: getattr(self, name) for name in ("categorical", "n_jobs")}
         shared["random_state"] = as_seed(self.random_state)
         chain = _CHAIN(text_encoder=self.text_encoder, loss=self.loss, **shared)._chain_options()
-        tables = shared | {"memory_limit": self.memory_limit}
+        tables = AugmentedOptions(
+            monotone=self.monotone, memory_limit=self.memory_limit, progress=False, **shared
+        )
         hidden = None if self.progress else True  # None hides it where there is no terminal.
         with tqdm(total=len(names) + 1, unit="step", delay=3, leave=False, disable=hidden) as bar:
 
@@ -139,6 +155,4 @@ class AutoClassifier(NetworkClassifier):
                 bar.update(bar.total - bar.n - 1 if step == "final fit" else 1)
 
             limits = self.effort, self.max_members
-            selection = Contest(training, names, *limits, chain, tables, on_step)
-            reads_text = training.prose or self.text_encoder is not None
-            return selection.fit_class() if is_class and not reads_text else selection.fit_labels()
+            return Contest(training, names, *limits, chain, tables, on_step, sample_of).winner()

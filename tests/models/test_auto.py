@@ -14,9 +14,14 @@ from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import bayesnet_mlc as bm
-from bayesnet_mlc.learning.pooling import choose
+from bayesnet_mlc.learning.selection import select
 
 QUICK = ["discriminative tan", "tan", "gaussian", "logistic"]
+
+
+def choose(likelihoods, weights, generative, readable, max_members):
+    kinds = {"generative": generative, "readable": readable}
+    return select(-np.log(likelihoods), weights, max_members=max_members, **kinds)
 
 
 def ring(n_rows, seed=0):

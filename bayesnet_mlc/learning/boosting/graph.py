@@ -18,6 +18,7 @@ from bayesnet_mlc.learning.boosting.trees import COLUMN, HIGH, LOW, PARENT, Grov
 from bayesnet_mlc.learning.boosting.views import View
 from bayesnet_mlc.learning.tables.sample import Scope
 from bayesnet_mlc.learning.tables.smoothing import Family
+from bayesnet_mlc.network.information import mutual_informations
 from bayesnet_mlc.network.network import Network
 
 _MOST_CELLS = 2**19
@@ -28,7 +29,10 @@ _BY_ROWS = 0.3
 _DEPENDENCE = 0.3
 _FINE_SHARE = 0.04
 _INTERACTION_CELLS = 0.75
-_DEP_PRICE = 100
+_DEP_PRICE = 300
+_RELEVANCE = 0.5
+_CELLS_PER_ROW = 50
+_DEP_FLOOR = 0
 
 
 class Gains(NamedTuple):
@@ -154,23 +158,22 @@ def plan_network(views: Sequence[View], rows: Coded, gains: Gains, limits: ArcLi
         graph.link(coarse[at], at)
     barred = [arc for arc in limits.required if not graph.link(*arc)]
     limits.refuse(barred, "needs an arc that is forbidden, as the parents of a node are linked.")
-    most = graph.n_cells + _MOST_CELLS
+    budget = np.clip(_CELLS_PER_ROW * len(rows.weights), 2**14, _MOST_CELLS)
+    most = graph.n_cells + budget
 
     def room(share: float) -> float:
-        return most - (1 - share) * _MOST_CELLS - graph.n_cells
+        return most - (1 - share) * budget - graph.n_cells
 
     total = gains.pairs.sum() / 2
     for first, second in _best_pairs(gains.pairs):
         gain = gains.pairs[first, second]
-        price = min(_CELLS_PER_NAT * gain, _SLACK * _MOST_CELLS * gain / total)
+        price = min(_CELLS_PER_NAT * gain, _SLACK * budget * gain / total)
         graph.link(coarse[first], coarse[second], min(price, room(_INTERACTION_CELLS * 0.8)))
     for first, second in _best_pairs(gains.pairs):
         gain = gains.pairs[first, second]
         if gain < _FINE_SHARE * total:
             break
-        price = min(
-            _CELLS_PER_NAT * gain, _SLACK * _MOST_CELLS * gain / total, room(_INTERACTION_CELLS)
-        )
+        price = min(_CELLS_PER_NAT * gain, _SLACK * budget * gain / total, room(_INTERACTION_CELLS))
         if not graph.link(first, second, price):
             any(
                 graph.link(*ends, price)
@@ -179,7 +182,7 @@ def plan_network(views: Sequence[View], rows: Coded, gains: Gains, limits: ArcLi
     total = dependence.sum() / 2
     for first, second in _best_pairs(dependence):
         gain = dependence[first, second]
-        price = min(_DEP_PRICE * gain, _SLACK * _MOST_CELLS * gain / total)
+        price = min(_DEP_PRICE * gain, _SLACK * budget * gain / total)
         graph.link(coarse[first], coarse[second], min(price, room(1)))
     # Groups that are linked to their feature alone are left out.
     links = np.bincount(
@@ -206,6 +209,9 @@ def _dependence(views: Sequence[View], rows: Coded) -> Floats:
     for at, later in enumerate(sample.later_information(), start=1):
         found[at, at + 1 :] = np.nan_to_num(later) * rows.weights.sum()
     found -= sample.sizes[0] * np.outer(sample.sizes - 1, sample.sizes - 1) + 3
+    counts = sample.count((0, at) for at in range(1, len(views)))
+    relevance = np.append(0, mutual_informations(counts.values()))
+    found *= (np.add.outer(relevance, relevance) / (2 * relevance.max() or 1.0)) ** _RELEVANCE
     return (found := np.triu(found.clip(0), 1)) + found.T
 
 

@@ -14,7 +14,7 @@ from bayesnet_mlc._parallel import one_blas_thread
 from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.decisions.thresholds import fit_thresholds
 from bayesnet_mlc.encoding.derived import with_date_parts
-from bayesnet_mlc.encoding.frame import Frame
+from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.learning.arcs import ArcReader
 from bayesnet_mlc.learning.boosting.graph import Gains, Plan, plan_network
@@ -29,9 +29,18 @@ from bayesnet_mlc.learning.partitions import Batch, Partitions
 from bayesnet_mlc.learning.tables.options import SearchOptions, TableFit, encoding_of, seed_of
 from bayesnet_mlc.learning.tables.sample import Scope, check_memory, labelled
 from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.variable import Variable
 
 _SCOUTING = Schedule(
-    depth=5, rate=0.2, pace=1, penalty=1, noise=1, column_share=0.6, most_rounds=100, patience=10
+    depth=4,
+    stride=4,
+    rate=0.2,
+    pace=1,
+    penalty=1,
+    noise=1,
+    column_share=0.5,
+    most_rounds=100,
+    patience=10,
 )
 _BOOSTING = Schedule(
     depth=5,
@@ -44,9 +53,9 @@ _BOOSTING = Schedule(
     patience=10,
     stride=4,
 )
-_SCOUTING_START, _BOOSTING_START = 0.6, 1.0
+_SCOUTING_START, _BOOSTING_START = 0.4, 1.0
 _SCOUTED_CELLS = 2**18
-_SCOUTS = 2
+_SCOUTS = 5
 _MANY_ROWS, _FOLDS_OF_MANY, _MODELS_OF_MANY = 80_000, 10, 2
 _THREADED_CELLS = 100_000
 
@@ -147,7 +156,7 @@ class BoostedModel:
         coded = Coded(codes, weights, folds)
         self._parts = Partitions([coded])
         if batches is not None:
-            self._parts = batches.map(_coded, variables, n_folds).kept()
+            self._parts = batches.map(_coded, Schema.of(frame), variables, n_folds).kept()
         self._n_logits = 1 if variables[0].size == 2 else variables[0].size
         self._n_jobs = options.n_jobs or (
             -1 if codes.size > _THREADED_CELLS and batches is None else 1
@@ -218,10 +227,10 @@ class BoostedModel:
         return list(zip(scopes, tables, strict=True))
 
 
-def _coded(batch: Batch, variables: Sequence[Any], n_folds: int) -> Coded:
+def _coded(batch: Batch, schema: Schema, variables: Sequence[Variable], n_folds: int) -> Coded:
     """Encode a partition. A value that the sample lacked counts as missing."""
-    frame = with_date_parts(Frame(batch.X))
-    codes = np.vstack(
-        [variables[0].encode(batch.y.to_numpy()), frame.codes(variables[1:], "ignore")]
-    )
+    codes = np.empty((len(variables), len(batch.keys)), np.int16)
+    if len(batch.keys):
+        codes[0] = variables[0].encode(batch.y.to_numpy().ravel())
+        codes[1:] = schema.read(batch.X).codes(variables[1:], "ignore")
     return Coded(codes, batch.weights, (batch.keys * 2**40).astype(np.intp) % n_folds)

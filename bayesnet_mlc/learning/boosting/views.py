@@ -6,10 +6,11 @@ features cannot, so there the feature is stood for by a hidden variable that gro
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import entr
 
 from bayesnet_mlc._typing import Array, Codes, Floats, Indices
 from bayesnet_mlc.encoding.discretise import bin_edges, rules_by_column
@@ -18,11 +19,13 @@ from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, listing, option
 from bayesnet_mlc.learning.boosting.trees import Column
-from bayesnet_mlc.network.variable import MISSING_STATE, OTHER_STATE, Variable, match_key
+from bayesnet_mlc.network.information import mutual_information
+from bayesnet_mlc.network.variable import MISSING, MISSING_STATE, OTHER_STATE, Variable, match_key
 
 _FEWEST_BINS, _MOST_BINS = 16, 255
 _REQUIRED_BINS = 12
-_BINS = 1.0
+_BINS, _RARE_BLANKS = 2.0, 0.03
+_LEAST_BLANK_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -100,10 +103,24 @@ def fine_variables(
             )
             variables[at] = Variable.binned(variable.name, edges, variable.missing_state)
             codes[at] = variables[at].encode(values)
+        if encoding.missing == "auto" and variable.missing_state and variable.size > 2:
+            _drop_weak_blank(variables, codes, at, training.weights)
         # Summing out a gap could undo a monotone rule, so the rows at hand get none.
         if monotone and encoding.missing == "auto" and (gaps := codes[at] < 0).any():
             codes[at, gaps], variables[at] = variables[at].size, with_missing_state(variables[at])
     return variables, codes
+
+
+def _drop_weak_blank(variables: list[Variable], codes: Codes, at: int, weights: Any) -> None:
+    """Sum out blanks that say little, since a state would also take in every unrecorded cell."""
+    variable, n_classes = variables[at], variables[0].size
+    is_blank = codes[at] == variable.size - 1
+    counts = np.bincount(is_blank * n_classes + codes[0], weights, 2 * n_classes).reshape(2, -1)
+    shares = counts / counts.sum()
+    is_weak = mutual_information(shares) < _LEAST_BLANK_SHARE * entr(shares.sum(axis=0)).sum()
+    if is_weak and shares[1].sum() < _RARE_BLANKS:
+        variables[at] = replace(variable, states=variable.states[:-1], missing_state=False)
+        codes[at, is_blank] = MISSING
 
 
 def whole_views(

@@ -150,16 +150,6 @@ class CPD:
             return _weight_frame(self, form)
         raise BayesNetError(f"{self.name!r} has no table or weights. Inspect its attributes.")
 
-    def readable_frame(self) -> pd.DataFrame:
-        """Give `to_frame` with bins in words: "up to 45" where the state is ``(-inf, 45]``."""
-        frame = self.to_frame()
-        for variable in (self.variable, *self.parent_variables):
-            words = dict(zip(variable.states, variable.labels, strict=True))
-            for axis, index in enumerate(frame.axes):
-                if variable.edges is not None and variable.name in index.names:
-                    frame = frame.rename(words, axis=axis, level=variable.name)
-        return frame
-
     def arc_strengths(self) -> list[tuple[str, float, str]] | None:
         """Give (parent, strength, measure) for each arc in, or None to leave it to the network."""
         form = self.form()

@@ -111,6 +111,13 @@ class ArcReader:
         columns = self.names if self.columns is None else self.columns
         is_number = isinstance(node, Integral) and not isinstance(node, bool)
         name = columns[node] if is_number and 0 <= node < len(columns) else node
+        # A column that pandas labels 3 is called x3, or y3 among labels, wherever it stands.
+        labelled = {f"x{node}", f"y{node}"}.intersection(columns) if is_number else set()
+        if labelled and name not in labelled:
+            raise BayesNetError(
+                f"{argument} has {node}, which could be a column's position or its label. Give "
+                f"the column's name, such as {listing(labelled)}."
+            )
         choices = listing(self.names[self.n_targets :])
         if not (isinstance(name, str) and name in self.names):
             raise BayesNetError(

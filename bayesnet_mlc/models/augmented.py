@@ -239,9 +239,7 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
                 "X.compute() or a sample, or choose 'naive', 'tan', 'forest', 'kdb' or 'aode'."
             )
         return lambda sample, _, batches: learn_tables(
-            PartitionedSample(batches, (*encoding_of(self).learn(sample)[0],), self.memory_limit),
-            sample,
-            self,
+            PartitionedSample.of(batches, sample, encoding_of(self)), sample, self
         )
 
     def _check_options(self) -> None:

@@ -129,3 +129,18 @@ def test_the_command_line_gives_support_intervals_and_a_picture(rows, tmp_path, 
     assert main(["fit", "rows.csv", "--target", "class", "-o", "tan.bnm"]) == 0
     assert main(["plot", "tan.bnm", "--support", "arcs.csv", "-o", "tan.svg"]) == 0
     assert "of resamples" in (tmp_path / "tan.svg").read_text()
+
+
+def test_a_resample_that_lacks_a_columns_few_words_still_reads_them():
+    X = pd.DataFrame({"a": np.random.default_rng(0).normal(size=60)})
+    X["note"] = ["late"] * 3 + [None] * 57
+    resampled = bm.bootstrap(bm.BinaryRelevance(C=1.0), X, X["a"].to_numpy() > 0, n=40)
+    low, high = resampled.interval(X)
+    assert (low < high).all()
+
+
+def test_the_consensus_of_a_model_with_components_can_be_fitted():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 3)), columns=list("abc"))
+    y, options = X["a"].to_numpy() > 0, {"numeric": "gaussian", "n_components": 2}
+    arcs = bm.bootstrap(bm.AugmentedNaiveBayes(**options), X, y, n=3).consensus()
+    assert set(bm.AugmentedNaiveBayes(arcs, **options).fit(X, y).network_.graph.edges) == set(arcs)

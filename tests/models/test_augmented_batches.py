@@ -160,3 +160,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_model(dd, frame, tmp_path)
         found = bm.AugmentedNaiveBayes("tan").fit(*split(data.map_partitions(read, meta=data)))
     assert (tmp_path / "killed").exists()
     assert_same_network(found.network_, bm.AugmentedNaiveBayes("tan").fit(*split(frame)).network_)
+
+
+def test_partitions_keep_a_weightless_class_and_scale_light_weights(dd, frame):
+    frame["time"] = [f"{at % 24}:30" for at in range(600)]
+    frame["weight"] = np.where(frame["target"] == "c", 0, 1e-3)
+    found = bm.AugmentedNaiveBayes().fit(*split(dd.from_pandas(frame, npartitions=3)))
+    assert "c" in found.classes_
+    assert_same_network(found.network_, bm.AugmentedNaiveBayes().fit(*split(frame)).network_)

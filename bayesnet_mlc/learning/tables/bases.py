@@ -9,8 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bayesnet_mlc._typing import Array, Floats, Indices
 from bayesnet_mlc.encoding.discretise import Bins, bin_edges, rules_by_column
@@ -29,9 +31,11 @@ _N_RAMPS = 8
 # Prior size of a ramp, a step or an arc's effect, where an indicator or a linear term has 1.
 # For arcs, both half and twice this raised the held-out log loss.
 _DETAIL = 0.5
+MOST_INDICATORS = 256
+"""The commonest states of a category, which alone take part in its arcs."""
 # The functions kept of a feature, and those of them that a child's term uses. Time grows with
 # their product, and the later ones vary too little to outweigh the penalty.
-_KEPT_OF_NUMBER, _KEPT_OF_CATEGORY = (12, 4), (256, 32)
+_KEPT_OF_NUMBER, _KEPT_OF_CATEGORY = (12, 4), (MOST_INDICATORS, 32)
 # A function whose variance is below this is constant but for rounding.
 _LEAST_VARIANCE = 1e-12
 
@@ -103,7 +107,7 @@ class FeatureBasis:
     The rotation leaves a ridge penalty as it is, and speeds up the optimiser.
     """
 
-    values: Floats
+    values: Any
     """(1 + states) × functions. The first row is for a missing cell, and holds their mean: 0."""
     variances: Floats
     """Of each function, largest first."""
@@ -122,6 +126,13 @@ class FeatureBasis:
         values = np.pad(functions @ rotation[:, kept], ((1, 0), (0, 0)))
         return cls(values, variances[kept].clip(0), n_for_children)
 
+    @classmethod
+    def of_rare_states(cls, counts: Floats) -> "FeatureBasis":
+        """Give a sparse indicator for each state of a category that `of` has no room for."""
+        rare = np.argsort(-counts, kind="stable")[MOST_INDICATORS:]
+        values = sparse.eye_array(len(counts) + 1, format="csc")[:, rare + 1]
+        return cls(values, counts[rare] / (counts.sum() or 1.0), 0)
+
     def as_parent(self) -> "FeatureBasis":
         """Give a constant, which carries the child's own effect, then the leading functions."""
         leading = slice(self.n_for_children)
@@ -139,7 +150,7 @@ def _functions(variable: Variable, coarse: Indices, shares: Floats) -> Floats:
         centres = _centres(np.array(variable.edges))
         steps = coarse[:n_values, None] > np.arange(coarse[n_values - 1])
     else:
-        indicators = states == np.argsort(-shares, kind="stable")[: _KEPT_OF_CATEGORY[0]]
+        indicators = states == np.argsort(-shares, kind="stable")[:MOST_INDICATORS]
         values = variable.states[:n_values]
         if n_values <= 2 or not all(isinstance(v, Real) and math.isfinite(v) for v in values):
             return indicators.astype(np.float64)

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bayesnet_mlc._typing import Floats, Indices
-from bayesnet_mlc.encoding.features import with_missing_state
+from bayesnet_mlc.encoding.features import Encoding, with_missing_state
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.positive import with_positive_states
 from bayesnet_mlc.encoding.rare import is_plain_word
+from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.training import TrainingSet, encode_targets, target_frame
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.learning.partitions import Batch, Partitions
@@ -34,15 +35,23 @@ from bayesnet_mlc.network.variable import Variable
 class PartitionedSample:
     """A sample of one class whose rows are encoded anew, a partition at a time, for each count."""
 
-    batches: Partitions[Batch]
+    samples: Partitions[Sample]
     variables: tuple[Variable, ...]
     memory_limit: float
     n_targets = 1
 
+    @classmethod
+    def of(cls, batches: Partitions[Batch], drawn: TrainingSet, encoding: Encoding) -> Self:
+        """Read every partition as the ``drawn`` sample was read."""
+        variables, limit = tuple(encoding.learn(drawn)[0]), encoding.memory_limit
+        return cls(
+            batches.map(_encoded, Schema.of(drawn.features), variables, limit), variables, limit
+        )
+
     def count(self, scopes: Iterable[Scope]) -> Counts:
         """Count each scope over the rows in which all its variables are observed."""
         wanted = tuple(table_shapes(self.variables, scopes, self.memory_limit))
-        tables = self.batches.sum(_tables, self.variables, self.memory_limit, wanted)
+        tables = self.samples.sum(_tables, wanted)
         return dict(zip(wanted, tables, strict=True))
 
     def later_information(self) -> list[Floats]:
@@ -55,19 +64,21 @@ class PartitionedSample:
         n_cells = sum((sizes[at] + 1) * (sizes[own] + 1).sum() for at, own in later.items())
         check_memory("Counting all pairs at once", 8 * sizes[0] * n_cells, self.memory_limit)
         found = np.full((len(sizes), len(sizes)), np.nan)
-        totals = self.batches.sum(_pairs, self.variables, self.memory_limit, later)
+        totals = self.samples.sum(_pairs, later)
         for (at, own), counts in zip(later.items(), totals, strict=True):
             found[at, own] = stacked_information(counts, padded_starts(sizes[own]))
         return [found[at, at + 1 :] for at in later]
 
 
-def _tables(batch: Batch, variables: Any, memory_limit: float, scopes: Any) -> list[Floats]:
-    sample = encode_batch(Frame(batch.X), batch.y, batch.weights, variables, memory_limit)
+def _encoded(batch: Batch, schema: Schema, variables: Any, memory_limit: float) -> Sample:
+    return encode_batch(schema.read(batch.X), batch.y, batch.weights, variables, memory_limit)
+
+
+def _tables(sample: Sample, scopes: Sequence[Scope]) -> list[Floats]:
     return list(sample.count(scopes).values())
 
 
-def _pairs(batch: Batch, variables: Any, memory_limit: float, later: Any) -> list[Floats]:
-    sample = encode_batch(Frame(batch.X), batch.y, batch.weights, variables, memory_limit)
+def _pairs(sample: Sample, later: dict[int, Indices]) -> list[Floats]:
     return [sample.pairs(child, others, (0,)).counts for child, others in later.items()]
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -19,7 +19,7 @@ from bayesnet_mlc._parallel import one_blas_thread
 from bayesnet_mlc._typing import Array, Floats, Indices
 from bayesnet_mlc.learning.folds import canonical_rows, deal_folds, stratified_order
 from bayesnet_mlc.learning.selection import climb, selection_table, simplest
-from bayesnet_mlc.learning.tables.bases import FeatureBasis, coarse_states
+from bayesnet_mlc.learning.tables.bases import MOST_INDICATORS, FeatureBasis, coarse_states
 from bayesnet_mlc.learning.tables.log_linear import FamilyTree, normalised
 from bayesnet_mlc.learning.tables.options import TableFit
 from bayesnet_mlc.learning.tables.sample import Counts, Sample, check_memory
@@ -131,7 +131,7 @@ class _Term:
     def __init__(self, bases: Sequence[FeatureBasis], base: Floats | None = None) -> None:
         self.bases, self.base = [basis.values for basis in bases], base
         self.offset: Floats | None = None
-        self.shape = [len(values) for values in self.bases]
+        self.shape = [values.shape[0] for values in self.bases]
         self.variances = reduce(np.multiply.outer, [b.variances for b in bases], np.ones(1)).ravel()
 
     def table(self, coefficients: Floats) -> Floats:
@@ -139,7 +139,7 @@ class _Term:
         found, n_before = coefficients, len(coefficients)
         for basis in reversed(self.bases):
             n_before //= basis.shape[1]
-            found = basis @ found.reshape(n_before, basis.shape[1], -1)
+            found = _times(basis, found, n_before)
         if self.base is not None:
             observed = found.reshape(len(self.base), self.shape[-1], -1)[:, 1:]
             observed -= observed.max(axis=1, keepdims=True)
@@ -155,9 +155,14 @@ class _Term:
             observed -= self.base[..., None] * tilts * observed.sum(axis=1, keepdims=True)
         found, n_before = by_cell, 1
         for basis in self.bases:
-            found = basis.T @ found.reshape(n_before, len(basis), -1)
+            found = _times(basis.T, found, n_before)
             n_before *= basis.shape[1]
         return found.reshape(-1, by_cell.shape[1])
+
+
+def _times(basis: Any, stack: Floats, n_matrices: int) -> Floats:
+    shape = n_matrices, basis.shape[1], -1
+    return basis @ stack.reshape(shape[n_matrices == 1 :])  # A sparse basis takes no stack.
 
 
 class _Weighted(NamedTuple):
@@ -184,12 +189,20 @@ class Regression:
         self.tree, self.n_classes = FamilyTree(self.families), int(sample.sizes[0])
         self._check_memory()
         self.terms = [_Term([]), *map(self._term, self.families[1:])]
+        scopes = [(*parents, child) for child, _, parents in self.families[1:]]
+        wide = [at for at in rows.bases if sample.variables[at].edges is None]
+        self._wide = [
+            at for at in wide if sample.sizes[at] > MOST_INDICATORS and self.tree.is_complete
+        ]
+        for scope, counts in sample.count((at,) for at in self._wide).items():
+            self.terms.append(_Term([FeatureBasis.of_rare_states(counts)]))
+            scopes.append(scope)
         ends = accumulate((len(term.variances) for term in self.terms), initial=0)
         self._spans = [slice(*span) for span in pairwise(ends)]
         self._variances = np.concatenate([term.variances for term in self.terms])[:, None, None]
         cells = np.zeros((len(self.terms), len(sample)), dtype=np.int32)
-        for (child, _, parents), term in zip(self.families[1:], self.terms[1:], strict=True):
-            cells[child] = np.ravel_multi_index(sample.codes[[*parents, child]] + 1, term.shape)
+        for own, scope, term in zip(cells[1:], scopes, self.terms[1:], strict=True):
+            own[:] = np.ravel_multi_index(sample.codes[list(scope)] + 1, term.shape)
         stops = np.cumsum([math.prod(term.shape) for term in self.terms])
         self._tables = [slice(*span) for span in pairwise([0, *stops.tolist()])]
         cells[1:] += stops[:-1, None]
@@ -218,7 +231,7 @@ class Regression:
         This sets the terms' offsets. `tune` uses none, as their counts include held-out rows.
         """
         if self.tree.is_complete:
-            for family, term in zip(self.families[1:], self.terms[1:], strict=True):
+            for family, term in zip(self.families[1:], self.terms[1:], strict=False):
                 term.offset = _COUNTED_SHARE / (1 + penalty) * self._counted_logits(family)
         if start is None:
             zeros = np.zeros((len(self._variances), 1, self.n_classes))
@@ -235,6 +248,9 @@ class Regression:
         for term, span in zip(self.terms, self._spans, strict=True):
             table = term.table(coefficients[span, 0]).T.reshape(self.n_classes, *term.shape)
             log_potentials.append(table[(slice(None), *[slice(1, None)] * len(term.shape))].copy())
+        for at in reversed(self._wide):  # Its own term joins its family's.
+            own = log_potentials.pop()
+            log_potentials[at] += own.reshape(len(own), *[1] * len(self.families[at].parents), -1)
         if self.tree.is_complete:
             counted = [self.smoothing.table(family, counts) for family in self.families]
             return self.tree.matched(log_potentials, counted)

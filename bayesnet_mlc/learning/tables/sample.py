@@ -107,6 +107,10 @@ class Sample:
         settings = options.memory_limit, options.n_jobs, training.is_resample
         return cls(variables, codes, training.weights, n_targets, *settings)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        settings = self.n_targets, self.memory_limit, self.n_jobs, self.is_resample
+        return Sample, (self.variables, self.codes, self.weights, *settings)  # A lock can't travel.
+
     def __len__(self) -> int:
         return len(self.weights)
 

@@ -139,8 +139,6 @@ FEATURES = [
 CHAINS = "chain", "ensemble", "text", "kernel", "trees", "foreign"
 REFUSALS = {(sensitivity, name): "has weights instead" for name in CHAINS} | {
     (export, "pool"): "Export each of its .members",
-    (page, "kernel"): "training rows",
-    (page, "trees"): "training rows",
     (page, "foreign"): "runs Python code",
 }
 

@@ -17,6 +17,7 @@ from bayesnet_mlc.network.forms import AdditiveForm, Form, GaussianForm, TableFo
 from bayesnet_mlc.network.gaps import GapModel
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.kernel import Kernel
+from bayesnet_mlc.network.label_forest import GatedCPD, GatedForm
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.pool import AnyNetwork, pooled_members
@@ -93,20 +94,34 @@ class Networks:
                 "parentWeights": form.parent_weights,
                 "gaps": form.gaps and _gaps(form.gaps),
             }
+        if isinstance(form, GatedForm):
+            return family | self._gated(form.node)
         raise BayesNetError(
             f"The node {cpd.name!r} is a {type(cpd).__name__}, which runs Python code that a page "
             "cannot hold. A page takes tables, Gaussian nodes and logistic nodes: fit a chain "
             "with estimator='logistic' or 'ridge'."
         )
 
+    def _gated(self, node: GatedCPD) -> Json:
+        """Give a label tree's node as an additive one, which the node above it can switch off."""
+        self._spend(node.weights.shape[1])
+        sign, (first, *others) = (1 if node.variable.positive else -1), node.intercepts
+        has_gate = len(node.parents) > bool(others)
+        return {
+            "form": "additive",
+            "intercept": sign * np.array([first]),
+            "weights": sign * node.weights.toarray().astype(np.float64),
+            "parentWeights": sign * (np.array([*others, *[first] * has_gate]) - first),
+            "gaps": None,
+            "isGated": has_gate,
+        }
+
     def _input(self, node: Input) -> Json:
-        if not (node.is_linear or self._allows_rows):
+        if holds_rows(node) and not self._allows_rows:
             raise BayesNetError(
-                f"{'Kernel nodes keep' if node.kernel else 'The leaves of tree nodes single out'} "
-                "training rows, and a page holds none, so that it is safe to pass on. Fit a chain "
-                "with estimator='logistic', or an AutoClassifier with candidates=['discriminative "
-                "tan', 'tan', 'gaussian', 'logistic', 'ridge']. If the page's readers may see the "
-                f"data, pass {option('allow_training_rows', True)}."
+                "This model's kernel or tree nodes were fitted by an earlier release, and give "
+                "training rows away. Fit it again to make it safe to pass on. If the page's "
+                f"readers may see the data, pass {option('allow_training_rows', True)}."
             )
         if node.coded or not isinstance(node.text, Vocabulary | None):
             raise BayesNetError(
@@ -198,6 +213,11 @@ class Networks:
         self._operations += int(operations)
         if self._operations > MOST_OPERATIONS:
             raise _too_large(self._operations)
+
+
+def holds_rows(node: Input) -> bool:
+    """Say whether training rows could be recovered from a chain's landmarks or leaves."""
+    return any(part and getattr(part, "holds_rows", True) for part in (node.kernel, node.trees))
 
 
 def pooled(source: AnyNetwork) -> list[tuple[Network | Mixture, float]]:

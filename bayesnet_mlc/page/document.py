@@ -20,6 +20,7 @@ from bayesnet_mlc.analysis.bootstrap import support_by_pair
 from bayesnet_mlc.decisions.decision import LossLike
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, counted
 from bayesnet_mlc.models.base import network_of
+from bayesnet_mlc.page.computation import holds_rows
 from bayesnet_mlc.page.description import describe
 from bayesnet_mlc.page.wording import Wording
 from bayesnet_mlc.plots.style import DisplayNames
@@ -27,7 +28,6 @@ from bayesnet_mlc.plots.style import DisplayNames
 MOST_BYTES = 2**27
 """A browser takes several seconds to open a page of this size, and a phone may give up."""
 
-_HOLDS_ROWS = "Training rows could be recovered from it, so pass it on with care."
 _SOURCES = files("bayesnet_mlc.page")
 _IMPORT = re.compile(r'^import [^;]+ from "(.+)";\n', re.MULTILINE)
 
@@ -89,7 +89,8 @@ def write_page(
     units : dict, optional
         The unit of some numbers. The page shows it, and reads a number that is typed with it.
     allow_training_rows : bool
-        Take kernel and tree nodes too, from which a reader could recover training rows.
+        Take the kernel and tree nodes of a model that an earlier release saved, from which a
+        reader could recover training rows.
 
     Returns
     -------
@@ -120,13 +121,12 @@ def write_page(
             f"The page would take {len(data) / 1e6:,.0f} MB, and the limit is "
             f"{MOST_BYTES / 1e6:.0f} MB. Use a model with fewer labels, members or parents."
         )
-    holds_rows = not all(node.is_linear for node in network_of(model).inputs)
     script = _bundled("script/main.js", set())
     html = Template(_read("page.html")).substitute(
         title=escape(_usual_title(model, description) if title is None else title),
         note=escape(note or ""),
         origin=escape(_origin(model, fitted_on)),
-        contents=_HOLDS_ROWS if holds_rows else "It holds no training rows.",
+        contents=_contents(model),
         version=__version__,
         style=_read("page.css"),
         data=data.replace("<", r"\u003c"),  # Inside a script, only "<" can end the data.
@@ -164,6 +164,15 @@ def _usual_title(model: Any, description: dict[str, Any]) -> str:
     if not (network_of(model).targets and names):
         return "Bayesian network"
     return f"Predicting {names[0] if len(names) == 1 else counted(len(names), 'label')}"
+
+
+def _contents(model: Any) -> str:
+    if any(map(holds_rows, network_of(model).inputs)):
+        return "Training rows could be recovered from it, so pass it on with care."
+    if hasattr(model, "profile_"):
+        return "It holds no training rows."
+    # Nothing records whether the rare values of an earlier release's model or a network are pooled.
+    return "It names every state of the model."
 
 
 def _origin(model: Any, fitted_on: str | None) -> str:

@@ -66,6 +66,10 @@ MODELS = {
         bm.ProbabilisticClassifierChain().fit(X, Y.join(y)),
         X.join(Y.rash),
     ),
+    "label tree": lambda: (
+        bm.LabelTree(hierarchy=[("pain", "cough"), ("pain", "rash")]).fit(X, Y),
+        X.join(Y.rash),
+    ),
     "ensemble": lambda: (bm.ChainEnsemble(n_chains=3, random_state=0).fit(X, Y), X.join(Y.cough)),
 }
 
@@ -84,13 +88,13 @@ def test_an_imported_networks_bars_equal_the_query(name, data_dir, open_page):
 
 
 @pytest.mark.parametrize("nodes", ["kernel", "trees"])
-def test_nodes_that_keep_rows_are_exact_once_allowed(nodes, open_page):
+def test_kernel_and_tree_nodes_are_exact(nodes, open_page):
     rows, labels = letters()
     rows, labels = rows.join(X.sex), labels.join(y)
     model = bm.ProbabilisticClassifierChain(nodes, text=["subject", "body"]).fit(rows, labels)
-    page = open_page(model, allow_training_rows=True)
+    page = open_page(model)
     assert_same_bars(page, model.network_, cases(rows, 3))
-    assert "Training rows could be recovered" in page.settled().text("#colophon")
+    assert "It holds no training rows" in page.settled().text("#colophon")
 
 
 def test_a_boosted_network_reads_dates_in_their_zone_blanks_and_rare_values(open_page):

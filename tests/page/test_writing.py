@@ -12,6 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import bayesnet_mlc as bm
 from bayesnet_mlc.cli import main
+from tests.exchange.fixtures.make import FOLDER
 from tests.page.samples import chest_clinic, letters, patients
 
 X, y, Y = patients()
@@ -45,8 +46,8 @@ def test_the_page_holds_no_training_value_and_no_word():
 @pytest.mark.parametrize(
     ("make", "options", "message"),
     [
-        (lambda: chain(estimator="kernel"), {}, "training rows.*estimator='logistic'"),
-        (lambda: chain(estimator="trees"), {}, "single out.*allow_training_rows=True"),
+        (lambda: bm.load(FOLDER / "version-1/kernel.bnm"), {}, "earlier release.*Fit it again"),
+        (lambda: bm.load(FOLDER / "version-2/trees.bnm"), {}, "allow_training_rows=True"),
         (lambda: chain(estimator=DecisionTreeClassifier()), {}, "Python code.*'logistic'"),
         (
             lambda: bm.BinaryRelevance(
@@ -60,6 +61,8 @@ def test_the_page_holds_no_training_value_and_no_word():
         (chain, {"loss": "normalized_rank"}, "normalized_rank.*loss='subset'"),
         (chest_clinic, {"target": "cancer"}, "Unknown variable 'cancer'"),
         (chest_clinic, {"display_names": {"lungs": "Lungs"}}, "display names: 'lungs'"),
+        (chest_clinic, {"state_names": {"lung": {"maybe": "?"}}}, "no state 'maybe'.*'no', 'yes'"),
+        (chest_clinic, {"units": ["kg"]}, "units must be a dict"),
         (chest_clinic, {"note": 3}, "note must be text"),
         (bm.AugmentedNaiveBayes, {}, "Call fit first"),
     ],
@@ -71,15 +74,22 @@ def test_what_cannot_be_exact_is_refused_with_a_remedy(make, options, message, t
     assert path.read_text() == "as it was"
 
 
+def test_a_page_that_was_allowed_to_hold_rows_says_so():
+    model = bm.load(FOLDER / "version-2/kernel.bnm")
+    assert "Training rows could be recovered" in bm.write_page(model, allow_training_rows=True).html
+
+
 def test_the_command_writes_the_same_page_as_python(tmp_path):
     model = bm.AugmentedNaiveBayes("tan").fit(X, y)
     bm.save(model, source := tmp_path / "clinic.bnm")
     support = pd.DataFrame({"parent": ["age"], "child": ["dose"], "support": [0.5]})
     support.to_csv(tmp_path / "arcs.csv", index=False)
     flags = ["--note", "A trial", "--fitted-on", "the 2024 intake", "--name", "age=Age"]
+    flags += ["--unit", "age=years", "--state-name", "smokes", "yes", "smoker"]
     flags += ["--support", str(tmp_path / "arcs.csv"), "-o", str(tmp_path / "clinic.html")]
     assert main(["page", str(source), *flags]) == 0
     options = {"note": "A trial", "fitted_on": "the 2024 intake", "display_names": {"age": "Age"}}
+    options |= {"units": {"age": "years"}, "state_names": {"smokes": {True: "smoker"}}}
     html = bm.write_page(model, title="clinic", support=support, **options).html
     assert (tmp_path / "clinic.html").read_text(encoding="utf-8") == html
     assert "fitted on the 2024 intake: 300 rows of 6 features." in html

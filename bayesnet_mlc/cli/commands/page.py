@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--allow-training-rows",
         action="store_true",
-        help="take kernel and tree nodes, from which a reader could recover training rows",
+        help="take an earlier release's kernel or tree nodes, which give training rows away",
     )
     shared.add_trust(parser)
 

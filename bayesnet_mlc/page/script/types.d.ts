@@ -70,6 +70,8 @@ interface AdditiveNode extends Family {
   intercept: Floats;
   weights: Floats;
   parentWeights: Floats;
+  /** Whether it can be positive only if its last parent is, as in a label tree. */
+  isGated?: boolean;
   gaps: GapModel | null;
 }
 

@@ -23,7 +23,7 @@ export function doubtAbout(model, variable, text) {
       inAnswer: `${label} was left out: “${shortened(text)}” is not ${expectation(variable)}.`,
     };
   }
-  if (kind === "text" && !model.designs.some((design) => design.knowsWord?.(text) ?? true)) {
+  if (kind === "text" && !model.designs.some((design) => design.knowsWord(text))) {
     return {
       inField: "The model knows no word of this text.",
       inAnswer: `The model knows no word of ${label}, so do not rely on it for this answer.`,

@@ -43,7 +43,7 @@ class Member {
       } else if (node.form === "table") {
         refresh(at, node, () => node.table.map(Math.log));
       } else if (node.form === "additive") {
-        refresh(at, row ?? node, () => additiveTable(node, row ?? [], sizes));
+        refresh(at, row ?? node, () => this.#gated(node, additiveTable(node, row ?? [], sizes)));
       } else {
         const block = /** @type {GaussianNode[]} */ (own.map((member) => nodes[member]));
         refresh(at, JSON.stringify(block.map(({ variable }) => typed(variable))), () => {
@@ -59,6 +59,16 @@ class Member {
     const logWeight = Math.log(weight);
     const logs = this.elimination.forward();
     return logs.map((log, cell) => (allowed[cell] ? log + logWeight : -Infinity));
+  }
+
+  /** Rule out a gated node where its gate is shut. @param {AdditiveNode} node @param {Floats} logs */
+  #gated({ isGated, variable, parents }, logs) {
+    const { model } = this;
+    for (let cell = 0; isGated && cell < logs.length; cell++) {
+      if (model.isPositive(parents[parents.length - 1], (cell >> 1) % 2)) continue;
+      logs[cell] = model.isPositive(variable, cell % 2) ? -Infinity : 0;
+    }
+    return logs;
   }
 
   /** After `logJoint`, add this member's part. `joint` sums to the member's share of the whole.

@@ -16,7 +16,7 @@ from bayesnet_mlc.datasets.catalogue import benchmark_names, load_benchmark
 from bayesnet_mlc.errors import BayesNetError, check_choice, listing
 from bayesnet_mlc.evaluation import protocol, published
 from bayesnet_mlc.evaluation.comparison import compare
-from bayesnet_mlc.evaluation.model_names import PARTS
+from bayesnet_mlc.evaluation.model_names import PARTS, make_model
 from bayesnet_mlc.evaluation.published import LOSSES, METHODS, OPTIMUM
 from bayesnet_mlc.evaluation.significance import friedman
 
@@ -140,7 +140,9 @@ class _Reproduction:
         if not datasets:
             yield Section("augmented", title, pd.DataFrame(), notes)
             return
-        results = self.compare(_STRUCTURES, datasets, cv=5)
+        # As in the papers, a blank is never a state.
+        models = {name: make_model(name, missing="skip") for name in _STRUCTURES}
+        results = self.compare(models, datasets, cv=5)
         errors = results[results["loss"] == "error"]
         facts = errors.assign(accuracy=1 - errors["mean"]).pivot(index="dataset", columns="model")
         columns = [["accuracy", "arcs", "fit_seconds"], _STRUCTURES]

@@ -118,10 +118,13 @@ def _odd_cells(cells: Floats) -> Flags:
 
 def _are_lone(cells: Floats) -> Flags:
     """Flag the columns that are blank or constant but for a row or two, with a telling number."""
-    odd = _odd_cells(cells)
+    # Two quick passes rule out the columns of small numbers without blanks, such as word counts.
+    are_lone = ~(np.maximum(cells.max(axis=0), -cells.min(axis=0)) < SMALL_NUMBER)
+    odd = _odd_cells(cells := cells[:, are_lone])
     is_blank = np.isnan(cells).sum(axis=0) > len(cells) / 2
     is_telling = (np.abs(cells) >= SMALL_NUMBER) | (is_blank & (cells > np.floor(cells)))
-    return are_few(odd.sum(axis=0), len(cells)) & (odd & is_telling).any(axis=0)
+    are_lone[are_lone] = are_few(odd.sum(axis=0), len(cells)) & (odd & is_telling).any(axis=0)
+    return are_lone
 
 
 def _judge_numbers(frame: Frame, name: str, targets: Codes | None) -> str | None:

@@ -136,8 +136,10 @@ class Effects:
             raise BayesNetError("X has no rows, so there are no effects to average.")
         self._splitter, self._bootstrap, self._level = Splitter(model, self.event), bootstrap, level
         n_cells = _MOST_PROBED_CELLS if self._splitter.is_slow else _MOST_CELLS
-        if len(frame) > (most := max(n_cells // len(frame.names), _LEAST_ROWS)):
+        self._all_rows, width = frame, len(frame.names) + len(model.network_.targets)
+        if len(frame) > (most := max(n_cells // width, _LEAST_ROWS)):
             frame = frame.rows(np.sort(np.random.default_rng(0).permutation(len(frame))[:most]))
+        self._known_levels: dict[tuple[str, bool], Levels] = {}
         self.frame, self._parts = frame, self._parts_of(self._splitter, frame)
 
     def importance(self, with_words: bool = True) -> pd.DataFrame:
@@ -148,10 +150,11 @@ class Effects:
             rows.append((PAIR_SIGN.join(pair), abs(means) @ counts / len(self.frame), "pair"))
         for name in prose_of(self.model) if with_words else ():
             words = self.effect(name)
-            sizes = (words["effect"].abs() * words["rows"] / len(self.frame)).nlargest(
-                _LISTED_WORDS
-            )
-            rows += [(f'"{word}" in {name}', size, "word") for word, size in sizes.items()]
+            sizes = words["effect"].abs() * words["rows"] / len(self._all_rows)
+            rows += [
+                (f'"{word}" in {name}', size, "word")
+                for word, size in sizes.nlargest(_LISTED_WORDS).items()
+            ]
         return pd.DataFrame(rows, columns=["term", "importance", "kind"]).set_index("term")
 
     def effect(self, feature: str | Sequence[str]) -> pd.DataFrame:
@@ -196,11 +199,8 @@ class Effects:
     def edges(self, name: str) -> tuple[float, ...] | None:
         """Give the model's own cuts of a number, if its effect changes nowhere else."""
         network = self.model.network_
-        if (
-            name not in network.positions
-            or network.inputs
-            or name in getattr(network, "differing", ())
-        ):
+        differing = getattr(network, "differing", ())
+        if network.inputs or name not in network.positions or name in differing:
             return None
         return network.variable(name).edges or None
 
@@ -240,10 +240,6 @@ class Effects:
             self._known_levels[name, is_fine] = found
         return self._known_levels[name, is_fine]
 
-    @cached_property
-    def _known_levels(self) -> dict[tuple[str, bool], Levels]:
-        return {}
-
     def _means(self, parts: dict[str, Floats], names: Sequence[str]) -> tuple[Floats, Indices]:
         """Average a feature's part by its level, or what its level leaves open by a pair's."""
         levels = self.levels(names)
@@ -271,7 +267,7 @@ class Effects:
 
     def _words(self, name: str) -> pd.DataFrame:
         """Give what each common word adds when it is put at the end of some of the texts."""
-        (texts,) = self.frame.texts([name])
+        (texts,) = self._all_rows.texts([name])
         counts = Counter(word for text in texts for word in words_of(text))
         rows = {w: n for w, n in counts.most_common(_MOST_WORDS) if n >= _LEAST_WORD_ROWS}
         middling = sorted(texts, key=len)[len(texts) // 2 :][:_N_CONTEXTS]

@@ -226,6 +226,7 @@ class LinearSplitter:
         self.bases = self.intercepts + means @ self.weights[: len(means)]
         strongest = sorted(cpd.arc_strengths() or (), key=lambda arc: -abs(arc[1]))
         parents = [name for name, *_ in strongest if name in cpd.parents][:_MOST_FOLLOWED]
+        parents = parents if self.names[1:] else []  # A lone feature has the whole difference.
         starts = network.logit_starts
         nodes = map(network.position, (cpd.name, *parents))
         self.followed = np.hstack([np.arange(starts[at], starts[at + 1]) for at in nodes])

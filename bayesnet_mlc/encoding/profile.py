@@ -25,8 +25,9 @@ _LEAST_ROWS = 5
 """An edge is the mean of this many rows, with as many beyond it. A rare value has fewer."""
 _MOST_STATES = 20
 """A category with more is hashed into this many bins. Its commonest would seem to drift."""
-_MOST_ROWS, _LEAST_SAMPLE, _MOST_CELLS = 5_000, 1_000, 2**21
-"""Such a sample gives shares to within a point, and is quick to count beside any fit."""
+_MOST_ROWS, _LEAST_SAMPLE, _MOST_CELLS = 5_000, 400, 2**17
+"""A sample gives shares to a point or two, and is quick to count beside any fit."""
+_ROWS_FOR_PAIRING, _MOST_PAIR_CELLS = 1_000, 2**21
 _MOST_LINKED = 500
 """Beyond this many columns, finding the related pairs would slow a fit."""
 _N_PARTNERS, _LEAST_R2 = 2, 0.05
@@ -159,14 +160,15 @@ class Profile:
         bins, n_bins = self.bins(frame), self.counts.shape[1]
         pairs, is_first = self.pairs, not self.counts.any()
         if is_first:
-            pairs = self._related(bins[:, :: len(frame) // _LEAST_SAMPLE + 1])
+            pairs = self._related(bins[:, :: len(frame) // _ROWS_FOR_PAIRING + 1])
         joint = self._tally(bins[pairs[:, 0]] * n_bins + bins[pairs[:, 1]], n_bins**2)
         joint = joint.reshape(-1, n_bins, n_bins) + (0 if is_first else self.pair_counts)
         return replace(self, counts=self.counts + self._tally(bins), pairs=pairs, pair_counts=joint)
 
     def _tally(self, bins: Codes, n_bins: int = 0) -> Floats:
         n_bins = n_bins or self.counts.shape[1]
-        return np.reshape([np.bincount(own, minlength=n_bins) for own in bins], (-1, n_bins)) * 1.0
+        cells = bins + n_bins * np.arange(len(bins))[:, None]
+        return np.bincount(cells.ravel(), minlength=n_bins * len(bins)).reshape(-1, n_bins) * 1.0
 
     def _category_bins(self, frame: Frame, name: str) -> Codes:
         states, column = self.categories[name], frame.column(name)
@@ -183,7 +185,8 @@ class Profile:
     def _related(self, bins: Codes) -> Indices:
         """Pair features by the squared correlations of numbers' bins and states' indicators."""
         n_numbers = len(self.numbers)
-        parts = [np.where(own == GAP, own.mean(), own)[None] for own in bins[:n_numbers]]
+        numbers = bins[:n_numbers]
+        parts = list(np.where(numbers == GAP, numbers.mean(axis=1)[:, None], numbers)[:, None])
         for own, states in zip(bins[n_numbers:], self.categories.values(), strict=True):
             parts.append(own == np.arange(2, 2 + max(len(states or ()), 1))[:, None] * bool(states))
         if len(parts) < 2:
@@ -195,7 +198,7 @@ class Profile:
         shared = np.add.reduceat(np.add.reduceat((scores @ scores.T) ** 2, starts), starts, axis=1)
         shared -= 2 * np.outer(sizes, sizes) / bins.shape[1]  # Twice what chance would give.
         np.fill_diagonal(shared, 0)
-        best = np.argsort(-shared.round(4), axis=1, kind="stable")[:, :_N_PARTNERS]
+        best = np.argpartition(-shared.round(4), _N_PARTNERS - 1, axis=1)[:, :_N_PARTNERS]
         own, ranks = np.nonzero(np.take_along_axis(shared, best, axis=1) > _LEAST_R2)
         return np.unique(np.sort(np.column_stack([own, best[own, ranks]])), axis=0)
 
@@ -255,7 +258,7 @@ def _scopes(network: AnyNetwork) -> list[Scope]:
         scopes |= dict.fromkeys((variable,) for variable in own.values())
         if max(map(len, families)) == 2 and not member.groupings:
             scopes |= dict.fromkeys(tuple(family) for family in families if len(family) == 2)
-    is_small = sum(math.prod(_sizes(scope)) for scope in scopes) <= _MOST_CELLS
+    is_small = sum(math.prod(_sizes(scope)) for scope in scopes) <= _MOST_PAIR_CELLS
     return [scope for scope in scopes if is_small or len(scope) == 1]
 
 

@@ -13,6 +13,7 @@ from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.analysis.bootstrap import Bootstrap
 from bayesnet_mlc.analysis.contributions import prose_of
 from bayesnet_mlc.analysis.effects import PAIR_SIGN, Effects
@@ -21,7 +22,9 @@ from bayesnet_mlc.errors import BayesNetError, check_count
 from bayesnet_mlc.plots import style
 
 _PANEL, _MOST_PANELS = (3.7, 2.5), 60
-_MOST_BARS = 12
+_MOST_BARS, _HISTOGRAM_BINS = 12, 30
+_SECONDS_IN_UNIT = {"M": 86_400, "m": 3600}
+"""Matplotlib counts dates in days, and durations are drawn in hours."""
 _LEAST_PAIR = 0.1
 """A pair is drawn unasked if it has this share of the greatest importance."""
 _SKEWED = 20
@@ -167,66 +170,49 @@ def _draw_states(ax: Axes, table: pd.DataFrame, are_words: bool) -> None:
 
 
 def _draw_curve(ax: Axes, table: pd.DataFrame, edges: Sequence[float] | None, unit: str) -> None:
-    """Draw steps where the model has bins, with the rows' density below, and any gaps as a line."""
-    known, gaps, kind = (
-        table[table.index.notna()],
-        table[table.index.isna()],
-        table.index.dtype.kind,
-    )
-    style.style_chart(
-        ax, x=style.fitted_name(unit, 30, 1) if kind != "m" else "hours", y="log odds", grid="y"
-    )
+    """Draw steps where the model has bins, with the rows below, and missing cells as a line."""
+    known, kind = table[table.index.notna()], table.index.dtype.kind
+    label = "hours" if kind == "m" else style.fitted_name(unit, 30, 1)
+    style.style_chart(ax, x=label, y="log odds", grid="y")
     ax.axhline(0, color=style.GREY, linewidth=0.8)
-    for _, gap in gaps.iterrows():
+    for _, gap in table[table.index.isna()].iterrows():
         line = ax.axhline(gap["effect"], color=style.VERMILION, linewidth=1, linestyle=(0, (2, 2)))
         style.add_legend(ax, [(line, f"missing ({gap['rows']:,})")], loc="best")
     if known.empty:
         return
-    x = (known.index - pd.Timestamp(0)).total_seconds() if kind == "M" else known.index
-    x = np.asarray(x.total_seconds() if kind == "m" else x, float)
-    between = (x[1:] + x[:-1]) / 2
-    if is_binned := edges is not None and len(x) > 1:
-        cuts = np.append(edges, np.inf)[np.searchsorted(edges, x[:-1])]
-        between = np.where((cuts < x[1:]) & (cuts > x[:-1]), cuts, between)
-    ends = (
-        np.concatenate([2 * x[:1] - between[:1], between, 2 * x[-1:] - between[-1:]])
-        if len(x) > 1
-        else x + np.array([-0.5, 0.5])
-    )
-    ends[0] = max(ends[0], 0) if x[0] > 0 else ends[0]
-    x, ends = (own / {"M": 86_400, "m": 3600}.get(kind, 1) for own in (x, ends))
-    places, repeats = (ends.repeat(2)[1:-1], 2) if is_binned else (x, 1)
-    marker = "" if is_binned else "o"
-    ax.plot(
-        places,
-        known["effect"].repeat(repeats),
-        color=style.BLUE,
-        linewidth=1.5,
-        marker=marker,
-        ms=2.5,
-    )
+    x = known.index - pd.Timestamp(0) if kind == "M" else known.index
+    x = np.asarray(x.total_seconds() if kind in "Mm" else x, float)
+    ends = _ends_around(x, edges or ())
+    x, ends = (own / _SECONDS_IN_UNIT.get(kind, 1) for own in (x, ends))
+    places, repeats = (ends.repeat(2)[1:-1], 2) if edges else (x, 1)
+    marker = "" if edges else "o"
+    ax.plot(places, known["effect"].repeat(repeats), color=style.BLUE, marker=marker, ms=2.5)
     if "low" in known:
         low, high = (known[end].repeat(repeats) for end in ("low", "high"))
         ax.fill_between(places, low, high, color=style.BLUE, alpha=0.2, linewidth=0)
-    ax.xaxis.set_major_locator(
-        dates.AutoDateLocator(maxticks=6) if kind == "M" else MaxNLocator(5, steps=[1, 2, 5])
-    )
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
     if kind == "M":
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        ax.xaxis.set_major_locator(ticks := dates.AutoDateLocator(minticks=3, maxticks=7))
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))
     elif (x > 0).any() and x[-1] > _SKEWED * (middle := np.median(x[x > 0])):
         ax.set_xscale("symlog", linthresh=10 ** math.floor(math.log10(middle)))
-        ends[0] = max(ends[0], min(x[0], 0))
-    density = known["rows"].to_numpy() / np.diff(ax.xaxis.get_transform().transform(ends)).clip(
-        min=1e-300
+    scale = ax.xaxis.get_transform()
+    bars = scale.inverted().transform(
+        np.linspace(*scale.transform(ends[[0, -1]]), _HISTOGRAM_BINS + 1)
     )
-    heights = 0.15 * (density / (2 * np.quantile(density, 0.8))).clip(max=1)
-    ax.fill_between(
-        ends.repeat(2)[1:-1],
-        heights.repeat(2),
-        color=style.MIST,
-        linewidth=0,
-        transform=ax.get_xaxis_transform(),
-    )
+    rows = np.diff(np.interp(bars, ends, np.cumsum([0, *known["rows"]])))
+    below = ax.get_xaxis_transform()
+    ax.stairs(0.15 * np.sqrt(rows / rows.max()), bars, color=style.MIST, fill=True, transform=below)
+
+
+def _ends_around(x: Floats, edges: Sequence[float]) -> Floats:
+    """Give the ends of the ranges whose means are x: the model's edges, or else halfway."""
+    if len(x) == 1:
+        return x + np.array([-0.5, 0.5])
+    cuts = np.append(edges, np.inf)[np.searchsorted(edges, x[:-1])]
+    inner = np.where(cuts < x[1:], cuts, (x[1:] + x[:-1]) / 2)
+    first = 2 * x[0] - inner[0]
+    return np.hstack([max(first, 0) if x[0] >= 0 else first, inner, 2 * x[-1] - inner[-1]])
 
 
 def _draw_pair(ax: Axes, table: pd.DataFrame, levels: list[Levels], names: Sequence[str]) -> None:

@@ -33,7 +33,14 @@ from bayesnet_mlc.plots.diagram import (
 )
 from bayesnet_mlc.plots.layout import LAYOUTS, arrange
 from bayesnet_mlc.plots.layout.geometry import Point, Size
-from bayesnet_mlc.plots.selection import find_hub, neighbourhood, node_names, select, weighted_graph
+from bayesnet_mlc.plots.selection import (
+    find_hub,
+    neighbourhood,
+    node_names,
+    select,
+    weighted_graph,
+    without_groupings,
+)
 
 _MOST_CARDS = 40  # As many as a page holds with legible numbers, in a sparse graph.
 _MOST_TARGET_CARDS = 12  # Labels are densely linked, and with more cards their text is too small.
@@ -106,7 +113,10 @@ def plot_posterior(
 
     observed = [name for name in case if name in network.positions]
     keep = [*network.targets, *observed] if len(network.targets) <= _FEW_TARGETS else observed
-    shown = select(weighted_graph(network), centres, radius, None, max_nodes, keep)
+    graph = without_groupings(weighted_graph(network), network)
+    shown = select(
+        graph, [name for name in centres if name in graph], radius, None, max_nodes, keep
+    )
     names = [node for node in shown.graph if node in network.positions]
     marginals = _Marginals.of(network, names, case, method)
     cards: dict[str, _Card | _NumberCard] = {

@@ -77,6 +77,24 @@ def weighted_graph(network: AnyNetwork) -> nx.DiGraph:
     return graph
 
 
+def without_groupings(graph: nx.DiGraph, network: AnyNetwork) -> nx.DiGraph:
+    """Give a feature the arcs of the hidden node that was learned as a grouping of its states."""
+    members = network.weighted_members() if network.hidden and network.features else []
+    found = (own for member, _ in members for own in member.groupings.items())
+    features = {name: feature for name, (feature, _) in found if name == f"{feature} (grouped)"}
+    if not features:
+        return graph
+    merged = nx.create_empty_copy(graph)
+    merged.remove_nodes_from(features)
+    for *ends, arc in sorted(graph.edges(data=True), key=lambda own: -magnitude(own[2])):
+        parent, child = (features.get(name, name) for name in ends)
+        if parent != child and not (
+            merged.has_edge(parent, child) or merged.has_edge(child, parent)
+        ):
+            merged.add_edge(parent, child, **arc)
+    return merged
+
+
 def select(
     graph: nx.DiGraph,
     focus: str | Iterable[str] | None = None,

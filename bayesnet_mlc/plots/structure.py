@@ -16,7 +16,14 @@ from bayesnet_mlc.plots import style
 from bayesnet_mlc.plots.canvas import Canvas, line_key, room_in
 from bayesnet_mlc.plots.diagram import ArcStyles, Colours, LayoutChoice, NodeStyles, chosen_layout
 from bayesnet_mlc.plots.layout import arrange
-from bayesnet_mlc.plots.selection import Selection, find_hub, node_names, select, weighted_graph
+from bayesnet_mlc.plots.selection import (
+    Selection,
+    find_hub,
+    node_names,
+    select,
+    weighted_graph,
+    without_groupings,
+)
 
 # Colour, width and dashes. Each status differs in its dashes or width too, for print in grey.
 _STATUS_LOOKS: dict[str, tuple[str, float, Any]] = {
@@ -89,6 +96,7 @@ def plot_network(
     network = network_of(model)
     graph = weighted_graph(network)
     absent = "" if support is None else _weigh_by_support(graph, support)
+    graph = without_groupings(graph, network)
     centres, nodes = (
         node_names(graph, focus, "focus"),
         NodeStyles(graph, display_names, colors, model),

@@ -85,7 +85,7 @@ def run(arguments: Namespace) -> None:
     X, Y = cli.inputs.training_data(arguments)
     options = validation_options(arguments, X)
     names = arguments.model or [cli.inputs.usual_model_name(arguments, Y)]
-    models = {name: cli.inputs.new_model(name, arguments, X, Y) for name in names}
+    models = {name: cli.inputs.new_model(name, arguments, Y) for name in names}
     first = models[names[0]]
     targets = encode_targets(Y, positive=getattr(first, "positive", None)).variables
     if costs := cli.losses.cost_loss(arguments, targets, X):

@@ -6,7 +6,6 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -139,21 +138,22 @@ class TableFile:
         self._survey(grid.blocks(), file.decimal_before, file.usual_decimal)
         return self._note_layout(grid)
 
-    def _unnests(self, frame: pd.DataFrame, name: str, first: str) -> bool:
-        """Say whether a column of lists or objects is several features, rather than tags."""
-        options = self._options
-        if options.precedent.kinds:
-            return name not in options.precedent.kinds and first in options.precedent.kinds
+    def _unnested(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Spread out the lists and objects that are several features, rather than tags."""
+        options, known = self._options, self._options.precedent.kinds
+        if known:
+            stems = {name.rpartition(mark)[0] for name in known for mark in "._"}
+            return unnested(frame, stems.difference(known), as_before=True)
         targets = () if self._targets is None else self._targets or frame.columns[-1:]
-        return fold(name) not in map(fold, (*targets, *options.text_columns, *options.drop))
+        whole = set(map(fold, (*targets, *options.text_columns, *options.drop)))
+        return unnested(frame, {name for name in frame if fold(name) not in whole}, as_before=False)
 
     def _survey_frames(self, read: Callable[[], Iterable[pd.DataFrame]]) -> None:
         """Survey the columns of strings and of mixed values. ARFF declares even those."""
         loose: dict[str, bool] = {}
 
         def blocks() -> Iterator[Block]:
-            for frame in read():
-                frame = unnested(frame, partial(self._unnests, frame))
+            for frame in read() if self._form == "arff" else map(self._unnested, read()):
                 if not loose:
                     self._choose_columns(list(frame))
                     for name, dtype in frame.dtypes.items():

@@ -1,15 +1,16 @@
 """Training columns that are worked out from others: values from text, and the parts of dates."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.network.variable import factorize
+from bayesnet_mlc.values.numbers import unit_of
 from bayesnet_mlc.values.reading import FEW, Survey, Texts
-from bayesnet_mlc.values.times import DATE_PARTS, date_part
+from bayesnet_mlc.values.times import DATE_PARTS, ORDERS, date_part, to_clock, to_date, to_duration
 from bayesnet_mlc.values.words import MISSING, tidy
-
-_LONGEST_VALUE = 80  # characters; a longer text is prose
 
 
 def with_values(frame: Frame) -> Frame:
@@ -19,10 +20,10 @@ def with_values(frame: Frame) -> Frame:
     """
     if frame.schema is not None or frame.is_sparse:
         return frame
-    columns, units, options = {}, {}, {}
+    columns, units, options = {}, dict[str, Any](), dict[str, Any]()
     for name, dtype in zip(frame.names, frame.dtypes, strict=True):
         may_be_text = dtype.kind in "OU" and not isinstance(dtype, pd.CategoricalDtype)
-        if not may_be_text or (texts := _texts_with_digits(frame, name)) is None:
+        if not may_be_text or (texts := _possible_values(frame, name)) is None:
             continue
         (survey := Survey()).add(texts)
         tally, *rivals = survey.best()
@@ -72,13 +73,14 @@ def possible_parts(frame: Frame) -> dict[str, tuple[str, str]]:
     return {name: origin for name, origin in parts.items() if name not in frame}
 
 
-def _texts_with_digits(frame: Frame, name: str) -> Texts | None:
-    """Give a column's texts, unless they are few or the first ones have no digits."""
+def _possible_values(frame: Frame, name: str) -> Texts | None:
+    """Give a column's texts, unless they are few or the first is no time and no amount."""
     column = frame.column(name)
-    firsts = [cell for cell in np.asarray(column[:FEW], object) if isinstance(cell, str)]
-    firsts = [text for text in map(tidy, firsts) if text and text not in MISSING]
-    if not all(len(text) < _LONGEST_VALUE and any(map(str.isdigit, text)) for text in firsts):
-        return None
+    firsts = (tidy(cell) for cell in column[:FEW].tolist() if isinstance(cell, str))
+    if first := next((text for text in firsts if text and text not in MISSING), ""):
+        is_time = any(to_date(first, order) for order in ORDERS) or to_clock(first) >= 0
+        if not (is_time or unit_of(first) or not np.isnan(to_duration(first))):
+            return None
     if frame.kinds[name] != "text" or name in frame.coarse_columns:
         return None
     codes, distinct = factorize(column, name)

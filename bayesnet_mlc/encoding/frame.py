@@ -138,7 +138,8 @@ class Frame:
         for name, dtype in zip(self.names, self.dtypes, strict=True):
             found = {"text"} if isinstance(dtype, pd.StringDtype) else self.cell_kinds(name)
             kinds[name] = "text" if len(found) > 1 else next(iter(found), "empty")
-        return kinds | {name: self.schema.kinds[name] for name in self.converted if self.schema}
+        trained = self.schema.kinds if self.schema else {}
+        return kinds | {name: trained[name] for name in self.converted if name in trained}
 
     @cached_property
     def coarse_columns(self) -> frozenset[str]:

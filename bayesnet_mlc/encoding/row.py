@@ -23,7 +23,7 @@ from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
-from bayesnet_mlc.network.variable import MISSING, Variable
+from bayesnet_mlc.network.variable import MISSING, ContinuousVariable, Variable
 from bayesnet_mlc.values.numbers import EXACT_INTEGERS, MOST_SHARE, SHARE
 from bayesnet_mlc.values.reading import UNITS, Reading
 
@@ -57,6 +57,11 @@ class RowReader:
         self._edges = [variable.edges or () for variable in numbers]
         self._gap_codes = [variable.code(None) for variable in numbers]
         self._continuous = {v.name: at for at, v in enumerate(numbers) if v.is_continuous}
+        self._limited = [
+            (at, v)
+            for at, v in enumerate(numbers)
+            if isinstance(v, ContinuousVariable) and v.limits
+        ]
         self._unobserved = dict.fromkeys(network.continuous, np.full(1, np.nan))
         places = {variable.name: at for at, variable in enumerate([*numbers, *categories])}
         self._arrange = _getter([places.get(name, -1) for name in network.positions])
@@ -76,6 +81,8 @@ class RowReader:
             return Evidence(_ONE_ROW, self._no_codes, {}, designs, numbers=self._unobserved)
         numbers, has_gaps = self._cells.numbers(row)
         floats = numbers.tolist()
+        if self._limited and any(v.is_wild(floats[at]) for at, v in self._limited):
+            raise UnusualRow
         codes = list(map(bisect_left, self._edges, floats))
         if has_gaps:
             codes = [c if x == x else gap for c, x, gap in zip(codes, floats, self._gap_codes)]  # noqa: B905

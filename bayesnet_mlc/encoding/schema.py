@@ -17,7 +17,7 @@ from bayesnet_mlc.encoding.frame import Frame, as_seconds, refuse_intervals
 from bayesnet_mlc.encoding.identifiers import IDENTIFIER
 from bayesnet_mlc.errors import BayesNetError, check_choice, listing, option, warn
 from bayesnet_mlc.network.pool import AnyNetwork
-from bayesnet_mlc.network.ranges import COARSE, Between
+from bayesnet_mlc.network.ranges import Between
 from bayesnet_mlc.network.variable import UNOBSERVED, Variable, factorize
 from bayesnet_mlc.values.numbers import CURRENCIES, MOST_SHARE, PERCENT, SHARE, unit_of
 from bayesnet_mlc.values.reading import UNITS, Reading, kind_of_type
@@ -198,6 +198,8 @@ class Schema:
 
     def convert(self, frame: Frame) -> Frame:
         """Put whichever training columns the frame has into their units, or refuse them."""
+        if frame.schema is not None:  # Another model has read these rows in its own way.
+            frame = frame.view(schema=None, converted={})
         self._check_units(frame)
         converted = {}
         for name in (*self._times, *self._numbers_held_otherwise(frame)):
@@ -335,7 +337,8 @@ class Schema:
         if (zone and trained) or {zone, trained} == {None, "UTC"} or not self.recorded:
             return None
         if not self.current:
-            return warn(f"{_changed_zone(name, trained, zone)} Times without one count as UTC.")
+            warn(f"{_changed_zone(name, trained, zone)} Times without one count as UTC.")
+            return None
         if not trained:
             raise self._refusal(name, found, as_dates(seconds[~np.isnan(seconds)][:1], zone)[0])
         # As in Python's own dates, a repeated hour is its first run and a skipped one moves on.
@@ -421,7 +424,7 @@ def _throughout(cell: Any, read: Callable[[Any], Any]) -> Any:
     """Read a value, the ends of a range or the members of a set."""
     if isinstance(cell, Between):
         return Between(*(None if end is None else read(end) for end in (cell.low, cell.high)))
-    return set(map(read, cell)) if isinstance(cell, COARSE) else read(cell)
+    return set(map(read, cell)) if isinstance(cell, set | frozenset) else read(cell)
 
 
 def _possible_dates_or_empty(frame: Frame, kinds: dict[str, str]) -> list[str]:

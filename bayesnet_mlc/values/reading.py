@@ -12,7 +12,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import cached_property, lru_cache
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -55,15 +55,17 @@ _KIND_OF_TYPE: dict[Any, str] = {
     Real | Decimal: "number",
     object: "text",
 }
+_KINDS_SEEN: dict[type, str] = {}
 
 Example = tuple[int, str]
 """A line number, and a cell on that line."""
 
 
-@lru_cache
 def kind_of_type(cls: type) -> str:
     """Say which kind of value a cell of this type is."""
-    return next(kind for types, kind in _KIND_OF_TYPE.items() if issubclass(cls, types))
+    if cls not in _KINDS_SEEN:
+        _KINDS_SEEN[cls] = next(k for types, k in _KIND_OF_TYPE.items() if issubclass(cls, types))
+    return _KINDS_SEEN[cls]
 
 
 def hours_of(clock: dt.time) -> float:
@@ -127,7 +129,7 @@ class Reading:
 
     def cell(self, cell: Any) -> float:
         """Read a cell of any type that is not missing."""
-        kind = "text" if isinstance(cell, str) else kind_of_type(type(cell))
+        kind = kind_of_type(type(cell))
         if kind == "text" or (kind, self.kind) == ("number", "date"):  # such as 20240131
             return self.text(str(cell).removesuffix(".0" * (kind == "number")))
         if kind != self.kind:

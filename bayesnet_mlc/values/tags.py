@@ -22,6 +22,7 @@ DOUBTFUL_SEPARATORS = "/+&・· "
 
 # Where spaCy, Prodigy and Label Studio keep a row's tags, from the outside in.
 _KEYS = "annotations", "result", "value", "cats", "accept", "choices", "taxonomy", "labels", "name"
+_CLASSES_PER_LIST = 10  # A comma in under one text of so many is part of a name.
 _LIST = re.compile(r"""\[.*\]|\{.*\}|\((['"].*)?\)""", re.DOTALL)
 _INTERVAL = re.compile(r"\[[-\d.]+ ?[-,;] ?[-\d.]+\]")
 _QUOTED = re.compile(r"""["](?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
@@ -92,11 +93,15 @@ def find_separator(texts: Sequence[str]) -> str | None:
         recurring = {tag for tag in later if counts[tag] > 1}
         if separator in ",，" + DOUBTFUL_SEPARATORS:  # The parts of "Salem, OR" keep their places.
             recurring &= {tags[0] for tags in lists if tags}
-        if separator in DOUBTFUL_SEPARATORS and recurring.isdisjoint(t[0] for t in lists if t[1:]):
-            continue  # So do those of "very good", even beside "good".
-        # Most tags may be rare, so it also counts how often the recurring ones are used.
-        n_uses = sum(tag in recurring for tag in later)
-        if later and (2 * len(recurring) >= len(set(later)) or 2 * n_uses > len(later)):
+            if _CLASSES_PER_LIST * len(later) < len(lists):
+                continue
+        # Most tags may be rare, so what counts first is how often the recurring ones are used.
+        are_used = 2 * sum(tag in recurring for tag in later) > len(later)
+        if separator in DOUBTFUL_SEPARATORS:  # "very good" beside "good" is no list either.
+            are_tags = are_used and not recurring.isdisjoint(t[0] for t in lists if t[1:])
+        else:
+            are_tags = are_used or 2 * len(recurring) >= len(set(later)) > 0
+        if are_tags:
             return separator
     return None
 

@@ -3,7 +3,7 @@
 import math
 import re
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -15,7 +15,7 @@ from dateutil import parser
 from bayesnet_mlc.values.words import visible
 
 DAY = 86_400
-EPOCH = datetime(1970, 1, 1)
+_EPOCH, _UTC_EPOCH = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 
 ORDERS = ("dmy", "mdy", "ymd")
 """The orders in which a date in digits may give its day, month and year."""
@@ -129,7 +129,7 @@ def _day(text: str, order: str | None) -> datetime | None:
             return datetime(*(int(part or 1) for part in found.groups()))  # type: ignore[arg-type]
         words = re.findall("[A-Za-z]+", text) if len(text) < 40 else ()
         if any(map(_ENGLISH.month, words)) and _WITH_NAME.fullmatch(text):
-            return parser.parse(text, _ENGLISH, default=EPOCH, ignoretz=True)
+            return parser.parse(text, _ENGLISH, default=_EPOCH, ignoretz=True)
     return None
 
 
@@ -203,7 +203,7 @@ def zone_name(moment: Any) -> str | None:
     return name if "/" in name and to_zone(name) else str(timezone(moment.utcoffset()))
 
 
-def seconds_of(moment: date, zone: str | None) -> float:
+def seconds_of(moment: Any, zone: str | None) -> float:
     """Give seconds since 1970 for a date in a column of that zone, or NaN if that is in doubt.
 
     A time without a zone is in the column's. If the column has none, nobody knows where it is.
@@ -235,7 +235,7 @@ def date_part(seconds: Any, part: str, zone: str | None) -> Any:
             (dates.tz_localize(None) - dates.tz_convert(None)).total_seconds()
         )
     elif zone and seconds == seconds:
-        offset = datetime.fromtimestamp(seconds, to_zone(zone)).utcoffset()
+        offset = (_UTC_EPOCH + timedelta(seconds=seconds)).astimezone(to_zone(zone)).utcoffset()
         seconds += offset.total_seconds() if offset else 0
     if part == "hour":
         return seconds % DAY / 3600

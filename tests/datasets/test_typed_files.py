@@ -7,7 +7,7 @@ from decimal import Decimal
 import pandas as pd
 import pytest
 
-from bayesnet_mlc import limits
+from bayesnet_mlc import AugmentedNaiveBayes, limits
 from bayesnet_mlc.datasets.parsers import records
 from bayesnet_mlc.datasets.read import iter_table, read_dataset, read_table
 from bayesnet_mlc.errors import BayesNetWarning, FileFormatError
@@ -117,6 +117,18 @@ def test_the_objects_of_annotation_tools_are_tags(tmp_path, write_tags):
     with pytest.warns(BayesNetWarning, match="read as tags"):
         Y = read_dataset(write(tmp_path, json.dumps(rows)), "y")[1]
     assert contents(Y) == {"a": [1, 0], "b": [1, 1]}
+
+
+def test_a_key_that_few_rows_have_names_no_column(tmp_path):
+    rows = [{"seen_by": {f"user{k}": 1}} for k in range(9)]
+    assert list(read_table(write(tmp_path, json.dumps(rows)))) == ["seen_by"]
+
+
+def test_a_model_reads_lists_as_it_did_in_training(save):
+    path = save(v=[[k, 0.5] for k in range(20)], y=["low"] * 10 + ["high"] * 10)
+    model = AugmentedNaiveBayes(bins=2).fit(*read_dataset(path, "y"))
+    new = read_table(save(v=[[1, 0.5], [18, 0.5]], other=[[1, 2], [3, 4]]), like=model)
+    assert list(new) == ["v_1", "v_2", "other"] and list(model.predict(new)) == ["low", "high"]
 
 
 def test_a_folder_of_parquet_parts_is_one_table_in_their_order(tmp_path):

@@ -95,7 +95,7 @@ REFUSED = {
     "a zone for local times": (DAYS, LOCAL, "no time zone in training.*tz_convert"),
     "a lost percent sign": (PRICES.map("{}%".format), [10], "held percentages.*'10%'"),
     "no time of day": (CLOCKS.dt.time, ["25:00"], "held times of day.*'25:00'"),
-    "too large": (PRICES, np.array([10**400], object), "too large for a float"),
+    "too large": (PRICES, pd.Series([10**400], dtype=object), "too large for a float"),
     "durations for dates": (DAYS, SPANS, "held dates.*holds durations"),
 }
 
@@ -160,6 +160,18 @@ def test_the_parts_of_a_date_are_derived_in_its_own_zone(tmp_path):
     assert_allclose(predictor.proba({"when": None})[True], y.mean(), atol=0.01)
     early = model.predict_proba({"when": bm.Between(high="2021-06-01")})
     assert_allclose(early[0, 1], y.mean(), atol=0.02)
+
+
+def test_rows_that_one_model_has_read_are_read_afresh_by_another(fit):
+    first, second = fit(LOCAL), fit(LOCAL)
+    rows = first.schema_.read(pd.DataFrame({"f": LOCAL.dt.tz_localize(None)}))
+    assert_array_equal(second.predict_proba(rows), proba(second, LOCAL))
+
+
+def test_the_schema_holds_no_value_that_only_one_row_has():
+    X = pd.DataFrame({"mail": ["none"] * 59 + ["kim@example.org"], "pay": PRICES + 0.123456})
+    schema = bm.AugmentedNaiveBayes(bins=2).fit(X, LATE).schema_
+    assert schema.states["mail"] == ("none",) and "123456" not in str(vars(schema))
 
 
 def test_numbered_columns_are_matched_by_number_and_arrays_by_position():

@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -18,6 +19,7 @@ from bayesnet_mlc.errors import BayesNetError, FileFormatError
 
 _ROW_NUMBERS = re.compile("__index_level_|__null_dask_index__")
 _BATCH_ROWS = 2**16
+_LEAST_KEY_USES = 3
 
 
 def import_pyarrow() -> Any:
@@ -84,25 +86,26 @@ def _parts(pyarrow: Any, folder: FilePath) -> Any:
     return pyarrow.dataset.dataset(files, schema, partitioning="hive", partition_base_dir=base)
 
 
-def unnested(frame: pd.DataFrame, is_wanted: Callable[[str, str], bool]) -> pd.DataFrame:
+def unnested(frame: pd.DataFrame, names: Collection[str], as_before: bool) -> pd.DataFrame:
     """Give a column to each key of an object, and to each place in equally long lists of numbers.
 
-    ``is_wanted`` is asked with a column's name and that of the first that would replace it.
+    Only the columns in ``names`` are looked at. Unless a model had them ``as_before``, objects are
+    left whole if some key is a rarity, since it is then a value and not a column's name.
     """
     parts = []
     for name, column in frame.items():
-        inner = _inner_columns(name, column.dropna()) if column.dtype == object else None
-        if inner is None or not inner.size or not frame.columns.intersection(inner.columns).empty:
-            parts.append(column)
-        else:
-            parts.append(
-                inner.reindex(frame.index) if is_wanted(name, inner.columns[0]) else column
-            )
+        is_wanted = name in names and column.dtype == object
+        inner = _inner_columns(name, column.dropna(), as_before) if is_wanted else None
+        fits = inner is not None and inner.size and frame.columns.intersection(inner.columns).empty
+        parts.append(inner.reindex(frame.index) if inner is not None and fits else column)
     return pd.concat(parts, axis=1) if any(part.ndim == 2 for part in parts) else frame
 
 
-def _inner_columns(name: str, cells: pd.Series) -> pd.DataFrame | None:
+def _inner_columns(name: str, cells: pd.Series, any_keys: bool) -> pd.DataFrame | None:
     if all(isinstance(cell, dict) for cell in cells):
+        uses = Counter(key for cell in cells for key in cell).values()
+        if not any_keys and min(uses, default=0) < min(_LEAST_KEY_USES, len(cells) / 2):
+            return None
         return pd.DataFrame(cells.tolist(), cells.index, dtype=object).add_prefix(f"{name}.")
     with suppress(ValueError, TypeError, OverflowError):  # They are no even lists of numbers.
         if np.ndim(cells.iloc[0]) == 1 and not any(isinstance(n, str) for n in cells.iloc[0]):

@@ -41,6 +41,8 @@ class Trees:
     is_binary : array of shape (n_scores,)
         Which scores are given as log odds. The others, which suit a softmax, are log probabilities.
     names : sequence of str
+    holds_rows : bool
+        Whether a leaf may hold a single training row, as in files of format 2.
 
     Examples
     --------
@@ -62,6 +64,7 @@ class Trees:
         is_probability: Flags,
         is_binary: Flags,
         names: Sequence[str],
+        holds_rows: bool = False,
     ) -> None:
         self.roots, self.columns, self.children = (
             np.array(numbers, np.int32, order="C") for numbers in (roots, columns, children)
@@ -73,7 +76,7 @@ class Trees:
         self.values.indices = self.values.indices.astype(np.int32)
         self.is_probability = np.array(is_probability, bool)
         self.is_binary, self.names = np.array(is_binary, bool), tuple(names)
-        self.n_columns = n_columns
+        self.n_columns, self.holds_rows = n_columns, holds_rows
         self._check()
 
     def scores(self, design: Matrix) -> Floats:

@@ -7,6 +7,7 @@ from scipy.special import expit
 
 import bayesnet_mlc as bm
 from bayesnet_mlc.learning.chains import boosting, tree_nodes
+from bayesnet_mlc.learning.folds import deal_folds
 from bayesnet_mlc.network.forms import AdditiveForm
 from bayesnet_mlc.network.trees import Trees
 from tests.models.chain_samples import label_graph, raw_table, words
@@ -75,8 +76,9 @@ def test_the_first_split_is_the_best_of_all_splits():
     random = np.random.default_rng(0)
     X = random.integers(-4, 5, (200, 3)) * (random.random((200, 3)) < 0.6) * 1.0
     y, weights = (X[:, 1] + random.logistic(size=200) < -1.5) * 1.0, random.uniform(1, 2, 200)
-    design, everyone = boosting.BinnedDesign.of(sparse.csr_array(X)), np.arange(200)
-    (tree, *_), _ = boosting.boost(design, y, weights, 0.0, [(everyone, everyone)], [0])
+    design, folds = boosting.BinnedDesign.of(sparse.csr_array(X)), deal_folds(200, 0)
+    (tree, *_), _ = design.boosted(y, weights, 0.0, folds, [0])
+    weights[folds[0].held] = 0
 
     def gain(split):
         first = X[:, split[0]] <= split[1]
@@ -86,6 +88,24 @@ def test_the_first_split_is_the_best_of_all_splits():
 
     best = max(((column, cut) for column in range(3) for cut in np.arange(-3.5, 4)), key=gain)
     assert (tree.columns[0], design.thresholds(tree.columns, tree.cuts)[0]) == best
+
+
+def test_no_leaf_holds_a_row_or_two():
+    X, Y = words(120, 8)
+    X = X.toarray() + np.random.default_rng(0).normal(size=X.shape)
+    trees = PCC("trees").fit(X, Y).network_.input.trees
+    nodes, n_rows = np.repeat(trees.roots[:, None], len(X), 1), np.arange(len(X))
+    while (is_inner := trees.columns[nodes] >= 0).any():
+        is_above = X[n_rows, trees.columns[nodes]] > trees.thresholds[nodes]
+        nodes = np.where(is_inner, trees.children[nodes, is_above * 1], nodes)
+    assert np.bincount(nodes.ravel(), minlength=len(trees.columns))[trees.columns < 0].min() >= 3
+    assert not trees.holds_rows
+
+
+@pytest.mark.parametrize("estimator", ["trees", ["logistic", "trees"]])
+def test_a_single_class_is_certain(estimator):
+    model = PCC(estimator).fit(np.arange(40.0)[:, None] / 7, ["only"] * 40)
+    assert_allclose(model.predict_proba([[1.5]]), [[1]])
 
 
 def test_sparse_rows_and_workers_change_nothing():

@@ -78,8 +78,6 @@ class Schedule:
     depth: int
     rate: float
     """The largest share of its Newton step that a tree takes."""
-    pace: float
-    """The share of their common Newton step that the trees of a round take together."""
     penalty: float
     noise: float
     """A split must gain this many standard deviations more than one by chance would."""
@@ -88,7 +86,9 @@ class Schedule:
     most_rounds: int
     patience: int
     """Boosting stops once this many rounds in a row have not lowered the held-out loss."""
-    least_weight: float = 5.0
+    pace: float = 1.0
+    """The share of their common Newton step that the trees of a round take together."""
+    least_weight: float = 3.0
     stride: int = 1
     least_gain: float = 0.25
     lead: float = 0.0

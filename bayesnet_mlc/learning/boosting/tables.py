@@ -1,13 +1,21 @@
-"""From boosted terms to the probability tables of a network with the same P(class | features)."""
+"""From boosted terms to the probability tables of a network with the same P(class | features).
+
+The terms leave the features' own distribution free, and it decides what a partial row is told. It
+is fitted to the rows, and then adjusted until any one feature gives the class its observed rates.
+"""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from bayesnet_mlc._typing import Floats
+from bayesnet_mlc._typing import Flags, Floats, Matrix
 from bayesnet_mlc.encoding.rare import LEAST_ROWS
 from bayesnet_mlc.learning.boosting.graph import Plan
 from bayesnet_mlc.learning.boosting.terms import Coded
+from bayesnet_mlc.learning.boosting.views import View
 from bayesnet_mlc.learning.partitions import Partitions
 from bayesnet_mlc.learning.tables.log_linear import FamilyTree
 from bayesnet_mlc.learning.tables.sample import Counts, Scope
@@ -15,7 +23,15 @@ from bayesnet_mlc.learning.tables.smoothing import Family
 from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.network import Network
 
-_BACKOFF = 5.0
+_BACKOFF = 3.0
+"""The imaginary rows that pull a table towards the one with a parent fewer, as in a TAN."""
+_POWER = 1.0
+_N_BANDS = 10
+"""A number's observed rates are taken in this many bands of equal weight."""
+_CLOSE_RATE = 0.012
+"""A rate that is off by less, or by less than its standard error, is left as it is."""
+_TINY = 1e-200
+"""Stands for a probability that has underflowed, since a zero would rule a row out."""
 
 
 def as_network(
@@ -23,68 +39,99 @@ def as_network(
 ) -> Network:
     """Give the network whose logits are the sum of the terms, each a scope with its table."""
     levels = [level for family in plan.families for level in family.levels]
-    counts = dict(zip(levels, parts.sum(_counts, plan, levels), strict=True))
+    counts = dict(zip(levels, parts.sum(_counts, plan.views, levels), strict=True))
     scopes = [family.levels[-1] for family in plan.families]
-    possible = [_possible(plan, family) for family in plan.families]
+    possible = [_possible(plan.views, family) for family in plan.families]
     potentials = [
-        np.where(own, 0.0, -np.inf) + np.zeros(counts[scope].shape)
+        np.where(own, np.zeros(counts[scope].shape), -np.inf)
         for own, scope in zip(possible, scopes, strict=True)
     ]
     for scope, table in terms:
-        if table.shape[-1] < plan.views[0].size:  # The first of two classes has a logit of 0.
+        if table.shape[-1] < plan.views[0].size:  # Two classes have one logit between them.
             table = np.concatenate([-table / 2, table / 2], axis=-1)
-        host = next(at for at, own in enumerate(scopes) if set(scope) <= set(own))
+        host = next(at for at in scope or [0] if set(scope) <= set(scopes[at]))
         potentials[host] += _laid_out(table, (*scope, 0), scopes[host])
-    counted = [
-        _counted(family, counts, own) for family, own in zip(plan.families, possible, strict=True)
-    ]
-    tables = FamilyTree(plan.families).matched(potentials, counted)
-    names = [view.variable.name for view in plan.views]
-    cpds = [
-        TableCPD(
-            names[scope[-1]],
-            plan.views[scope[-1]].variable,
-            [names[at] for at in scope[:-1]],
-            table * own,
-        )
-        for scope, table, own in zip(scopes, tables, possible, strict=True)
-    ]
-    hidden = [names[at] for at, view in enumerate(plan.views) if view.feature != at]
-    return Network(cpds, names[:1], hidden=hidden)
+    counted = list(map(partial(_counted, counts), plan.families, possible))
+    features = [at for at, view in enumerate(plan.views) if 0 < at == view.feature]
+    rates = {at: _Rates.of(plan.views[at], counts[0, at]) for at in features}
+    tables = FamilyTree(plan.families).matched(potentials, counted, partial(_misfit, rates))
+    names, cpds = [view.variable.name for view in plan.views], []
+    for view, scope, table, own in zip(plan.views, scopes, tables, possible, strict=True):
+        parents = [names[at] for at in scope[:-1]]
+        cpds.append(TableCPD(view.variable.name, view.variable, parents, table.clip(_TINY) * own))
+    return Network(cpds, names[:1], hidden=names[len(features) + 1 :])
 
 
-def _counts(part: Coded, plan: Plan, scopes: Sequence[Scope]) -> list[Floats]:
-    counts = part.sample(plan.views).count(scopes)
-    return [counts[scope] for scope in scopes]
+def _counts(part: Coded, views: Sequence[View], scopes: Sequence[Scope]) -> list[Floats]:
+    return list(part.sample(views).count(scopes).values())
 
 
-def _possible(plan: Plan, family: Family) -> Floats:
+def _possible(views: Sequence[View], family: Family) -> Flags:
     """Flag the cells in which a feature agrees with its groups, which are its first parent."""
-    if not family.parents or (groups := plan.views[family.parents[0]]).feature != family.child:
+    if not family.parents or (coarse := views[family.parents[0]]).feature != family.child:
         return np.ones(1, bool)
-    agree = np.arange(groups.size)[:, None] == groups.groups[:-1]
+    agree = np.arange(coarse.size)[:, None] == coarse.groups[:-1]
     return _laid_out(agree, (family.parents[0], family.child), family.levels[-1])
 
 
-def _counted(family: Family, counts: Counts, possible: Floats) -> Floats:
+def _counted(counts: Counts, family: Family, possible: Flags) -> Floats:
     """Estimate a table from counts, backing off from each parent to those before it."""
     first, *others = (counts[level] for level in family.levels)
     overall = first.reshape(-1, first.shape[-1]).sum(axis=0) + 1
-    table = _pulled(first, overall / overall.sum())
-    for at, level in enumerate(others):
-        prior = table[..., None, :]
-        if at == 0 and possible.ndim > 1:
-            prior = prior * possible.reshape(level.shape[1:])
-            prior /= prior.sum(axis=-1, keepdims=True)
-        table = _pulled(level, prior)
+    table = _pulled(first, overall)
+    for level in others:
+        is_first = level is others[0] and possible.ndim > 1
+        table = _pulled(
+            level, table[..., None, :] * (possible.reshape(level.shape[1:]) if is_first else 1)
+        )
     return table
 
 
 def _pulled(counts: Floats, prior: Floats) -> Floats:
     """Pull counts towards a prior, which also gets those of the cells that would show a row."""
     kept = np.where(counts < LEAST_ROWS, 0.0, counts)
-    totals = counts.sum(axis=-1, keepdims=True) + _BACKOFF
-    return (kept + (totals - kept.sum(axis=-1, keepdims=True)) * prior) / totals
+    totals = (
+        counts.sum(axis=-1, keepdims=True)
+        + _BACKOFF * (prior > 0).sum(axis=-1, keepdims=True) ** _POWER
+    )
+    spare = (totals - kept.sum(axis=-1, keepdims=True)) / prior.sum(axis=-1, keepdims=True)
+    return (kept + spare * prior) / totals
+
+
+class _Rates(NamedTuple):
+    """The observed shares of the classes in some bands of one feature's states."""
+
+    bands: Matrix
+    """States × bands."""
+    shares: Floats
+    slack: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, view: View, counts: Floats) -> "_Rates":
+        numbers, ordered = np.arange(view.size), counts[:, : view.n_ordered].sum(axis=0)
+        if view.n_ordered > _N_BANDS:
+            middles = (ordered.cumsum() - ordered / 2) / (ordered.sum() + 1)
+            numbers[: view.n_ordered] = _N_BANDS * middles
+        numbers = np.unique(numbers, return_inverse=True)[1]
+        bands = sparse.eye_array(numbers.max() + 1, format="csr")[numbers]
+        totals = (counts @ bands).sum(axis=0) + _TINY
+        shares = counts @ bands / totals
+        errors = np.sqrt(shares * (1 - shares) / totals) + LEAST_ROWS / totals
+        return cls(bands, shares, errors.clip(_CLOSE_RATE, 1), np.sqrt(totals / totals.sum()))
+
+
+def _misfit(rates: dict[int, _Rates], joints: dict[int, Floats]) -> tuple[float, dict[int, Floats]]:
+    """Give the squared errors of the answers to single features, in units of `_CLOSE_RATE`."""
+    loss, falls = 0.0, {at: np.zeros(joint.shape[-1]) for at, joint in joints.items()}
+    for at, (bands, shares, slack, weights) in rates.items():
+        joint = joints[at].reshape(len(shares), -1, bands.shape[0]).sum(axis=1) @ bands
+        answers = joint / (totals := joint.sum(axis=0) + _TINY)
+        errors = (answers - shares - (answers - shares).clip(-slack, slack)) / _CLOSE_RATE
+        loss += (weights * errors**2).sum() / 2
+        slopes = weights * (errors - (errors * answers).sum(axis=0)) / totals / _CLOSE_RATE
+        falls[at] = -(slopes @ bands.T).reshape(len(shares), *[1] * (joints[at].ndim - 2), -1)
+    return loss, falls
 
 
 def _laid_out(table: Floats, axes: Scope, scope: Scope) -> Floats:

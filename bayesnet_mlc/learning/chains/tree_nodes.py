@@ -14,8 +14,9 @@ from scipy.special import logit
 
 from bayesnet_mlc._parallel import parallel_map
 from bayesnet_mlc._typing import Floats, Matrix
-from bayesnet_mlc.learning.chains.boosting import BinnedDesign, Tree, boost
-from bayesnet_mlc.learning.chains.labels import Labels, stratified_folds
+from bayesnet_mlc.encoding.rare import LEAST_ROWS
+from bayesnet_mlc.learning.chains.boosting import BinnedDesign, Tree
+from bayesnet_mlc.learning.chains.labels import Labels
 from bayesnet_mlc.learning.chains.ridge_nodes import ridge_stack
 from bayesnet_mlc.learning.chains.scaling import Basis, compact, has_sparse_text
 from bayesnet_mlc.learning.chains.stacking import (
@@ -25,7 +26,7 @@ from bayesnet_mlc.learning.chains.stacking import (
     calibration_rows,
     shared_calibration,
 )
-from bayesnet_mlc.network.blanks import WithBlanks, written_out
+from bayesnet_mlc.learning.folds import deal_folds
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.trees import LEAF, Trees
 
@@ -36,7 +37,7 @@ _FOREST_ROWS, _FEWEST_TREES, _MOST_TREES = 1_500_000, 90, 300
 _GROUPS = 3
 """Each tree leaves out one of this many groups of rows, so a third of the trees score each row."""
 _MOST_LEAVES = 20_000
-"""On more rows than this, leaves hold several, so that the forest's size stays bounded."""
+"""A leaf holds a few rows, so that it singles out none, and more to keep the leaves this few."""
 _MOST_TARGETS = 16
 """More outcomes are projected on this many random directions (Joly and others, ECML 2014)."""
 _BASE_RATE_SHARE = 0.03
@@ -54,10 +55,6 @@ def tree_nodes(
 
     Words are too many and too rare to split on, so they add ridge scores to the stack instead.
     """
-    if isinstance(design, WithBlanks):
-        # One share marks a blank. Each other is at most a half, which the trees take for zero.
-        is_largest = np.isin(np.arange(input.width), design.shares.argmax(axis=1))
-        design = written_out(design, is_largest)
     n_columns = len(input.means) if has_sparse_text(input, design) else input.width
     if n_columns < input.width or not n_columns:
         words = compact(design[:, n_columns:])
@@ -106,10 +103,10 @@ def _grow_trees(
 
     def boost_logit(at: int) -> tuple[list[Tree], Floats]:
         label = labels.owners[at]
-        alone = Labels((labels.variables[label],), labels.codes[[label]], weights)
-        folds = stratified_folds(alone, _BOOSTING_FOLDS, seed)
-        cells = outcomes[:, at].copy(), weights * labels.known[label]
-        return boost(binned, *cells, logit(rates[at]), folds, (seed, at))
+        strata = labels.codes[label]
+        folds = deal_folds(len(weights), seed, n_folds=_BOOSTING_FOLDS, strata=strata)
+        cells = outcomes[:, at] == 1, weights * labels.known[label]
+        return binned.boosted(*cells, logit(rates[at]), folds, (seed, at))
 
     boosted, logits = zip(*parallel_map(boost_logit, range(n_logits), n_jobs=n_jobs), strict=True)
     forest, proba = _forest(binned, outcomes, weights, seed, n_jobs)
@@ -176,7 +173,7 @@ def _forest_round(
             targets = outcomes @ random.normal(size=(n_outcomes, _MOST_TARGETS))
         grown = ExtraTreeRegressor(
             max_features="sqrt",
-            min_samples_leaf=math.ceil(n_rows / _MOST_LEAVES),
+            min_samples_leaf=max(LEAST_ROWS, math.ceil(n_rows / _MOST_LEAVES)),
             random_state=random.integers(2**31),
         ).fit(bins, targets, seen)
         leaves, nodes = grown.apply(bins), grown.tree_

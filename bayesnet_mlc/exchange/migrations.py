@@ -19,6 +19,7 @@ _ADDED: dict[int, dict[str, Fields]] = {
     },
     3: {
         "ClassifierCPD": {"gaps": None},
+        "GaussianCPD": {"limits": None},
         "Input": {"bounds": None, "flagged": (), "marks_gaps": False},
         "Kernel": {"holds_rows": True},
         "LogisticCPD": {"gaps": None},
@@ -64,7 +65,9 @@ def _model_to_2(tag: str, fields: Fields) -> Fields:
 
 
 def _model_to_3(tag: str, fields: Fields) -> Fields:
-    return fields
+    if fields.get("em_tol") == 1e-7:  # The default now leaves it to the learner.
+        fields = fields | {"em_tol": None}
+    return {name: value for name, value in fields.items() if name != "date_features_"}
 
 
 _MODEL_STEPS: dict[int, Callable[[str, Fields], Fields]] = {2: _model_to_2, 3: _model_to_3}

@@ -60,7 +60,6 @@ _FITTED = {
     "feature_names_": Names,
     "n_features_in_": int,
     "ignored_features_": list[str],
-    "date_features_": list[str],
     "single_target_": bool,
 }
 _Family = tuple[int, tuple[int, ...], tuple[int, ...]]
@@ -177,9 +176,12 @@ def _gaussian(
     sd: np.ndarray,
     weights: dict[str, np.ndarray],
     asinh: tuple[float, float] | None,
+    limits: tuple[float, float] | None,
     strengths: Strengths | None,
 ) -> GaussianCPD:
-    return GaussianCPD(name, parents, intercept, sd, weights, asinh=asinh, strengths=strengths)
+    return GaussianCPD(
+        name, parents, intercept, sd, weights, asinh=asinh, limits=limits, strengths=strengths
+    )
 
 
 def _network(cpds: tuple[CPD, ...], targets: Names, hidden: Names, layout: dict | None) -> Network:

@@ -163,6 +163,7 @@ def _variable(
         "edges": variable.cuts or (),
         "other": len(variable.own_states) if variable.pooled else None,
         "asinh": getattr(variable, "asinh", None),
+        "limits": getattr(variable, "limits", None),
         "unit": isolated(wording.units.get(name, unit)),
         "usual": usual.get(name),
         "isFlag": None if is_unrecorded else kind == "number" and column == "boolean",

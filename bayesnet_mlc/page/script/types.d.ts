@@ -36,6 +36,7 @@ interface Variable {
   other: number | null;
   /** The centre and scale of the transform under which a number is Gaussian. */
   asinh: [number, number] | null;
+  limits: [number, number] | null;
   unit: string;
   /** The range of nearly all of a number's training values, if the model kept it. */
   usual: [number, number] | null;

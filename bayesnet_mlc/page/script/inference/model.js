@@ -47,9 +47,11 @@ class Member {
       } else {
         const block = /** @type {GaussianNode[]} */ (own.map((member) => nodes[member]));
         refresh(at, JSON.stringify(block.map(({ variable }) => typed(variable))), () => {
-          const values = block.map(({ variable }) =>
-            toModelScale(variables[variable], read(variables[variable], typed(variable))),
-          );
+          const values = block.map(({ variable }) => {
+            const value = read(variables[variable], typed(variable));
+            const [low, high] = variables[variable].limits ?? [-Infinity, Infinity];
+            return value < low || value > high ? NaN : toModelScale(variables[variable], value);
+          });
           const settings = conditioned(block, values, scope, sizes);
           this.blocks.set(at, { nodes: block, settings });
           return Float64Array.from(settings, (setting) => setting.logDensity);

@@ -22,6 +22,7 @@ _ADDED: dict[int, dict[str, Fields]] = {
         "GaussianCPD": {"limits": None},
         "Input": {"bounds": None, "flagged": (), "marks_gaps": False},
         "Kernel": {"holds_rows": True},
+        "Trees": {"holds_rows": True},
         "LogisticCPD": {"gaps": None},
         "Terms": {"hashes": np.empty(0, np.uint32), "n_hashes": 1},
         "Vocabulary": {"folded": False},

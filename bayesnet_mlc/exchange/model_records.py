@@ -126,9 +126,10 @@ def _trees(
     is_probability: np.ndarray,
     is_binary: np.ndarray,
     names: Names,
+    holds_rows: bool,
 ) -> Trees:
     splits = roots, columns, thresholds, children
-    return Trees(n_columns, *splits, values, offsets, is_probability, is_binary, names)
+    return Trees(n_columns, *splits, values, offsets, is_probability, is_binary, names, holds_rows)
 
 
 def _input(

@@ -217,7 +217,7 @@ class Networks:
 
 def holds_rows(node: Input) -> bool:
     """Say whether training rows could be recovered from a chain's landmarks or leaves."""
-    return any(part and getattr(part, "holds_rows", True) for part in (node.kernel, node.trees))
+    return any(part and part.holds_rows for part in (node.kernel, node.trees))
 
 
 def pooled(source: AnyNetwork) -> list[tuple[Network | Mixture, float]]:

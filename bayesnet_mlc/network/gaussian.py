@@ -34,6 +34,9 @@ class GaussianCPD(CPD):
     asinh : (centre, scale), optional
         For a skewed or heavy-tailed number. What is Gaussian, and what its children are linear
         in, is then ``asinh((value - centre) / scale)``. Queries still use the value's own units.
+    limits : (low, high), optional
+        A value outside them is treated as an unknown state is. A fit sets them far beyond its
+        training values, so that one wild value cannot decide a row.
     strengths : sequence of (float, str), optional
         Each parent's arc strength and the name of its measure, as seen in training data.
 
@@ -64,9 +67,10 @@ class GaussianCPD(CPD):
         weights: Mapping[str, Parameter] | None = None,
         *,
         asinh: tuple[float, float] | None = None,
+        limits: tuple[float, float] | None = None,
         strengths: Sequence[tuple[float, str]] | None = None,
     ) -> None:
-        super().__init__(name, ContinuousVariable(name, asinh=asinh), parents)
+        super().__init__(name, ContinuousVariable(name, asinh=asinh, limits=limits), parents)
         if not isinstance(weights, Mapping | None) or not set(weights or ()) <= set(self.parents):
             raise BayesNetError(
                 f"The weights of {name!r} must be a dict by the names of its continuous parents. "
@@ -83,6 +87,11 @@ class GaussianCPD(CPD):
     def asinh(self) -> tuple[float, float] | None:
         """The centre and scale of the variable's transform, if it has one."""
         return self.variable.asinh
+
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        """The least and the greatest value that count as evidence, if there are any."""
+        return self.variable.limits
 
     def attached(self, parent_variables: Sequence[Variable]) -> Self:
         twin = super().attached(parent_variables)

@@ -1,5 +1,6 @@
 """The annotations that a model finds hardest to believe, given each row's other tags."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,12 @@ from bayesnet_mlc.decisions.loss import LabelSpace
 from bayesnet_mlc.decisions.shortlist import Shortlist
 from bayesnet_mlc.encoding.alignment import in_row_order
 from bayesnet_mlc.encoding.frame import Frame
-from bayesnet_mlc.encoding.tagged import read_tags
+from bayesnet_mlc.encoding.tagged import in_order_of, read_tags
 from bayesnet_mlc.encoding.tags import tag_of_label
-from bayesnet_mlc.errors import BayesNetError, check_share, listing, warn
+from bayesnet_mlc.errors import BayesNetError, check_share, warn
 from bayesnet_mlc.inference.forest.answers import ForestAnswers
 from bayesnet_mlc.learning.folds import deal_folds
-from bayesnet_mlc.models.base import checked_model
+from bayesnet_mlc.models.base import NetworkClassifier, checked_model
 
 _N_LIKELIEST = 24  # A tag that the features put lower than this is not tried as a missing one.
 _N_FOLDS = 4
@@ -57,43 +58,42 @@ def suspect_labels(model: Any, X: Any, y: Any, *, below: float = 0.5) -> pd.Data
     0    1   pet      1
     """
     check_share("below", below, closed=True)
-    model, frame = checked_model(model, fitted=False), Frame.of(X)
-    is_fitted, y = hasattr(model, "network_"), in_row_order(y, frame.labels, "y")
-    labels, tags, is_known = read_tags(y, frame, getattr(model, "positive", None))
-    if len(is_known) != len(frame):
-        raise BayesNetError(f"X has {len(frame)} rows and y has {len(is_known)}. They must match.")
-    names, rows, parts = [label.name for label in labels], np.flatnonzero(is_known), []
-    for train, held in (
-        [(rows, slice(None))] if is_fitted else deal_folds(len(rows), 0, n_folds=_N_FOLDS)
-    ):
-        own, judge = rows[held], model
-        if not is_fitted:
-            some = Frame(tags[rows[train]].astype(np.int8), names)
-            judge = clone(model).fit(frame.rows(rows[train]), some)
-        found = _judged(judge, frame.rows(own), _in_labels_of(judge, names, tags[own]), below)
-        parts.append(found.assign(row=own[found["row"]]))
+    parts, frame = [], Frame.of(X)
+    for judge, rows, tags, n_unseen in unseen_rows(model, frame, y, _N_FOLDS):
+        if n_unseen.any():
+            warn(
+                f"{n_unseen.sum():,.0f} annotations have tags that the model lacks, so are skipped."
+            )
+        found = _judged(judge, frame.rows(rows), tags, below)
+        parts.append(found.assign(row=rows[found["row"]]))
     table = pd.concat(parts).sort_values(["probability", "row"], kind="stable", ignore_index=True)
     table = table.assign(row=frame.index.to_flat_index().take(table["row"]))
     table.attrs["exact"] = all(part.attrs["exact"] for part in parts)
     return table
 
 
-def _in_labels_of(model: Any, names: list[str], tags: Matrix) -> Matrix:
-    """Put columns of tags in the order of a model's labels."""
-    network = model.network_
-    if model.single_target_ or any(network.variable(name).size != 2 for name in network.targets):
-        raise BayesNetError(
-            "suspect_labels needs a model of binary labels. For classes, see predict_proba."
-        )
-    places = pd.Index(network.targets).get_indexer(names)
-    if (places < 0).all() and names == [f"y{at}" for at in range(len(names))]:
-        places = np.arange(len(names)) if len(names) <= len(network.targets) else places
-    if (places < 0).all():
-        raise BayesNetError(f"y has {listing(names, most=3)}, and none of the model's labels.")
-    if unseen := [name for name, place in zip(names, places, strict=True) if place < 0]:
-        warn(f"The model has not seen the tags {listing(unseen)}, so they are not judged.")
-    moves = sparse.eye_array(len(network.targets) + 1, len(network.targets), format="csr")
-    return tags @ moves[places]
+def unseen_rows(
+    model: Any, frame: Frame, y: Any, n_folds: int
+) -> Iterator[tuple[NetworkClassifier, Indices, Matrix, Floats]]:
+    """Yield a fitted model with all the rows, or else a fit to the others with each fold.
+
+    The rows' tags follow in that model's labels, and then how many of each row's it lacks.
+    """
+    is_fitted = hasattr(checked_model(model, fitted=False), "network_")
+    labels, tags, is_known = read_tags(in_row_order(y, frame.labels, "y"), frame, model.positive)
+    if len(is_known) != len(frame):
+        raise BayesNetError(f"X has {len(frame)} rows and y has {len(is_known)}. They must match.")
+    rows, judge = np.flatnonzero(is_known), model
+    for train, held in [(rows, ...)] if is_fitted else deal_folds(len(rows), 0, n_folds=n_folds):
+        if not is_fitted:
+            table = Frame(tags[rows[train]].astype(np.int8), [label.name for label in labels])
+            judge = clone(model).fit(frame.rows(rows[train]), table)
+        if judge.single_target_ or any(len(states) != 2 for states in judge.classes_):
+            raise BayesNetError(
+                "This needs a model of binary labels. For classes, use predict_proba."
+            )
+        own = in_order_of(judge.network_.targets, labels, tags[rows[held]])
+        yield judge, rows[held], own, tags[rows[held]].sum(axis=1) - own.sum(axis=1)
 
 
 def _judged(model: Any, frame: Frame, tags: Matrix, below: float) -> pd.DataFrame:

@@ -154,7 +154,7 @@ def _cuts(loss: Loss, space: LabelSpace) -> Floats | None:
     if isinstance(loss, TreeDistanceLoss):
         return np.full(len(space), 0.5 + TIE)
     if isinstance(loss, HammingLoss):
-        false_positive, false_negative = loss._costs(space)
+        false_positive, false_negative = loss.label_costs(space)
         total = false_positive + false_negative
         return np.divide(false_positive, total, out=np.ones(len(space)), where=total > 0) + TIE
     if isinstance(loss, AveragedF1Loss) and space.thresholds is not None:

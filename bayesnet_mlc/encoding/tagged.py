@@ -1,5 +1,6 @@
 """A training set whose tags stay sparse, however many there are."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -10,12 +11,20 @@ from scipy import sparse
 
 from bayesnet_mlc._typing import Array, Flags, Matrix
 from bayesnet_mlc.encoding.alignment import in_row_order
-from bayesnet_mlc.encoding.frame import Frame, labels_of
-from bayesnet_mlc.encoding.tags import Tags, label_of_tag, tag_text, warn_if_like_tags
+from bayesnet_mlc.encoding.frame import Frame, as_pandas, labels_of
+from bayesnet_mlc.encoding.prose import find_prose
+from bayesnet_mlc.encoding.tags import (
+    MOST_LABEL_CELLS,
+    Tags,
+    label_of_tag,
+    tag_text,
+    warn_if_like_tags,
+)
 from bayesnet_mlc.encoding.training import Targets, TrainingSet, checked_weights, encode_targets
 from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.network.variable import Variable
 
+_MANY_TAGS, _TOO_MANY_TAGS = 256, 1024
 _N_SCREENING_TAGS = 16  # Whether a column tells anything is tested on the commonest tags.
 
 
@@ -59,6 +68,24 @@ class TaggedSet(TrainingSet):
         return whole if is_kept.all() else whole.rows(np.flatnonzero(is_kept))
 
     @classmethod
+    def if_many(
+        cls, X: Any, y: Any, weights: Any = None, positive: Any = None
+    ) -> "TaggedSet | None":
+        """Read the rows if a label tree suits them better than a chain, and else give None.
+
+        It is the more accurate on prose with hundreds of tags, and a chain cannot hold thousands.
+        """
+        tags = Tags.of(y)
+        shape = getattr(as_pandas(y), "shape", ()) if tags is None else tags.present.shape
+        if len(shape) != 2 or (shape[1] <= _MANY_TAGS and math.prod(shape) <= MOST_LABEL_CELLS):
+            return None
+        if tags is None and not np.isin(y, (0, 1)).all():
+            return None
+        training = cls.read(X, y, weights, positive)
+        is_too_many = shape[1] > _TOO_MANY_TAGS or math.prod(shape) > MOST_LABEL_CELLS
+        return training if is_too_many or find_prose(training.features, "auto") else None
+
+    @classmethod
     def of(cls, training: TrainingSet) -> "TaggedSet":
         """Take the tags from a training set that holds them densely."""
         if isinstance(training, cls):
@@ -68,7 +95,7 @@ class TaggedSet(TrainingSet):
 
 
 def read_tags(
-    y: Any, features: Any = (), positive: Any = None
+    y: Any, features: Any = (), positive: Any = None, known: Sequence[str] | None = None
 ) -> tuple[tuple[Variable, ...], Matrix, Flags]:
     """Give binary labels, where they are positive, and the rows for which that is known.
 
@@ -77,10 +104,21 @@ def read_tags(
     if isinstance(y, list) and all(isinstance(row, list) for row in y):
         # Even if they are equally long, lists with more than two values are no binary labels.
         y = pd.Series(y) if len({str(cell) for row in y for cell in row} - {"nan"}) > 2 else y
-    if (tags := Tags.of(y, features=features)) is None:
+    if (tags := Tags.of(y, known, features)) is None:
         warn_if_like_tags(y)
         return _of_targets(encode_targets(y, positive=positive), features)
     return _binary(tags.names), tags.present, tags.is_known
+
+
+def in_order_of(targets: Sequence[str], labels: Sequence[Variable], tags: Matrix) -> Matrix:
+    """Move the columns of some labels to their places among a model's. Others are left out."""
+    names = [label.name for label in labels]
+    places = pd.Index(targets).get_indexer(names)
+    if names == [f"y{at}" for at in range(len(names))] and len(names) <= len(targets):
+        places = np.arange(len(names))
+    if (places < 0).all():
+        raise BayesNetError(f"y has {listing(names, most=3)}, and none of the model's labels.")
+    return tags @ sparse.eye_array(len(targets) + 1, len(targets), format="csr")[places]
 
 
 def _of_targets(targets: Targets, features: Any) -> tuple[tuple[Variable, ...], Matrix, Flags]:

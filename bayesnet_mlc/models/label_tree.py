@@ -1,23 +1,41 @@
 """The probabilistic label tree, for thousands of tags."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from os import PathLike
 from typing import Any, ClassVar
 
+import numpy as np
+import pandas as pd
+
 from bayesnet_mlc._options import POSITIVE, Legal, whole_number
+from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.decisions.decision import LossLike
+from bayesnet_mlc.decisions.loss import LabelSpace
+from bayesnet_mlc.encoding.alignment import in_row_order
+from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.hierarchy import hierarchy_pairs
-from bayesnet_mlc.encoding.tagged import TaggedSet
+from bayesnet_mlc.encoding.tagged import TaggedSet, read_tags
+from bayesnet_mlc.encoding.tags import check_label_cells
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.inference.planner import Budget
+from bayesnet_mlc.learning import partitions
 from bayesnet_mlc.learning.chains.chain_fit import as_seed
 from bayesnet_mlc.learning.label_tree.learner import FittedLabelTree
-from bayesnet_mlc.learning.label_tree.preparation import TreeOptions, fit_in_memory
+from bayesnet_mlc.learning.label_tree.preparation import (
+    TreeOptions,
+    fit_to_tags,
+    with_ancestors,
+    with_hierarchy,
+)
+from bayesnet_mlc.learning.partitions import Batch, Partitions
+from bayesnet_mlc.learning.selection import Verdict, selection_table
 from bayesnet_mlc.limits import MEMORY_LIMIT
-from bayesnet_mlc.models.base import NetworkClassifier
+from bayesnet_mlc.models.base import NetworkClassifier, PartitionLearner
 from bayesnet_mlc.models.chains import ProbabilisticClassifierChain
+
+SampleOf = tuple[Floats, Partitions[Batch]]
 
 _MOST_TREES = 32
 _AS_IN_CHAINS = ProbabilisticClassifierChain._options
@@ -87,14 +105,53 @@ class LabelTree(NetworkClassifier):
         **{name: _AS_IN_CHAINS[name] for name in ("text", "text_encoder")},
     }
 
+    def label_table(self, X: Any, y: Any) -> pd.DataFrame:
+        """Give ``y`` as this model reads it: a column for every tag, with ancestors filled in."""
+        features = Frame.of(X)
+        given, tags, is_known = read_tags(
+            in_row_order(y, features.labels, "y"), features, self.positive
+        )
+        labels, parents = with_hierarchy(given, self._tree_options().hierarchy, features)
+        check_label_cells(len(is_known), len(labels))
+        space = LabelSpace(labels)
+        codes = space.from_flags(with_ancestors(tags, parents).toarray() > 0)
+        values = space.decode(np.where(is_known[:, None], codes, -1), not is_known.all())
+        return pd.DataFrame(values, features.labels, space.names)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the share of rows whose likeliest set of tags is right, ancestors included."""
+        self._check_fitted()
+        table = self.label_table(X, y)
+        if not set(table).isdisjoint(targets := list(self.network_.targets)):
+            table = table.reindex(columns=targets, fill_value=0)
+        return super().score(X, table, sample_weight)
+
+    @classmethod
+    def fit_for(
+        cls, chooser: NetworkClassifier, training: TaggedSet, sample_of: SampleOf | None
+    ) -> FittedLabelTree:
+        """Fit with the options of a model that has turned to a label tree, and say so."""
+        options = chooser.get_params(deep=False)
+        twin = cls(**{name: options[name] for name in cls().get_params() if name in options})
+        fitted = twin._learn(training, sample_of)
+        verdict = Verdict(np.full(1, np.nan), np.ones(1), ["it suits this many tags"])
+        selection = selection_table(["label tree"], verdict, rows=len(training.features))
+        return replace(fitted, selection=selection)
+
     def _read(self, X: Any, y: Any, weights: Any) -> TaggedSet:
         return TaggedSet.read(X, y, weights, self.positive)
 
     def _screened(self, training: TrainingSet, complete: bool = False) -> TrainingSet:
         return super()._screened(training.with_prose(self.text, self.categorical), complete)
 
-    def _learn(self, training: TrainingSet) -> FittedLabelTree:
-        return fit_in_memory(TaggedSet.of(training), self._tree_options())
+    def _partition_learner(self) -> PartitionLearner:
+        return lambda sample, keys, batches: self._learn(sample, (keys, batches))
+
+    def _learn(self, training: TrainingSet, sample_of: SampleOf | None = None) -> FittedLabelTree:
+        batches = None
+        if sample_of and len(sample_of[0]) >= partitions.SAMPLE_ROWS:  # It is not the whole table.
+            batches = sample_of[1].where(lambda batch: len(batch.keys))
+        return fit_to_tags(TaggedSet.of(training), self._tree_options(), batches)
 
     def _tree_options(self) -> TreeOptions:
         hierarchy = self.hierarchy

@@ -31,7 +31,7 @@ from bayesnet_mlc.network.variable import Variable
 
 _ROWS_AT_ONCE = 128  # At 100,000 tags they take about a second, so Ctrl-C is prompt.
 _MOST_SEARCHED_RANKS = 1024  # For a longer ranking, it is quicker to sort all the marginals.
-_NODES_PER_SET = 16  # Scoring a set in the search for a mode costs about this many of the budget.
+_NODES_PER_SET = 64  # Scoring a set in the search for a mode costs about this many of the budget.
 
 
 def can_answer(

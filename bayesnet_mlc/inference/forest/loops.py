@@ -42,7 +42,7 @@ class Work(NamedTuple):
     totals: Floats
     """The masses, summed over the contexts."""
     marks: Flags
-    """The nodes that were opened, or that are in the set at hand."""
+    """The nodes that were opened."""
     shares: Floats
     """P(tree | evidence)."""
     logs: Floats
@@ -128,11 +128,18 @@ def find_log_probs(
     out: Floats,
 ) -> None:
     """Give each row's sets of tags, whose ancestors are implied, their log P(exactly these)."""
+    empty, logs = np.empty((2, work.logs.size)), np.empty((2, work.logs.size))
     for row in range(first, stop):
         _start(forest, work, rows, row)
-        _rule_out_all(forest, work)
+        _rule_out_all(forest, work, empty)
         for at in range(first_set[row], first_set[row + 1]):
-            out[at] = _log_probs_of_set(forest, work, tags[starts[at] : starts[at + 1]])[0]
+            before = empty
+            for tag in tags[starts[at] : starts[at + 1]]:
+                _add_tag(forest, work, tag, before, logs)
+                before = logs
+            for tag in tags[starts[at] : starts[at + 1]]:
+                _drop_tag(forest, work, tag)
+            out[at] = _log_sum(before[0])
 
 
 @compiled
@@ -155,31 +162,30 @@ def find_modes(
     No set is likelier than that all its tags are true, or than that a tag outside it is false.
     """
     width = tags.shape[1]
-    places, own = np.empty(width, np.intp), np.empty(width, np.intp)
+    places, logs = np.empty(width, np.intp), np.empty((width + 1, 2, work.logs.size))
     for row in range(first, stop):
         _start(forest, work, rows, row)
-        _rule_out_all(forest, work)
+        _rule_out_all(forest, work, logs[0])
         best, size, place, log_evidence = 0.0, 0, 0, rows.log_evidence[row]
         if may_be_empty and p[row, 0] < 1:
-            best = np.exp(_log_probs_of_set(forest, work, own[:0])[0] - log_evidence)
+            best = np.exp(_log_sum(logs[0, 0]) - log_evidence)
         for _ in range(most_steps):
             if place < width and p[row, place] > best:
-                places[size], own[size] = place, tags[row, place]
-                exactly, at_least = _log_probs_of_set(forest, work, own[: size + 1])
-                has_known_tags = place + 1 == width or p[row, place + 1] < 1  # They rank first.
-                if has_known_tags and np.exp(exactly - log_evidence) > best:
-                    best, chosen[row, :] = np.exp(exactly - log_evidence), False
-                    for at in range(size + 1):
-                        chosen[row, places[at]] = True
-                if np.exp(at_least - log_evidence) >= best:
-                    size, place = size + 1, place + 1
+                _add_tag(forest, work, tags[row, place], logs[size], logs[size + 1])
+                places[size], size, place = place, size + 1, place + 1
+                if np.exp(_log_sum(logs[size, 1]) - log_evidence) >= best:
+                    chance = np.exp(_log_sum(logs[size, 0]) - log_evidence)
+                    # Known tags rank first, and a set must have them all.
+                    if chance > best and (place == width or p[row, place] < 1):
+                        best, chosen[row, :] = chance, False
+                        for at in range(size):
+                            chosen[row, places[at]] = True
                     continue
-            elif size:
-                size -= 1
-                place = places[size]
-            else:
+            if size == 0:
                 finished[row] = True
                 break
+            size, place = size - 1, places[size - 1]
+            _drop_tag(forest, work, tags[row, place])
             place = place + 1 if 1 - p[row, place] > best else width
         chances[row] = best
 
@@ -291,42 +297,51 @@ def _add_marginals(forest: ForestArrays, work: Work, nodes: Indices, out: Floats
 
 
 @compiled
-def _rule_out_all(forest: ForestArrays, work: Work) -> None:
-    """Make the lifts and logs those of a row with no tag, from which any set's follow."""
-    states = np.zeros_like(work.states)
+def _rule_out_all(forest: ForestArrays, work: Work, logs: Floats) -> None:
+    """Start from the set with no tag. Any other's probability follows from the lifts of this one.
+
+    A set's ``logs`` are of P(exactly it) and P(at least it), together with each tree and context.
+    """
+    states, (n_trees, root, n_contexts) = np.zeros_like(work.states), forest.offsets.shape
     states[:, : forest.n_tags], work.lifts[:, : forest.n_tags] = OFF, 0.0
     _pass_up(forest, work, states)
     _weigh_contexts(forest, work, states)
+    work.totals.fill(0)
+    for at in range(n_trees * n_contexts):
+        logs[0, at] = work.logs[at // n_contexts, at % n_contexts]
+        logs[1, at] = logs[0, at] - work.lifts[at // n_contexts, root, at % n_contexts]
 
 
 @compiled
-def _log_probs_of_set(forest: ForestArrays, work: Work, tags: Indices) -> tuple[float, float]:
-    """Give log P(exactly these tags) and log P(at least these), with no evidence."""
+def _add_tag(forest: ForestArrays, work: Work, tag: int, before: Floats, after: Floats) -> None:
+    """Find a set's logs with one more tag. The totals count the set's tags under each node."""
     n_trees, root, n_contexts = forest.offsets.shape
-    exactly, at_least = np.empty(n_trees * n_contexts), np.empty(n_trees * n_contexts)
-    marks, stack, lifts = work.marks, work.stack, work.lifts
+    gains, log_chances, n_under = work.lifts, work.masses, work.totals
+    for at in range(before.shape[1]):
+        after[0, at], after[1, at] = before[0, at], before[1, at]
     for tree in range(n_trees):
-        n_true = 0
-        for node in tags:
-            while node != root and not marks[tree, node]:
-                marks[tree, node], stack[n_true], n_true = True, node, n_true + 1
-                node = forest.parents[tree, node]
-        for context in range(n_contexts):
-            alone = work.logs[tree, context]
-            among = alone - lifts[tree, root, context]
-            for at in range(n_true):
-                node = stack[at]
+        node = tag
+        while node != root:
+            for context in range(0 if work.marks[tree, node] else n_contexts):
                 logit = work.scores[tree * (root + n_contexts) + node]
                 logit += forest.offsets[tree, node, context]
                 # The odds of the node with nothing under it, against no tag at or under it.
-                gain = logit + lifts[tree, node, context]
-                alone += gain if node < forest.n_tags else -_softplus(-gain)
-                among -= _softplus(-logit)
-            exactly[tree * n_contexts + context] = alone
-            at_least[tree * n_contexts + context] = among
-        for at in range(n_true):
-            marks[tree, stack[at]] = False
-    return _log_sum(exactly), _log_sum(at_least)
+                gain = logit + gains[tree, node, context]
+                gains[tree, node, context] = gain if node < forest.n_tags else -_softplus(-gain)
+                log_chances[tree, node, context] = -_softplus(-logit)
+            for context in range(0 if n_under[tree, node] else n_contexts):
+                after[0, tree * n_contexts + context] += gains[tree, node, context]
+                after[1, tree * n_contexts + context] += log_chances[tree, node, context]
+            work.marks[tree, node], n_under[tree, node] = True, n_under[tree, node] + 1
+            node = forest.parents[tree, node]
+
+
+@compiled
+def _drop_tag(forest: ForestArrays, work: Work, tag: int) -> None:
+    for tree, parents in enumerate(forest.parents):
+        node = tag
+        while node != len(parents):
+            work.totals[tree, node], node = work.totals[tree, node] - 1, parents[node]
 
 
 @inlined
@@ -358,5 +373,5 @@ def _log_sum(logs: Floats) -> float:
     for log in logs:
         largest = max(largest, log)
     for log in logs:
-        total += np.exp(log - largest)
+        total += np.exp(log - largest) if log > largest - 40 else 0.0  # The rest is rounding.
     return largest + np.log(total)

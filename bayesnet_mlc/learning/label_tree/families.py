@@ -5,6 +5,7 @@ those of a logistic one. Dual coordinate descent (Hsieh and others, ICML 2008) f
 side by side, so that they share every read of a row.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ from bayesnet_mlc._typing import Array, Flags, Floats, Indices, Matrix
 from bayesnet_mlc.learning.label_tree.grouping import Contexts
 from bayesnet_mlc.network.label_forest import lineage
 
-_LEAST_WEIGHT = 0.1
-"""Smaller weights of words are dropped. They are most of all weights, and add no accuracy."""
+_INTERCEPT_PACE = np.float32(0.05)
+"""Every row moves the intercept, so at the pace of a word it would follow the last few rows."""
 _LANES = 16  # A family is padded to a multiple of this, so that its loops run in whole vectors.
 _ROWS_AT_ONCE = 2**15  # They take well under a second, so Ctrl-C is prompt.
 
@@ -64,6 +65,20 @@ class Tree(NamedTuple):
         return sparse.hstack([nodes, contexts], format="csr") > 0
 
 
+class _Family(NamedTuple):
+    """A parent's rows, as CSR over their own words. After those come the intercept and contexts."""
+
+    starts: Indices
+    columns: Array
+    values: Array
+    intercept: int
+    contexts: Indices
+    has_contexts: bool
+    signs: Array
+    """Rows × children: 1 where a child is true, and -1 where it is not."""
+    ridges: Array
+
+
 class Solver(NamedTuple):
     """The settings that all families share."""
 
@@ -71,10 +86,8 @@ class Solver(NamedTuple):
     n_sweeps: int
     held_share: float
     seed: int
-    is_dense: Flags
-    """The columns that most rows have, whose weights are all kept."""
-    is_held_word: Flags
-    """The columns that some held-out row has."""
+    floors: Array
+    """The least weight to keep in each column: without the held-out rows, and then with them."""
 
     def fit(self, rows: Rows, tree: Tree, families: Indices, scale: int) -> list[Matrix]:
         """Give some families' weights without the held-out rows, and then with them.
@@ -83,60 +96,47 @@ class Solver(NamedTuple):
         stand for ``scale`` times as many, and the weights are that share of the answer.
         """
         truths, contexts = sparse.csc_array(tree.truths(rows.tags)), tree.contexts.of(rows.tags)
-        n_columns, owners, n_nodes = rows.design.shape[1], tree.families, len(tree.parents)
+        n_columns, n_nodes, owners = rows.design.shape[1], len(tree.parents), tree.families
+        design = rows.design.indptr.astype(np.intp), rows.design.indices, rows.design.data
         biases = n_columns + np.arange(1 + len(tree.contexts.centres), dtype=np.int32)
-        always = np.append(self.is_dense, np.ones(len(biases), dtype=bool))
-        wanted = np.append(self.is_held_word, always[n_columns:]), np.ones_like(always)
-        design, slots = rows.design, np.full(n_columns, -1, np.int32)
-        order = np.argsort(owners, kind="stable")
-        starts = np.searchsorted(owners[order], [families, families + 1])
-        found: tuple[list[Array], ...] = tuple(
-            [[np.empty(0, np.float32), *np.empty((2, 0), np.int32)]] for _ in wanted
-        )
-        for parent, (first, stop) in zip(families, starts.T, strict=True):
-            children = order[first:stop].astype(np.int32)
+        floors = np.pad(self.floors, ((0, 0), (0, len(biases))))
+        slots, found = np.full(n_columns, -1, np.int32), []
+        for parent in families:
+            children = np.flatnonzero(owners == parent).astype(np.int32)
             own = _true_rows(truths, parent) if parent < n_nodes else np.arange(len(contexts))
             signs = np.zeros((len(own), -(-len(children) // _LANES) * _LANES), np.float32)
             signs[:, : len(children)] = -1
             for lane, child in enumerate(children):
                 signs[np.searchsorted(own, _true_rows(truths, child)), lane] = 1
-            *cells, words = _gather(
-                design.indptr.astype(np.intp, copy=False), design.indices, design.data, own, slots
-            )
-            columns = np.append(words, biases)
-            bias_rows = len(words) + 1 + contexts[own] * (parent <= n_nodes)
+            *cells, words = _gather(*design, own, slots)
+            columns, has_contexts = np.append(words, biases), parent <= n_nodes and len(biases) > 2
             ridges = (0.5 / (self.C * scale * rows.weights[own])).astype(np.float32)
-            duals, weights = (
-                np.zeros_like(signs),
-                np.zeros((len(columns), signs.shape[1]), np.float32),
-            )
-            random, is_held = (
-                np.random.default_rng((self.seed, parent)),
-                rows.keys[own] < self.held_share,
-            )
-            stages = (
-                [np.flatnonzero(~is_held)] * self.n_sweeps,
-                [np.flatnonzero(is_held), np.arange(len(own))],
-            )
-            for stage, is_wanted, parts in zip(stages, wanted, found, strict=True):
-                turns = np.concatenate([random.permutation(each) for each in stage])
-                for start in range(0, len(turns), _ROWS_AT_ONCE):
-                    some = turns[start : start + _ROWS_AT_ONCE]
-                    _sweep(some, *cells, len(words), bias_rows, signs, ridges, duals, weights)
-                floors = np.where(is_wanted[columns], _LEAST_WEIGHT * ~always[columns], np.inf)
-                at, lanes = np.divmod(
-                    np.flatnonzero(abs(weights) > floors.astype(np.float32)[:, None]),
-                    signs.shape[1],
-                )
-                parts.append([weights[at, lanes] / scale, columns[at], children[lanes]])
-        return [_matrix(parts, (len(always), len(owners))) for parts in found]
+            family = _Family(*cells, len(words), contexts[own], has_contexts, signs, ridges)
+            stages = self._descend(family, len(columns), rows.keys[own], parent)
+            for weights, least in zip(stages, floors, strict=True):
+                kept = np.flatnonzero(abs(weights) > least[columns, None])
+                at, lanes = np.divmod(kept, signs.shape[1])
+                found.append((weights[at, lanes] / scale, columns[at], children[lanes]))
+        return [_matrix(found[stage::2], (floors.shape[1], len(owners))) for stage in range(2)]
+
+    def _descend(self, family: _Family, n_columns: int, keys: Floats, seed: int) -> Iterator[Array]:
+        """Yield the weights without the held-out rows, and go on from them to those with all."""
+        signs, random = family.signs, np.random.default_rng((self.seed, seed))
+        duals, weights = np.zeros_like(signs), np.zeros((n_columns, signs.shape[1]), np.float32)
+        weights[family.intercept] = signs.sum(axis=0) / max(len(signs), 1)
+        held, rest = np.flatnonzero(keys < self.held_share), np.flatnonzero(keys >= self.held_share)
+        for sweeps in [rest] * self.n_sweeps, [held, np.arange(len(keys))]:
+            turns = np.concatenate([random.permutation(rows) for rows in sweeps])
+            for start in range(0, len(turns), _ROWS_AT_ONCE):
+                _sweep(family, turns[start : start + _ROWS_AT_ONCE], duals, weights)
+            yield weights
 
 
 def _true_rows(truths: Matrix, node: int) -> Indices:
     return truths.indices[truths.indptr[node] : truths.indptr[node + 1]].astype(np.intp)
 
 
-def _matrix(parts: list[Array], shape: tuple[int, int]) -> Matrix:
+def _matrix(parts: list[tuple[Array, Array, Array]], shape: tuple[int, int]) -> Matrix:
     values, rows, columns = map(np.concatenate, zip(*parts, strict=True))
     return sparse.csr_array((values, (rows, columns)), shape)
 
@@ -166,24 +166,15 @@ def _gather(
 
 
 @vectorised
-def _sweep(
-    rows: Indices,
-    starts: Indices,
-    columns: Array,
-    values: Array,
-    intercept: int,
-    contexts: Indices,
-    signs: Array,
-    ridges: Array,
-    duals: Array,
-    weights: Array,
-) -> None:
+def _sweep(family: _Family, rows: Indices, duals: Array, weights: Array) -> None:
     """Minimise over each row's dual variables in turn, and move the siblings' weights with them."""
+    starts, columns, values, intercept, contexts, has_contexts, signs, ridges = family
+    context_pace = np.float32(has_contexts)
     n_lanes = weights.shape[1]
     steps = np.empty(n_lanes, np.float32)
     for row in rows:
-        ridge, context = ridges[row], contexts[row]
-        curvature = ridge + np.float32(2)
+        ridge, context = ridges[row], intercept + 1 + contexts[row]
+        curvature = ridge + _INTERCEPT_PACE + context_pace
         for lane in range(n_lanes):
             steps[lane] = weights[intercept, lane] + weights[context, lane]
         for cell in range(starts[row], starts[row + 1]):
@@ -196,8 +187,8 @@ def _sweep(
             step = max(slack / curvature, -duals[row, lane])
             duals[row, lane] += step
             steps[lane] = step * signs[row, lane]
-            weights[intercept, lane] += steps[lane]
-            weights[context, lane] += steps[lane]
+            weights[intercept, lane] += _INTERCEPT_PACE * steps[lane]
+            weights[context, lane] += context_pace * steps[lane]
         for cell in range(starts[row], starts[row + 1]):
             column, value = columns[cell], values[cell]
             for lane in range(n_lanes):

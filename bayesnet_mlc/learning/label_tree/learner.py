@@ -27,8 +27,10 @@ from bayesnet_mlc.network.variable import Variable
 
 _HELD_SHARE, _MOST_HELD_ROWS = 0.2, 1500
 _CONTEXT_ROWS = 5000  # Enough to place a few dozen clusters.
-_LEAST_SWEEPS, _MOST_SWEEPS, _SWEPT_ROWS = 3, 20, 50_000  # Few rows can afford more sweeps.
+_LEAST_SWEEPS, _MOST_SWEEPS, _SWEPT_ROWS = 3, 20, 100_000  # Few rows can afford more sweeps.
 _BESIDE_TEXT = 0.3  # All the other columns together count as a few words of a text.
+_LEAST_WEIGHT = 0.1
+"""Smaller weights are dropped, except in columns that most rows have. They add only size."""
 _BLOCK_CELLS = 2**25
 """Cells of the design that one worker gathers. A family with more is fitted in blocks."""
 
@@ -48,8 +50,11 @@ class Scaling(NamedTuple):
     factors: Floats
 
     @classmethod
-    def learn(cls, input: Input, design: Matrix, weights: Floats, as_given: bool) -> "Scaling":
+    def learn(
+        cls, input: Input, design: Matrix, weights: Floats | None, as_given: bool
+    ) -> "Scaling":
         """Standardise numbers, unless ``as_given``. Like TF-IDF, sparse data has its own scales."""
+        weights = np.ones(design.shape[0]) if weights is None else weights
         n_plain, shift, factors = len(input.means), np.empty(0), np.ones(design.shape[1])
         if n_plain and not as_given:
             basis = standardised(design[:, :n_plain], weights)
@@ -99,13 +104,14 @@ def fit_label_tree(
     held, random = _with_keys_under(sample, held_share), np.random.default_rng(seed)
     profiles = tag_profiles(parts.sum(_sums_by_tag, held_share))
     n_sweeps = int(np.clip(_SWEPT_ROWS // n_rows, _LEAST_SWEEPS, _MOST_SWEEPS))
-    columns = filled > n_rows / 2, np.bincount(held.design.indices, minlength=len(filled)) > 0
+    floors = np.tile(np.float32(_LEAST_WEIGHT) * (filled <= n_rows / 2), (2, 1))
+    floors[0, np.bincount(held.design.indices, minlength=len(filled)) == 0] = np.inf
 
     def grow(own_seed: int) -> tuple[Indices, Floats, Matrix, Matrix]:
         parents = with_groups(hierarchy, profiles, np.random.default_rng(own_seed))
         tree = Tree(parents, Contexts.learn(sample.tags, own_seed))
         counts, cells = parts.sum(_node_sizes, tree)
-        solver = Solver(C, n_sweeps, held_share, own_seed, *columns)
+        solver = Solver(C, n_sweeps, held_share, own_seed, floors)
         trial, final = _fit_families(
             parts, solver, tree, np.append(cells[: len(parents)], [filled.sum()] * 2)
         )
@@ -148,19 +154,15 @@ def _fit_families(
         return parts.sum(solver.fit, tree, families, 1)
     from dask import delayed
 
-    sizes = cells[families]
-    jobs = np.cumsum(np.where(sizes > _BLOCK_CELLS / 2, 1, sizes / _BLOCK_CELLS * 2)) // 1
-    jobs += np.cumsum(sizes > _BLOCK_CELLS / 2) + np.append(
-        0, np.cumsum(sizes > _BLOCK_CELLS / 2)[:-1]
-    )
-    fits = []
-    for own in (jobs == job for job in np.unique(jobs)):
-        n_blocks = max(1, int(np.ceil(sizes[own].max() / _BLOCK_CELLS)))
+    # Small families share a job for as long as their rows fit in a block.
+    families, fits = families[np.argsort(cells[families], kind="stable")], []
+    while len(families):
+        n_taken = max(1, np.count_nonzero(cells[families].cumsum() <= _BLOCK_CELLS))
+        job, families = np.split(families, [n_taken])
+        n_blocks = int(cells[job[-1]] // _BLOCK_CELLS) + 1
         for block in range(n_blocks):
-            rows = delayed(Rows.joined)(
-                parts.map(_rows_under, tree, families[own], block, n_blocks).parts
-            )
-            fits += Partitions([rows], True).map(solver.fit, tree, families[own], n_blocks).parts
+            rows = delayed(Rows.joined)(parts.map(_rows_under, tree, job, block, n_blocks).parts)
+            fits += Partitions([rows], True).map(solver.fit, tree, job, n_blocks).parts
     return Partitions(fits, True).sum(list)
 
 

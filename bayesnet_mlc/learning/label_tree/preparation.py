@@ -1,23 +1,28 @@
 """From a user's rows and hierarchy to the matrices that the learner of label trees takes."""
 
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from bayesnet_mlc._typing import Indices, Matrix
-from bayesnet_mlc.encoding.features import learn_input, learn_text
+from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.hierarchy import place_labels
-from bayesnet_mlc.encoding.tagged import TaggedSet
+from bayesnet_mlc.encoding.schema import Schema
+from bayesnet_mlc.encoding.tagged import TaggedSet, in_order_of, read_tags
 from bayesnet_mlc.encoding.tags import label_of_tag
 from bayesnet_mlc.errors import TooLargeError
+from bayesnet_mlc.learning.chains.inputs import learn_input
 from bayesnet_mlc.learning.folds import canonical_rows
 from bayesnet_mlc.learning.label_tree.families import Rows
 from bayesnet_mlc.learning.label_tree.learner import FittedLabelTree, Scaling, fit_label_tree
-from bayesnet_mlc.learning.partitions import Partitions
-from bayesnet_mlc.network.blanks import known_part
+from bayesnet_mlc.learning.partitions import Batch, Partitions
+from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.label_forest import lineage
-from bayesnet_mlc.network.text import Vocabulary
+from bayesnet_mlc.network.logistic import LogisticCPD
+from bayesnet_mlc.network.network import Network
+from bayesnet_mlc.network.text import Census
 from bayesnet_mlc.network.variable import Variable
 
 MOST_TAGS = 200_000
@@ -37,43 +42,72 @@ class TreeOptions(NamedTuple):
     n_jobs: int | None
 
 
-def fit_in_memory(training: TaggedSet, options: TreeOptions) -> FittedLabelTree:
-    """Encode the rows, and fit to them in an order that depends only on what they hold."""
-    labels, parents = _with_hierarchy(training, options)
-    frame, names = training.usable, [label.name for label in labels]
-    if options.text_encoder is None and training.prose:
-        text = Vocabulary.learn(training.prose, frame.texts(training.prose), _MOST_TERMS)
-    else:
-        text = learn_text(training, options.text_encoder)
-    input, design = learn_input(frame, options.categorical, training.weights, set(names), text=text)
-    del text
-    design, tags = known_part(design), _closed(training.tags, parents)
-    random = np.random.default_rng(options.seed)
-    sets = (tags @ random.integers(2**40, size=len(labels)).astype(float)).astype(np.int64)
-    rows, weights = canonical_rows(design, sets[None], training.weights, training.is_resample)
-    design = design[rows]
-    scaling = Scaling.learn(input, design, weights, frame.is_sparse)
-    design = scaling.apply(design)
-    keys = (random.permutation(len(rows)) + 0.5) / len(rows)
-    parts = Partitions([Rows(design, tags[rows], weights, keys)])
+def fit_to_tags(
+    training: TaggedSet, options: TreeOptions, batches: Partitions[Batch] | None = None
+) -> FittedLabelTree:
+    """Encode the rows and fit the trees. With ``batches``, the rows are only a sample of those."""
+    labels, parents = with_hierarchy(training.labels, options.hierarchy, training.features)
+    census, is_sparse = None, training.usable.is_sparse
+    if batches and training.prose and options.text_encoder is None:
+        census = batches.reduce(_census, Census.merged, training.prose)
+    encoding = options.categorical, options.text_encoder, _MOST_TERMS
+    input, design = learn_input(training, *encoding, census=census)
+    while input.name in {label.name for label in labels}:
+        input.name += "_"
+    if batches:
+        scaling = Scaling.learn(input, design, training.weights, is_sparse)
+        schema = Schema.learn(training.features, _reader(input), training.left_out)
+        parts = batches.map(_encoded, schema, input, scaling, training.labels, parents).kept()
+    else:  # The rows get an order that depends only on what they hold.
+        tags, random = with_ancestors(training.tags, parents), np.random.default_rng(options.seed)
+        sets = (tags @ random.integers(2**40, size=len(labels)).astype(float)).astype(np.int64)
+        rows, weights = canonical_rows(design, sets[None], training.weights, training.is_resample)
+        design = design[rows]
+        scaling = Scaling.learn(input, design, weights, is_sparse)
+        keys = (random.permutation(len(rows)) + 0.5) / len(rows)
+        parts = Partitions([Rows(scaling.apply(design), tags[rows], weights, keys)])
+    del design
     shared = {name: getattr(options, name) for name in ("n_trees", "C", "seed", "n_jobs")}
     return fit_label_tree(parts, labels, parents, input, scaling, **shared)
 
 
-def _with_hierarchy(training: TaggedSet, options: TreeOptions) -> tuple[list[Variable], Indices]:
+def _census(batch: Batch, prose: tuple[str, ...]) -> Census:
+    return Census.of(Frame(batch.X).texts(prose))
+
+
+def _reader(input: Input) -> Network:
+    return Network([LogisticCPD("(tag)", [0, 1], input=input, weights=np.zeros(input.width))])
+
+
+def _encoded(
+    batch: Batch,
+    schema: Schema,
+    input: Input,
+    scaling: Scaling,
+    labels: Sequence[Variable],
+    parents: Indices,
+) -> Rows:
+    design = input.assemble(*input.read(frame := schema.read(batch.X), "ignore"))
+    positive = {label.name: label.states[label.positive] for label in labels}
+    own, tags, _ = read_tags(batch.y, frame, positive if batch.y.ndim == 2 else None, [*positive])
+    tags = with_ancestors(in_order_of([*positive], own, tags), parents)
+    return Rows(scaling.apply(design), tags, batch.weights, batch.keys)
+
+
+def with_hierarchy(
+    labels: Sequence[Variable], pairs: Sequence[tuple[str, str]], features: Container[str]
+) -> tuple[list[Variable], Indices]:
     """Give the labels with the hierarchy's other tags after them, and the parent of each."""
-    added, parents = place_labels(options.hierarchy, [label.name for label in training.labels])
+    added, parents = place_labels(pairs, [label.name for label in labels])
     if len(parents) > MOST_TAGS:
         raise TooLargeError(
             f"There are {len(parents):,} tags, and a label tree takes at most {MOST_TAGS:,}. "
             "Leave out the rarest."
         )
-    first = training.labels[0]
-    states = (0, 1) if first.positive != 1 else first.states
-    others = [Variable(label_of_tag(tag, training.features), states) for tag in added]
-    return [*training.labels, *others], parents
+    states = labels[0].states if labels[0].positive == 1 else (0, 1)
+    return [*labels, *(Variable(label_of_tag(tag, features), states) for tag in added)], parents
 
 
-def _closed(tags: Matrix, parents: Indices) -> Matrix:
+def with_ancestors(tags: Matrix, parents: Indices) -> Matrix:
     """Give rows × all labels, with every tag's ancestors."""
     return sparse.csr_array(tags @ lineage(parents)[: tags.shape[1]] > 0, dtype=np.float32)

@@ -158,7 +158,7 @@ def read_sample(
     training = screened(drawn)
     if len(drawn.keys) < SAMPLE_ROWS:
         return training, drawn.keys
-    frame = training.usable.without(training.prose)
+    frame = training.usable.without([*training.prose, *training.features.derived])
     most_codes = SAMPLE_ROWS / _ROWS_PER_CODE
     names = [
         name

@@ -117,6 +117,8 @@ class ChainFit:
             coded=options.coded,
             marks_gaps=not options.coded,
         )
+        if node_kinds(options.estimator) and not self.input.text:
+            self.design = compact(self.design)
         self.sample_of: tuple[Array, Partitions[TrainingRows]] | None = None
         """If the rows are a sample: their keys, and all the rows in the coordinates of `basis`."""
 
@@ -137,11 +139,6 @@ class ChainFit:
             vars(other).pop("basis", None)
         vars(other).pop("_linear", None)
         return other
-
-    def run(self, orders: Sequence[Any]) -> tuple[dict[str, Any], None]:
-        """Give the attributes of `fitted`."""
-        found = self.fitted(orders).attributes()
-        return {name: own for name, own in found.items() if name != "order_"}, None
 
     @one_blas_thread()
     def fitted(self, orders: Sequence[Any], as_mixture: bool = False) -> FittedChain:

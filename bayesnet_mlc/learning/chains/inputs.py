@@ -148,11 +148,11 @@ def _tame(deviations: Matrix, shares: Floats) -> None:
     """Clip the wild numbers of centred columns to the range of the others, in place."""
     sizes = abs(deviations)
     farthest, cells = extremes(sizes)[1], cells_of(sizes)
-    cells *= cells < by_cell(sizes, farthest)
-    # Only where the farthest number is far beyond the typical one is a column worth sorting.
-    suspects = np.flatnonzero(
-        farthest * (shares @ (sizes > 0)) / _WILD_JUMP > 0.75 * (shares @ sizes)
-    )
+    # A column is worth sorting only if nearly all but its farthest numbers are much nearer.
+    is_near = cells < by_cell(sizes, farthest / _WILD_JUMP)
+    near = shares @ with_cells(sizes, is_near & (cells > 0))
+    between = shares @ with_cells(sizes, ~is_near & (cells < by_cell(sizes, farthest)))
+    suspects = np.flatnonzero(between < _MOST_WILD * near)
     limits = np.array([[-np.inf], [np.inf]]).repeat(len(farthest), axis=1)
     columns = sparse.csc_array(deviations[:, suspects])
     for column, start, stop in zip(suspects, columns.indptr, columns.indptr[1:], strict=False):

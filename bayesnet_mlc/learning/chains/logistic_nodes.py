@@ -42,7 +42,10 @@ _SCORING_TOLERANCE = 3e-5
 _FINAL_TOLERANCE = 1e-8
 """For fits that are kept: probabilities are then right to about four decimals."""
 _SMALL_FIT_TOLERANCE, _SMALL_FIT_CELLS = 1e-16, 300_000
-"""Up to this many cells × labels, full precision costs only milliseconds."""
+"""Up to this many cells × logits, full precision costs only milliseconds."""
+_MOST_CROWDING = 60
+"""Past a batch of classes the tolerances grow, up to this many batches: with so many weights, a
+fit's own statistical error is far larger, and is measured in whole nats."""
 
 _FIRST_LOGIT_VARIANCE = 0.1
 """The first C lets the features move a logit by about this variance, which is very little."""
@@ -199,7 +202,7 @@ class LogisticNodes:
         tuning = self.validation if self.fixed_C is None else None
         starts = tuning.fits[0] if tuning else {}
         # Without a penalty there may be no optimum whose last digits could be found.
-        is_small = self.rows.features.size * len(self.labels) <= _SMALL_FIT_CELLS
+        is_small = self.rows.features.size * len(self.labels.owners) <= _SMALL_FIT_CELLS
         is_precise = is_small and np.isfinite(self.C).all() and not self.partitions.is_delayed
         tolerance = _SMALL_FIT_TOLERANCE if is_precise else _FINAL_TOLERANCE
         inner_jobs = self.n_jobs if len(graphs) == 1 else 1
@@ -298,10 +301,10 @@ class _Fitter:
         own = [starts[label] if label in starts else self._base_rates(label) for label in batch]
         rows = self._chunks(own[0].shape[1]).map(TrainingRows.likelihood, batch, used, unit)
         start = np.stack([each[terms] for each in own], axis=1)
+        crowding = np.clip(own[0].shape[1] / LOGITS_PER_BATCH, 1, _MOST_CROWDING)
+        tolerance = min(self.tolerance * crowding**3, _SCORING_TOLERANCE * crowding**2)
         coefficients = np.zeros((len(batch), *own[0].shape))
-        coefficients[:, terms] = minimise(rows, precision / unit, start, self.tolerance).swapaxes(
-            0, 1
-        )
+        coefficients[:, terms] = minimise(rows, precision / unit, start, tolerance).swapaxes(0, 1)
         return dict(zip(batch, coefficients, strict=True))
 
     def _chunks(self, n_logits: int) -> Partitions[TrainingRows]:

@@ -202,9 +202,11 @@ class _Point:
         if self._kept is not None:
             return self._kept
         errors = self._errors() if errors is None else errors
-        usual = self.rows.weights[..., None] * self.proba * (1 - self.proba)
+        usual = 1 - self.proba
+        usual *= self.proba
+        usual *= self.rows.weights[..., None]
         # A row that is confidently wrong has no curvature, and would make early steps overshoot.
-        curvature = _single(np.maximum(usual, 0.5**self.n_steps * np.abs(errors)))
+        curvature = _single(np.maximum(usual, 0.5**self.n_steps * np.abs(errors), out=usual))
         self._kept = curvature if curvature.shape[-1] == 1 else None  # Others don't need it again.
         return curvature
 

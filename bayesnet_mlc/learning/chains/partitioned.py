@@ -3,10 +3,9 @@
 A sample settles the scales, C and the graph. The vocabulary and the weights come from every row.
 """
 
-import numpy as np
+from dataclasses import replace
 
 from bayesnet_mlc._typing import Floats
-from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.tags import tags_as_labels
 from bayesnet_mlc.encoding.training import TrainingSet, target_frame
@@ -17,8 +16,6 @@ from bayesnet_mlc.learning.chains.logistic_nodes import TrainingRows
 from bayesnet_mlc.learning.chains.scaling import Basis
 from bayesnet_mlc.learning.partitions import Batch, Partitions
 from bayesnet_mlc.network.input import Input
-from bayesnet_mlc.network.logistic import LogisticCPD
-from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.text import Census
 from bayesnet_mlc.network.variable import Variable
 
@@ -30,19 +27,17 @@ def partitioned_fit(
     if len(keys) < partitions.SAMPLE_ROWS:  # The sample is the whole table.
         return ChainFit(sample, options).in_canonical_rows()
     batches = batches.where(lambda batch: len(batch.keys))
-    has_terms = sample.prose and options.text_encoder is None
-    census = batches.reduce(_census, Census.merged, sample.prose) if has_terms else None
+    schema, has_terms = Schema.of(sample.features), sample.prose and options.text_encoder is None
+    census = batches.reduce(_census, Census.merged, schema, sample.prose) if has_terms else None
     fit = ChainFit(sample, options, census)
-    variables, input = sample.targets.variables, fit.input
-    reader = LogisticCPD(variables[0].name, [0, 1], input=input, weights=np.zeros(input.width))
-    schema = Schema.learn(sample.features, Network([reader]), sample.left_out)
-    bare = Basis(fit.basis.matrix[:0], fit.basis.shift, fit.basis.factors, fit.basis.rotation)
-    fit.sample_of = keys, batches.map(_encoded, schema, input, bare, variables).kept()
+    bare = replace(fit.basis, matrix=fit.basis.matrix[:0].copy())
+    encoded = batches.map(_encoded, schema, fit.input, bare, fit.labels.variables)
+    fit.sample_of = keys, encoded.kept()
     return fit
 
 
-def _census(batch: Batch, prose: tuple[str, ...]) -> Census:
-    return Census.of(Frame(batch.X).texts(prose))
+def _census(batch: Batch, schema: Schema, prose: tuple[str, ...]) -> Census:
+    return Census.of(schema.read(batch.X).texts(prose))
 
 
 def _encoded(

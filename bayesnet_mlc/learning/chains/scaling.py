@@ -1,5 +1,6 @@
 """The coordinates in which logistic nodes are fitted, and the way back to raw units."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,8 @@ from bayesnet_mlc.network.text import Vocabulary
 
 _MOST_SPARSE_DENSITY = 0.2
 """A fuller matrix is stored dense, as its products are then quicker that way."""
+_FEW_CELLS = 2**16
+"""A table this small is quicker dense, however many of its indicators are zero."""
 _MOST_ROTATED_COLUMNS = 1024
 """The cost of finding the principal axes grows with the cube of the number of columns."""
 _BESIDE_TEXT = 0.3
@@ -46,13 +49,17 @@ class Basis:
 
 def compact(matrix: Matrix) -> Matrix:
     """Store a matrix as its values suggest, so that the form it came in changes nothing."""
-    is_sparse = sparse.issparse(matrix)
-    filled = np.count_nonzero(matrix.data if is_sparse else matrix)
-    if filled > _MOST_SPARSE_DENSITY * matrix.shape[0] * matrix.shape[1]:
-        return matrix.toarray() if is_sparse else np.array(matrix, order="C")
-    matrix = sparse.csr_array(matrix, copy=True)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
+    is_filled = cells_of(matrix) != 0
+    if np.count_nonzero(is_filled) > _MOST_SPARSE_DENSITY * matrix.shape[0] * matrix.shape[1]:
+        return matrix.toarray() if sparse.issparse(matrix) else np.array(matrix, order="C")
+    if sparse.issparse(matrix):
+        matrix = sparse.csr_array(matrix, copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    else:  # SciPy's own conversion takes several times as long.
+        rows, columns = np.divmod(np.flatnonzero(is_filled), max(1, matrix.shape[1]))
+        starts = rows.searchsorted(np.arange(len(matrix) + 1))
+        matrix = sparse.csr_array((matrix[rows, columns], columns, starts), matrix.shape)
     return with_short_indices(matrix)
 
 
@@ -88,7 +95,11 @@ def scaled_for(input: Input, design: Matrix, weights: Floats) -> Basis:
     TF-IDF has set those columns' scales on purpose, and rescaling them would blow up rare words.
     """
     basis = _with_trends(input, _scaled(input, design, weights))
-    return basis if has_sparse_text(input, design) else decorrelated(basis, weights)
+    if has_sparse_text(input, design):
+        return basis
+    if input.categories and math.prod(basis.matrix.shape) <= _FEW_CELLS:
+        basis = replace(basis, matrix=dense(basis.matrix))
+    return decorrelated(basis, weights)
 
 
 def _with_trends(input: Input, basis: Basis) -> Basis:

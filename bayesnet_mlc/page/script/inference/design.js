@@ -177,7 +177,9 @@ function adjusted({ rates, parts, wholes }, logits, gaps) {
     const [offset, share, lost] = range(3).map((row) =>
       sum(gaps.map((part) => parts[(3 * part + row) * length + at])),
     );
-    const [mean, variance, allNoise, pivot, shift] = range(5).map((row) => wholes[row * length + at]);
+    const [mean, variance, allNoise, pivot, shift] = range(5).map(
+      (row) => wholes[row * length + at],
+    );
     const known = Math.max(1 - share, 0);
     const noise = Math.max(lost * (1 - lost / (allNoise + 1e-30)), 0) + 1e-6 * variance + 1e-30;
     const spread = known * known * variance + noise;

@@ -28,6 +28,3 @@ class Fitted:
         """Give the estimator's fitted attributes, by name."""
         values = {f"{field.name}_": getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if value is not None}
-
-    def __getitem__(self, name: str) -> Any:
-        return self.attributes()[name]

@@ -4,7 +4,8 @@ import copy
 import sys
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import make_dataclass
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -28,7 +29,7 @@ from bayesnet_mlc.encoding.profile import Profile
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.tagged import TaggedSet
 from bayesnet_mlc.encoding.training import TrainingSet, weight_scale
-from bayesnet_mlc.errors import BayesNetError, check_choice, option, warn
+from bayesnet_mlc.errors import BayesNetError, ImpossibleEvidenceError, check_choice, option, warn
 from bayesnet_mlc.inference.planner import Budget, Settings
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.learning.fitted import Fitted
@@ -76,8 +77,6 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         The number of training rows, unless they came from Dask.
     ignored_features_ : list of str
         Identifiers, row counters and the like, which were left out and need not be passed again.
-    date_features_ : list of str
-        Columns of dates, which are modelled as seconds since 1970.
     single_target_ : bool
         Whether the model was fitted to one class column.
     thresholds_ : DataFrame
@@ -92,7 +91,6 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     feature_names_: tuple[str, ...]
     n_samples_seen_: int | None
     ignored_features_: list[str]
-    date_features_: list[str]
     single_target_: bool
 
     loss: LossLike
@@ -134,8 +132,10 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             A row of weight 2 counts as two rows. Weights that are all below 1, or far below
             it on average, are relative, and are scaled to a mean of 1.
         """
-        if not is_dask_frame(X) or (learn := self._partition_learner()) is None:
+        if not is_dask_frame(X):
             return self._fit_checked(training_set(self, X, y, sample_weight))
+        if (learn := self._partition_learner()) is None:
+            return self.fit(*sys.modules["dask"].compute(X, y, sample_weight))
         self._check_options()
         batches = read_batches(X, y, sample_weight, seed_of(self))
         if sample_weight is not None and (scale := weight_scale(draw(batches).weights)) != 1:
@@ -183,7 +183,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             Replace the model's own for this call.
         """
         features = self._features(X)
-        settings = self._settings(method, budget, on_impossible)
+        settings = query_settings(self, method, budget, on_impossible)
         if self.constraints:
             constraints = as_rules(self.constraints) + as_rules(constraints)
         cases = Evidence.gather(self.network_, evidence, likelihoods, features, self.on_unknown, do)
@@ -295,19 +295,12 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return {"text/plain": repr(self)} | html
 
     @abstractmethod
-    def _learn(self, training: TrainingSet) -> Fitted | dict[str, Any]:
+    def _learn(self, training: TrainingSet) -> Fitted:
         """Call the learner, and leave ``self`` alone."""
-
-    def _learned(self, training: TrainingSet) -> Fitted:
-        if isinstance(found := self._learn(training), Fitted):
-            return found
-        fields = {name[:-1]: value for name, value in found.items()}
-        names = [name for name in fields if name not in Fitted.__dataclass_fields__]
-        return make_dataclass("Fit", names, bases=(Fitted,), frozen=True, kw_only=True)(**fields)
 
     def _relearn(self, training: TrainingSet) -> Fitted:
         """Learn from other rows, and keep as much of the present graph as the learner can."""
-        return self._learned(training)
+        return self._learn(training)
 
     def _partition_learner(self) -> PartitionLearner | None:
         """Give the learner for a Dask DataFrame, or None if the rows are to be collected."""
@@ -329,7 +322,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         variables = training.targets.variables
         if not isinstance(training, TaggedSet):  # Its targets are only some of the tags.
             count_bounds(self.constraints, variables)  # Bad ones are refused before the work.
-        fitted = (learn or self._learned)(training)
+        fitted = (learn or self._learn)(training)
         model = copy.copy(self)._adopt(fitted, training)
         added: dict[str, Any] = {"loss_": usual_loss(training)} if self.loss == "auto" else {}
         vars(model).update(added)
@@ -351,6 +344,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
         def marginals(rows: Array, **options: Any) -> Array:
             features = training.features.rows(rows)
+            with suppress(ImpossibleEvidenceError):  # Looking for such rows takes another pass.
+                return model.posterior(features, **options).answers.marginal_estimate.values
             posterior = model.posterior(features, on_impossible="mark", **options)
             return np.nan_to_num(posterior.marginals().to_numpy())
 
@@ -363,7 +358,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             training, tables = canonical_training(training), []
             folds = deal_folds(len(training.features), 0, n_folds=_THRESHOLD_FOLDS)
             for train, held in folds:
-                model._adopt(model._learned(training.rows(train)), training, warn=False)
+                model._adopt(model._learn(training.rows(train)), training, warn=False)
                 tables.append(marginals(held))
             rows = np.concatenate([held for _, held in folds])
         by_label = np.hsplit(np.vstack(tables), len(variables))
@@ -386,7 +381,6 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             "n_features_in_": len(schema.names),
             "n_samples_seen_": len(training.features),
             "ignored_features_": list(training.left_out),
-            "date_features_": [name for name, kind in schema.kinds.items() if kind == "date"],
         }
         if schema.named:
             state["feature_names_in_"] = np.array(schema.names, dtype=object)
@@ -395,28 +389,17 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _check_options(self) -> None:
         check_options(self, self._options)
-        self._check_prediction_settings()
+        check_prediction_options(self)
 
     def _check_prediction_settings(self) -> None:
-        as_loss(self.loss)
-        check_choice("on_unknown", self.on_unknown, ("warn", "raise", "ignore"))
-        self._settings()
+        check_prediction_options(self)
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "network_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
-    def _settings(
-        self, method: str | None = None, budget: Budget | None = None, on_impossible: str = "raise"
-    ) -> Settings:
-        return Settings(
-            method=self.method if method is None else method,
-            budget=budget or self.budget or Budget(),
-            memory_limit=self.memory_limit,
-            on_impossible=on_impossible,
-            seed=seed_of(self),  # A model gives one answer, even if its seed was not fixed.
-            n_jobs=self.n_jobs,
-        )
+    def _settings(self, *arguments: Any, **options: Any) -> Settings:
+        return query_settings(self, *arguments, **options)
 
     def _features(self, X: Any) -> Frame:
         """Read X by the schema."""
@@ -461,21 +444,63 @@ def training_set(model: NetworkClassifier, X: Any, y: Any, weights: Any = None) 
 def fit_for_queries(model: NetworkClassifier, training: TrainingSet) -> NetworkClassifier:
     """Fit a copy to a resample or a fold, without the thresholds and the profile of a whole fit."""
     twin = clone(model).set_params(on_unknown="ignore")  # These rows can miss a rare category.
-    return twin._adopt(twin._learned(training), training, warn=False)
+    return twin._adopt(twin._learn(training), training, warn=False)
 
 
-def refitted(model: NetworkClassifier, X: Any, y: Any) -> NetworkClassifier:
+def refitted(model: NetworkClassifier, X: Any, y: Any, weights: Any = None) -> NetworkClassifier:
     """Give a copy that is fitted to other rows as this one was, and has the same classes."""
-    training = training_set(model, model._rows_to_predict(X), y)
+    network, rows = model.network_, model._rows_to_predict(X)
+    if network.inputs:
+        training = training_set(model, rows, y, weights)
+    else:  # The features are the network's variables, whatever these rows make of them.
+        model._check_options()
+        left_out = {n: model.schema_.left_out[n] for n in model.ignored_features_ if n in rows}
+        training = replace(model._read(rows, y, weights).screened(rows.names), left_out=left_out)
     if not isinstance(training, TaggedSet):
-        training = with_targets(
-            training, list(map(model.network_.variable, model.network_.targets))
-        )
+        training = with_targets(training, list(map(network.variable, network.targets)))
     twin = copy.copy(model)._fit_checked(training, model._relearn)
-    if twin.network_.variables == model.network_.variables and not twin.network_.inputs:
-        kept = "schema_", "feature_names_", "n_features_in_", "feature_names_in_"
+    if twin.network_.variables == network.variables and not network.inputs:
+        kept = (
+            "schema_",
+            "feature_names_",
+            "feature_names_in_",
+            "n_features_in_",
+            "ignored_features_",
+        )
         vars(twin).update({name: vars(model)[name] for name in kept if name in vars(model)})
     return twin
+
+
+def query_settings(
+    model: NetworkClassifier,
+    method: str | None = None,
+    budget: Budget | None = None,
+    on_impossible: str = "raise",
+) -> Settings:
+    """Give the settings of a model's queries, with any that a call replaces."""
+    return Settings(
+        method=model.method if method is None else method,
+        budget=budget or model.budget or Budget(),
+        memory_limit=model.memory_limit,
+        on_impossible=on_impossible,
+        seed=seed_of(model),  # A model gives one answer, even if its seed was not fixed.
+        n_jobs=model.n_jobs,
+    )
+
+
+def check_prediction_options(model: NetworkClassifier) -> None:
+    """Refuse illegal values of the options that every model's predictions read."""
+    as_loss(model.loss)
+    check_choice("on_unknown", model.on_unknown, ("warn", "raise", "ignore"))
+    query_settings(model)
+
+
+def learns_in_parts(model: NetworkClassifier) -> bool:
+    """Say whether a model, with its options, learns from Dask's partitions where they are."""
+    try:
+        return model._partition_learner() is not None
+    except BayesNetError:
+        return False
 
 
 def network_of(source: Any) -> AnyNetwork:

@@ -19,7 +19,7 @@ KEEP_THE_GRAPH = [
     bm.MultiLabelBayesNet(),
     bm.BayesNetClassifier(),
 ]
-OTHERS = [bm.ProbabilisticClassifierChain(), bm.AutoClassifier(candidates=["tan", "logistic"])]
+OTHERS = [bm.AugmentedNaiveBayes("boosted"), bm.ProbabilisticClassifierChain(), bm.AutoClassifier()]
 
 
 def rows(n, seed):
@@ -68,3 +68,28 @@ def test_counting_a_prior_into_discriminative_tables_is_refused(tmp_path, capsys
     model = bm.AugmentedNaiveBayes(parameters="discriminative").fit(X, y)
     assert refit(model, X, y, tmp_path, "--prior-strength", "50") is None
     assert "fitted in another way" in capsys.readouterr().err
+
+
+def test_the_weights_of_the_first_fit_are_used_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, y = rows(200, 0)
+    X.assign(kind=y, cases=np.where(y == "low", 9, 1)).to_csv("rows.csv", index=False)
+    assert (
+        main(
+            [
+                "fit",
+                "rows.csv",
+                "--target",
+                "kind",
+                "--model",
+                "tan",
+                "--weight",
+                "cases",
+                "-o",
+                "old.bnm",
+            ]
+        )
+        == 0
+    )
+    assert main(["refit", "old.bnm", "rows.csv", "-o", "new.bnm"]) == 0
+    assert_allclose(bm.load("new.bnm").predict_proba(X), bm.load("old.bnm").predict_proba(X))

@@ -17,6 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--prior-strength", type=float, metavar="ROWS", help="what the present tables count as (0)")
     add("--hidden", action="append", default=[], metavar="NAME", help="a variable with no column")
+    add("--weight", metavar="COLUMN", help="each row's weight (the column of the model's own fit)")
     add("--no-em", action="store_true", help="count only complete families, in place of EM")
     add("--em-steps", type=shared.whole_number, metavar="N", help="the most steps of EM")
     add("--em-tol", type=float, metavar="GAIN", help="stop at this gain in log likelihood a row")
@@ -27,13 +28,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     """Refit, write the result, and say how EM went."""
     source = cli.inputs.model_or_network(arguments)
-    rows = bm.read_table(arguments.data, like=source, **cli.inputs.reading_options(arguments))
+    reading = cli.inputs.reading_options(arguments)
+    rows = bm.read_table(arguments.data, like=source, **reading)
     names = "em_steps", "em_tol", "memory_limit"
     options = cli.inputs.given(**{name: getattr(arguments, name) for name in names})
     options |= {"missing": "skip"} if arguments.no_em else {}
-    is_model = hasattr(source, "network_")
+    if is_model := hasattr(source, "network_"):
+        arguments.weight = arguments.weight or source.schema_.read_options.get("weight")
+    # Read like the source, a column that it doesn't know would stay text.
+    weights = arguments.weight and cli.inputs.weights_of(
+        arguments, bm.read_table(arguments.data, **reading)
+    )
     if is_model and not arguments.prior_strength and not arguments.hidden:
-        fitted = _refitted_model(source, rows, options, arguments)
+        fitted = _refitted_model(source, rows, weights, options, arguments)
     elif is_model and not _is_counted(source):
         raise BayesNetError(
             "--prior-strength and --hidden count rows into tables, and this model was fitted in "
@@ -41,14 +48,16 @@ def run(arguments: Namespace) -> None:
         )
     else:
         network = cli.networks.single_network(source, hidden=arguments.hidden)
-        fitted = network.fit(rows, arguments.prior_strength or 0, **options)
+        fitted = network.fit(rows, arguments.prior_strength or 0, sample_weight=weights, **options)
         cli.networks.write_changed(source, fitted, arguments.output)
     network = getattr(fitted, "network_", fitted)
     tell(f"refitted {network} to {counted(len(rows), 'row')}, and wrote {arguments.output}")
     cli.networks.tell_of_em(fitted)
 
 
-def _refitted_model(model: Any, rows: Any, options: dict[str, Any], arguments: Namespace) -> Any:
+def _refitted_model(
+    model: Any, rows: Any, weights: Any, options: dict[str, Any], arguments: Namespace
+) -> Any:
     from bayesnet_mlc.datasets.file_targets import targets_like
     from bayesnet_mlc.models.base import refitted
 
@@ -57,7 +66,7 @@ def _refitted_model(model: Any, rows: Any, options: dict[str, Any], arguments: N
     targets = targets_like(rows, model, arguments.data)
     X = rows[[name for name in model.schema_.names if name in rows]]
     y = targets.iloc[:, 0] if model.single_target_ else targets
-    model = refitted(model.set_params(**options), X, y)
+    model = refitted(model.set_params(**options), X, y, weights)
     if arguments.output.lower().endswith(".bnm"):
         bm.save(model, arguments.output)
     else:

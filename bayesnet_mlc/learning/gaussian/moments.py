@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesnet_mlc._lazy import nx
 from bayesnet_mlc._typing import Floats, Indices
+from bayesnet_mlc.encoding.rare import LEAST_ROWS
 from bayesnet_mlc.learning.gaussian.rows import MixedRows
 from bayesnet_mlc.learning.tables.sample import check_memory
 from bayesnet_mlc.learning.tables.smoothing import Family
@@ -220,6 +221,18 @@ class Moments:
         found = (own * self.scatter / totals + prior / totals * self.pooled) * kept
         variances_of(found)[...] += ridges * variances_of(self.pooled[None]) + LEAST_VARIANCE
         return found
+
+    def blurred(self, rows: MixedRows, shares: Floats, shrinkage: Shrinkage) -> "Moments":
+        """Round to half an sd the means that come from a row or two, and would give those away."""
+        steps = np.sqrt(variances_of(self.covariances(shrinkage))) / 2
+        is_one_value = variances_of(self.scatter) <= LEAST_VARIANCE * self.counts[:, None]
+        seen = np.vstack(
+            [shares[:, own] @ ~np.isnan(rows.values[:, own].T) for own in rows.by_class]
+        )
+        rounded = steps * np.round(self.means / steps)
+        return replace(
+            self, means=np.where(is_one_value | (seen < LEAST_ROWS), rounded, self.means)
+        )
 
     def gaussians(self, links: Links, shrinkage: Shrinkage) -> Gaussians:
         """Estimate the nodes."""

@@ -49,7 +49,11 @@ def build_networks(
         hidden = [component_name(sample.variables)]
         sample = _with_components(sample, hidden[0], shares)
     context = [sample.variables[0].name, *hidden]
-    numbers, networks = _NumberNodes(rows, context, shares, moments, shrinkage), []
+    moments = moments.blurred(rows, shares, shrinkage)
+    numbers, networks = (
+        _NumberNodes(rows, context, shares, moments, shrinkage),
+        [],
+    )
     for structure in structures:
         found = {cpd.name: cpd for cpd in _tables(sample, structure, bool(hidden))}
         found |= {cpd.name: cpd for cpd in numbers.cpds(structure)}
@@ -135,6 +139,7 @@ class _NumberNodes:
             scale.sd * block.sds[:, node].reshape(shape),
             dict(zip(names, weights.T.reshape(-1, *shape), strict=True)),
             asinh=scale.variable.asinh,
+            limits=scale.variable.limits,
             strengths=[(of_class, "mutual information"), *((s, _GIVEN_CLASS) for s in others)],
         )
 

@@ -5,8 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesnet_mlc._typing import Codes, Floats, Indices
+from bayesnet_mlc.encoding.rare import are_few
 from bayesnet_mlc.network.variable import ContinuousVariable
 
 # A transform bends the linear relations between columns, so it must make a column this many nats
@@ -22,6 +24,11 @@ _NEARLY_GAUSSIAN = 0.5
 _LEAST_CLASS_ROWS = 19.5
 # A transform has two parameters, which this many rows settle.
 _MOST_ROWS = 10_000
+# A value is wild if it is in such a tail of its class, and lies so many times the range of the
+# other values beyond them. That range means little unless it holds some distinct values.
+_TAIL, _WILD_GAP, _LEAST_DISTINCT = 0.05, 3.0, 10
+# In a new row, a value counts up to so many sds from the mean, or one more than any training value.
+_LEAST_REACH = 5
 
 
 class Scale(NamedTuple):
@@ -36,16 +43,27 @@ class Scale(NamedTuple):
 
     @classmethod
     def learn(cls, name: str, values: Floats, classes: Codes, weights: Floats) -> "Scale":
-        """Choose the scale of a column in which NaN is missing."""
-        variable, seen = ContinuousVariable(name), ~np.isnan(values)
+        """Choose the scale of a column in which NaN is missing, and set its wild values to NaN."""
+        variable, seen = ContinuousVariable(name), np.flatnonzero(~np.isnan(values))
         column = _Column(values[seen], classes[seen].astype(np.intp), weights[seen])
-        if not seen.any() or column.values.min() == column.values.max():
-            return cls(variable, float(column.values[0]) if seen.any() else 0.0, 0.0, 0.0)
+        if not len(seen) or are_few(column.weights.sum(), weights.sum()):
+            values[:] = np.nan
+            return cls(variable, 0.0, 0.0, 0.0)
+        if column.values.min() == column.values.max():
+            return cls(variable, float(column.values[0]), 0.0, 0.0)
         shape = column.shape(column.values)
         if shape.skewness**2 + shape.excess_kurtosis / 4 > _NEARLY_GAUSSIAN:
+            if len(wild := column.wild_rows()):
+                values[seen[wild]] = np.nan
+                return cls.learn(name, values, classes, weights)
             variable = column.thinned().likeliest(variable, shape.skewness)
             shape = column.shape(variable.transformed(column.values))
-        return cls(variable, shape.mean, shape.sd, shape.excess_kurtosis)
+        ends = variable.transformed(np.array([column.values.min(), column.values.max()]))
+        with np.errstate(over="ignore"):
+            reach = np.ceil(abs(ends / shape.sd - shape.mean / shape.sd) + 1.01).clip(_LEAST_REACH)
+            low, high = np.nan_to_num(variable.restored(shape.mean + [-1, 1] * reach * shape.sd))
+        limited = replace(variable, limits=(low, high))
+        return cls(limited, shape.mean, shape.sd, shape.excess_kurtosis)
 
     def standardised(self, values: Floats) -> Floats:
         """Give the transformed values with a mean of 0 and a standard deviation of 1."""
@@ -86,6 +104,27 @@ class _Column(NamedTuple):
         log_sd_within = math.log(size * sd) + counts @ np.log(variances) / 2
         return _Shape(mean * size, sd * size, log_sd_within, skewness, excess)
 
+    def wild_rows(self) -> Indices:
+        """Find the few values beyond a wide gap, such as a code of 9999."""
+        order = self.values.argsort()
+        values, weights = self.values[order] / np.abs(self.values).max(), self.weights[order]
+        below = pd.Series(weights).groupby(self.classes[order]).cumsum().to_numpy()
+        totals = np.bincount(self.classes, self.weights)[self.classes[order]]
+        tails = np.where(totals < 5, 0, np.maximum(_TAIL * totals, 1)) + 1e-9
+        ends = (below > tails).argmax(), (totals - below + weights > tails)[::-1].argmax()
+        first, last = ends[0], len(values) - 1 - ends[1]
+        if values[first] == values[last]:  # All but a row or two may hold one value.
+            others = order[values != values[first]]
+            return others if are_few(self.weights[others].sum(), weights.sum()) else others[:0]
+        gaps, at = np.diff(values), np.arange(len(values) - 1)
+        if np.count_nonzero(gaps[first:last]) < _LEAST_DISTINCT:
+            return order[:0]
+        low = (at < first) & (gaps > _WILD_GAP * (values[last] - values[1:]))
+        high = (at >= last) & (gaps > _WILD_GAP * (values[:-1] - values[first]))
+        return np.delete(
+            order, slice(at[low].max(initial=-1) + 1, at[high].min(initial=len(at)) + 1)
+        )
+
     def thinned(self) -> "_Column":
         """Keep a sample, and the extremes, which may be all that is odd about the column."""
         if len(self.values) <= _MOST_ROWS:
@@ -123,5 +162,10 @@ class _Column(NamedTuple):
             price = _LEAST_GAIN + _CHANCE_GAIN / total + _PRICE_OF_SPREAD * np.clip(excess, 0, 9)
             return slope - shape.log_sd_within - price
 
-        bent = (ContinuousVariable(plain.name, asinh=pair) for pair in offers if pair[1] > 0)
+        def blurred(centre: float, scale: float) -> tuple[float, float]:
+            """Round a transform's two numbers, which would give away the values of some rows."""
+            step = usual.sd * 2 ** (round(4 * (math.log2(scale) - math.log2(usual.sd))) / 4 - 3)
+            return usual.mean + step * np.round((centre - usual.mean) / step), 8 * step
+
+        bent = (replace(plain, asinh=blurred(*pair)) for pair in offers if pair[1] > 0)
         return max([plain, *bent], key=merit)

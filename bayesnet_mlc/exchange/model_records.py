@@ -25,7 +25,7 @@ from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.exchange.record import Record, check_fields, typed_record
 from bayesnet_mlc.exchange.value_records import Scalar
 from bayesnet_mlc.inference.planner import Budget
-from bayesnet_mlc.models.base import LabelClasses, NetworkClassifier
+from bayesnet_mlc.models.base import LabelClasses, NetworkClassifier, check_prediction_options
 from bayesnet_mlc.network import classifier, logistic  # noqa: F401  (registers their nodes)
 from bayesnet_mlc.network.cpd import CPD, SAVED_NODES, Strengths
 from bayesnet_mlc.network.gaps import GapModel
@@ -263,7 +263,7 @@ def _check_model(model: NetworkClassifier) -> None:
         raise ValueError("the model's features are not its network's")
     if not isinstance(model.schema_, Schema) or model.schema_.names != model.feature_names_:
         raise ValueError("the model's schema is not of its features")
-    model._check_prediction_settings()
+    check_prediction_options(model)
     check_thresholds(getattr(model, "thresholds_", None), network.targets)
     if hasattr(model, "tally_"):
         _check_tally(model.tally_)

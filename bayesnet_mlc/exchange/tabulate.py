@@ -53,7 +53,7 @@ def _checked_row(source: Any, network: Network | Mixture, x: Any) -> Frame | Non
         )
     if hasattr(x, "to_dict") and x.ndim == 1:
         x = x.to_dict()
-    row = Frame.of(x) if source is network else source._features(x)
+    row = Frame.of(x) if source is network else source.schema_.read(x)
     if len(row) != 1:
         raise BayesNetError(f"x must be a table of one row, and has {len(row)}. Try X.iloc[[0]].")
     return row

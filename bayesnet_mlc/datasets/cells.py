@@ -15,6 +15,9 @@ from bayesnet_mlc.values.words import tidy
 
 _STORED = "0E+0000"  # Ends a stored float such as 1.234, so that it cannot pass for 1,234.
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_JSON = json.JSONEncoder(
+    ensure_ascii=False, default=lambda v: v.tolist() if isinstance(v, np.ndarray) else str(v)
+)
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ def as_cell(value: object, decimal: str) -> str:
         case timedelta():  # With its days, so that it cannot pass for a time of day.
             return str(pd.Timedelta(value))
         case list() | dict() | np.ndarray():
-            return json.dumps(value, ensure_ascii=False, default=_plain)
+            return _JSON.encode(value)
     return str(value)
 
 
@@ -78,7 +81,3 @@ def sparse_frame(matrix: Matrix, names: list[str]) -> pd.DataFrame:
     frame = pd.DataFrame.sparse.from_spmatrix(matrix, columns=names)
     # pandas 3.0 alone takes a float that is not stored for NaN.
     return frame.fillna(0) if names and frame.dtypes.iloc[0].fill_value != 0 else frame
-
-
-def _plain(value: object) -> object:
-    return value.tolist() if isinstance(value, np.ndarray) else str(value)

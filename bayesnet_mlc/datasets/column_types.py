@@ -15,12 +15,11 @@ from bayesnet_mlc.datasets.spellings import Spellings
 from bayesnet_mlc.datasets.table_options import TableOptions, oversized_cell
 from bayesnet_mlc.errors import FileFormatError, option
 from bayesnet_mlc.values.numbers import PERCENT, to_number
-from bayesnet_mlc.values.reading import UNITS, Reading, Survey, Tally, Texts
+from bayesnet_mlc.values.reading import PLURALS, UNITS, Reading, Survey, Tally, Texts
 from bayesnet_mlc.values.times import ORDER_IF_DAY_FIRST
 from bayesnet_mlc.values.words import MISSING, TICKS, Respeller, fold
 
 _SERIAL_DATES = 36_526, 51_136  # The years 2000 to 2039. Few other columns stay within this range.
-_MEASURES = {"number": "numbers", "date": "dates", "clock": "times of day", "duration": "durations"}
 
 
 class ColumnType:
@@ -119,7 +118,7 @@ class ColumnType:
             self.kind = "ticks"
         elif self.fitting:
             self._settle_values(self.fitting, decimal, usual)
-        elif self.role in _MEASURES and not self._spellings.is_truth:
+        elif self.role in PLURALS and not self._spellings.is_truth:
             self._settle_misfit(decimal, usual)
         else:
             self._settle_text()
@@ -235,7 +234,7 @@ class ColumnType:
             style = option("day_first" if kind == "date" else "decimal")
             self._refuse(
                 line,
-                f"holds {_MEASURES[kind]}, but {excerpt(stray)} is not one. Correct it, or remove "
+                f"holds {PLURALS[kind]}, but {excerpt(stray)} is not one. Correct it, or remove "
                 f"the line if it holds units or notes. Or list the value in {option('missing')}, "
                 f"pass {option('header_row')} or {style}, or name the column in "
                 f"{option('text_columns')}.",
@@ -264,7 +263,7 @@ class ColumnType:
         if not (tallies[0].n_strays or tallies[0].reading.unit):
             return  # Long integers or mixed currencies: the model matches their text.
         line, text = tallies[0].first_stray if tallies[0].n_strays else self.survey.first
-        problem = f"held {_MEASURES[self.role]} in training, but has {excerpt(text)}."
+        problem = f"held {PLURALS[self.role]} in training, but has {excerpt(text)}."
         error = self._error(line, f"{problem} Correct it, or list it in {option('missing')}.")
         if self.role != "number" or tallies[0].reading.unit or self.survey.best("date"):
             raise error

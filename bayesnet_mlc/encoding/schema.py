@@ -20,7 +20,7 @@ from bayesnet_mlc.network.pool import AnyNetwork
 from bayesnet_mlc.network.ranges import Between
 from bayesnet_mlc.network.variable import UNOBSERVED, Variable, factorize
 from bayesnet_mlc.values.numbers import CURRENCIES, MOST_SHARE, PERCENT, SHARE, unit_of
-from bayesnet_mlc.values.reading import UNITS, Reading, kind_of_type
+from bayesnet_mlc.values.reading import PLURALS, UNITS, Reading, kind_of_type
 from bayesnet_mlc.values.times import (
     DATE_PARTS,
     ORDER_IF_DAY_FIRST,
@@ -210,6 +210,17 @@ class Schema:
         parts = {n: self.part(n, frame.column(of[0])) for n, of in wanted.items()}
         return frame.with_columns(parts).view(derived=frame.derived | wanted) if parts else frame
 
+    def as_evidence(self, rows: Any) -> Any:
+        """Put a dict or a DataFrame into the network's own terms, as `query` needs it.
+
+        Times become numbers in their training zone, and the parts of dates are added.
+        """
+        frame = self.convert(Frame(rows))
+        columns = {name: frame.column(name) for name in (*frame.converted, *frame.derived)}
+        if isinstance(rows, pd.DataFrame):
+            return rows.assign(**columns)
+        return {**rows, **{name: c[0] if frame.is_case else c for name, c in columns.items()}}
+
     def part(self, name: str, seconds: Any) -> Any:
         """Give a derived feature's values from those of its source: one date or an array."""
         source, part = self.derived[name]
@@ -396,11 +407,10 @@ class Schema:
                 f"{_changed_zone(name, None, zone)} Convert it to the zone of the training times "
                 "with .dt.tz_convert(zone).dt.tz_localize(None), or write it without its zone."
             )
-        held = [{"text": "text", "clock": "times of day"}.get(k, f"{k}s") for k in (kind, found)]
         example = f", such as {listing(cells)}" if cells else ""
         return BayesNetError(
-            f"{name!r} held {held[0]} in training, and holds {held[1]} here{example}. "
-            + _REMEDIES[kind]
+            f"{name!r} held {PLURALS[kind]} in training, and holds {PLURALS.get(found, found)} "
+            f"here{example}. {_REMEDIES[kind]}"
         )
 
 

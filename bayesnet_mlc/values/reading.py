@@ -33,6 +33,9 @@ from bayesnet_mlc.values.numbers import (
 UNITS = {"date": "seconds since 1970", "clock": "hours since midnight", "duration": "seconds"}
 """The kinds of time, and the unit in which each is modelled."""
 
+PLURALS = {"number": "numbers", "date": "dates", "clock": "times of day", "duration": "durations"}
+"""What messages call the values of each kind that is read as a number."""
+
 FEW = 10
 """Up to this many distinct values may be codes for categories."""
 

@@ -59,6 +59,9 @@ def are_flags(cells: Sequence[Any]) -> bool:
 
 def split(text: str, separator: str) -> Any:
     """Read tags that were joined, or written by JSON, Python, NumPy or PostgreSQL."""
+    with suppress(ValueError, RecursionError):
+        if text.startswith("["):
+            return json.loads(text)
     if _LIST.fullmatch(text):
         inner = text[1:-1]
         if not _QUOTED.sub("", inner).strip(", \n"):  # NumPy writes no commas.

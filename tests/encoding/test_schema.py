@@ -157,6 +157,11 @@ def test_the_parts_of_a_date_are_derived_in_its_own_zone(tmp_path):
         case = {"when": f"{when[row]:%Y-%m-%d %H:%M}"}
         assert_allclose(list(predictor.proba(case).values()), answers[row])
         assert_allclose(model.predict_proba(case)[0], answers[row])
+        for evidence in map(model.schema_.as_evidence, (case, pd.DataFrame([case]))):
+            assert_allclose(
+                bm.query(model.network_, model.network_.targets, evidence).marginals(),
+                answers[[row]],
+            )
     assert_allclose(predictor.proba({"when": None})[True], y.mean(), atol=0.01)
     early = model.predict_proba({"when": bm.Between(high="2021-06-01")})
     assert_allclose(early[0, 1], y.mean(), atol=0.02)

@@ -10,6 +10,7 @@ from bayesnet_mlc._options import FLAG, NONE, POSITIVE, one_of, satisfying, whol
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.decisions.decision import LossLike
+from bayesnet_mlc.encoding.tagged import TaggedSet
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import listing
 from bayesnet_mlc.inference.planner import Budget
@@ -22,6 +23,7 @@ from bayesnet_mlc.learning.partitions import Batch, Partitions
 from bayesnet_mlc.limits import MEMORY_LIMIT
 from bayesnet_mlc.models.base import NetworkClassifier, PartitionLearner
 from bayesnet_mlc.models.chains import ProbabilisticClassifierChain
+from bayesnet_mlc.models.label_tree import LabelTree
 from bayesnet_mlc.models.table_model import TABLE_OPTIONS
 
 _CHAIN = ProbabilisticClassifierChain
@@ -124,6 +126,11 @@ class AutoClassifier(NetworkClassifier):
         "progress": FLAG | NONE,
     }
 
+    def _read(self, X: Any, y: Any, weights: Any) -> TrainingSet:
+        is_usual = isinstance(self.candidates, str) and self.monotone is None
+        many = TaggedSet.if_many(X, y, weights, self.positive) if is_usual else None
+        return super()._read(X, y, weights) if many is None else many
+
     def _screened(self, training: TrainingSet, complete: bool = False) -> TrainingSet:
         return super()._screened(training.with_prose(self.text, self.categorical), complete)
 
@@ -139,6 +146,8 @@ class AutoClassifier(NetworkClassifier):
     ) -> Fitted:
         from tqdm.auto import tqdm
 
+        if isinstance(training, TaggedSet):
+            return LabelTree.fit_for(self, training, sample_of)
         is_usual = isinstance(self.candidates, str)
         names = USUAL_CANDIDATES if is_usual else [*dict.fromkeys(self.candidates)]
         shared = {name: getattr(self, name) for name in ("categorical", "n_jobs")}

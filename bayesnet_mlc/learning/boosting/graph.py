@@ -6,6 +6,7 @@ each table is a clique of the junction tree, and their total size bounds the cos
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -21,18 +22,20 @@ from bayesnet_mlc.learning.tables.smoothing import Family
 from bayesnet_mlc.network.information import mutual_informations
 from bayesnet_mlc.network.network import Network
 
-_MOST_CELLS = 2**19
-_CELLS_PER_NAT = 2000
-_SLACK = 10
-_FEWEST_GROUPS, _MOST_GROUPS, _GROUPS = 5, 16, 28
-_BY_ROWS = 0.3
-_DEPENDENCE = 0.3
+_CELLS_PER_ROW, _FEWEST_CELLS, _MOST_CELLS = 40, 2**15, 2**19
+"""What arcs may add to the tables. Four times as many cells gained under 0.5% in log loss."""
+_CELLS_PER_NAT, _SLACK = 2000, 10
+"""An arc may take so many cells for each nat that it gains, and so many times its fair share."""
+_DEPENDENCE = 0.2
+"""What the features' own distribution counts for, where the class counts for 1."""
+_LEAST_GAIN = 1.0
+"""In nats. Trees find about as much in pure noise."""
+_GROUPS, _FEWEST_GROUPS, _MOST_GROUPS = 28, 5, 16
+"""A feature gets the first times the root of its share in the gains, within the other two."""
+_BY_ROWS = 0.5
+"""Groups follow the gains, and with this weight the rows, which arcs of dependence need."""
 _FINE_SHARE = 0.04
-_INTERACTION_CELLS = 0.75
-_DEP_PRICE = 300
-_RELEVANCE = 0.5
-_CELLS_PER_ROW = 50
-_DEP_FLOOR = 0
+"""A pair with this share of the gains may be linked in its fine states too."""
 
 
 class Gains(NamedTuple):
@@ -46,20 +49,19 @@ class Gains(NamedTuple):
     @classmethod
     def of(cls, groves: Sequence[Grove], views: Sequence[View], rate: float) -> "Gains":
         """Share each split's gain among the splits above it. Column j is variable j + 1."""
-        starts = np.cumsum([0, *(view.size + 1 for view in views)])
-        pairs, states = np.zeros((len(views), len(views))), np.zeros(starts[-1])
-        for grove in groves:
-            nodes = grove.nodes
-            features, inner = nodes[:, COLUMN] + 1, np.flatnonzero(nodes[:, COLUMN] >= 0)
-            # Bins that are taken from the top end are cut off below.
-            is_top = (nodes[:, LOW] > 0) & (nodes[:, LOW] < nodes[:, HIGH])
-            places = starts[features] + np.where(is_top, nodes[:, LOW] - 1, nodes[:, HIGH])
-            below, above = _ancestors(nodes[:, PARENT], inner)
-            is_mixed = features[below] != features[above]
-            below, above = below[is_mixed], above[is_mixed]
-            shares = rate * grove.gains[below] / np.bincount(below)[below]
-            np.add.at(pairs, (features[below], features[above]), shares)
-            states += np.bincount(places[np.r_[below, above]], np.tile(shares, 2), len(states))
+        nodes = np.vstack([np.empty((0, 5), np.intp), *(grove.nodes for grove in groves)])
+        gains = rate * np.concatenate([[], *(grove.gains for grove in groves)])
+        roots = np.maximum.accumulate(np.arange(len(nodes)) * (nodes[:, PARENT] < 0))
+        parents = np.where(nodes[:, PARENT] < 0, -1, roots + nodes[:, PARENT])
+        features, starts = nodes[:, COLUMN] + 1, np.cumsum([0, *(v.size + 1 for v in views)])
+        # Bins that are taken from the top end are cut off below.
+        is_top = (nodes[:, LOW] > 0) & (nodes[:, LOW] < nodes[:, HIGH])
+        places = starts[features] + np.where(is_top, nodes[:, LOW] - 1, nodes[:, HIGH])
+        below, above = both = _ancestors(parents, np.flatnonzero(features > 0))
+        below, above = both = both[:, features[below] != features[above]]
+        shares, pairs = gains[below] / np.bincount(below)[below], np.zeros((len(views),) * 2)
+        np.add.at(pairs, (features[below], features[above]), shares)
+        states = np.bincount(places[both.ravel()], np.tile(shares, 2), starts[-1])
         return cls(pairs + pairs.T, np.split(states, starts[1:-1]))
 
 
@@ -132,87 +134,80 @@ class Plan(NamedTuple):
         return [clique for clique in found if len(clique) > 1]
 
 
-def plan_network(views: Sequence[View], rows: Coded, gains: Gains, limits: ArcLimits) -> Plan:
+def plan_network(whole: Sequence[View], rows: Coded, gains: Gains, limits: ArcLimits) -> Plan:
     """Group the states of features where they are many, and choose the arcs."""
-    n_variables, names = len(views), {view.variable.name for view in views}
-    views, coarse = list(views), list(range(n_variables))
-    shares = gains.pairs.sum(axis=0) / (gains.pairs.sum() or 1.0)
-    required = {end for arc in limits.required for end in arc}
-    for at, view in enumerate(views[1:], start=1):
-        n_groups = int(np.clip(_GROUPS * math.sqrt(shares[at]), _FEWEST_GROUPS, _MOST_GROUPS))
-        can_group = at not in required and (view.variable.cuts is not None or not view.sign)
-        if can_group and len(view.variable.own_states) > 1.5 * n_groups:
-            counts, worth = rows.counts(view), gains.states[at]
-            worth = worth / (worth.sum() + 5) + _BY_ROWS * counts / counts.sum()
-            coarse[at] = len(views)
-            views.append(view.grouped(worth, n_groups, names))
+    views, coarse = _with_groups(whole, rows, gains, limits)
     dependence = _dependence([views[at] for at in coarse], rows)
-    weights = gains.pairs / (gains.pairs.sum() or 1.0) + _DEPENDENCE * dependence / (
-        dependence.sum() or 1.0
-    )
-    order = _order(weights, limits)
-    graph = Graph(
-        views, [*(coarse[at] for at in order), *(at for at in order if coarse[at] != at)], limits
-    )
-    for at in order:
+    order = _order(_shares(gains.pairs) + _DEPENDENCE * _shares(dependence), limits)
+    fine = [at for at in order if coarse[at] != at]
+    graph = Graph(views, [*(coarse[at] for at in order), *fine], limits)
+    for at in fine:
         graph.link(coarse[at], at)
     barred = [arc for arc in limits.required if not graph.link(*arc)]
-    limits.refuse(barred, "needs an arc that is forbidden, as the parents of a node are linked.")
-    budget = np.clip(_CELLS_PER_ROW * len(rows.weights), 2**14, _MOST_CELLS)
-    most = graph.n_cells + budget
+    limits.refuse(barred, "would bring in a forbidden arc, since a node's parents are all linked.")
+    budget = np.clip(_CELLS_PER_ROW * len(rows.weights), _FEWEST_CELLS, _MOST_CELLS)
+    most = graph.n_cells + (1 - _DEPENDENCE) * budget
+    for first, second, price, _ in _offers(gains.pairs, budget):
+        graph.link(coarse[first], coarse[second], min(price, most - graph.n_cells))
+    for first, second, price, share in _offers(gains.pairs, budget):
+        choices = (first, second), (first, coarse[second]), (coarse[first], second)
+        if share >= _FINE_SHARE:
+            any(graph.link(*ends, min(price, most - graph.n_cells)) for ends in choices)
+    most += _DEPENDENCE * budget
+    for first, second, price, _ in _offers(_DEPENDENCE * dependence, _DEPENDENCE * budget):
+        graph.link(coarse[first], coarse[second], min(price, most - graph.n_cells))
+    return _plan_of(graph, dependence)
 
-    def room(share: float) -> float:
-        return most - (1 - share) * budget - graph.n_cells
 
-    total = gains.pairs.sum() / 2
-    for first, second in _best_pairs(gains.pairs):
-        gain = gains.pairs[first, second]
-        price = min(_CELLS_PER_NAT * gain, _SLACK * budget * gain / total)
-        graph.link(coarse[first], coarse[second], min(price, room(_INTERACTION_CELLS * 0.8)))
-    for first, second in _best_pairs(gains.pairs):
-        gain = gains.pairs[first, second]
-        if gain < _FINE_SHARE * total:
-            break
-        price = min(_CELLS_PER_NAT * gain, _SLACK * budget * gain / total, room(_INTERACTION_CELLS))
-        if not graph.link(first, second, price):
-            any(
-                graph.link(*ends, price)
-                for ends in [(first, coarse[second]), (coarse[first], second)]
-            )
-    total = dependence.sum() / 2
-    for first, second in _best_pairs(dependence):
-        gain = dependence[first, second]
-        price = min(_DEP_PRICE * gain, _SLACK * budget * gain / total)
-        graph.link(coarse[first], coarse[second], min(price, room(1)))
-    # Groups that are linked to their feature alone are left out.
-    links = np.bincount(
-        [at for child, own in graph.parents.items() for at in (*own, *[child] * len(own))],
-        minlength=len(views),
+def _with_groups(
+    whole: Sequence[View], rows: Coded, gains: Gains, limits: ArcLimits
+) -> tuple[list[View], list[int]]:
+    """Add the views of groups, and give the position of each variable's coarsest view."""
+    views, coarse = list(whole), list(range(len(whole)))
+    names, required = (
+        {v.variable.name for v in whole},
+        {at for arc in limits.required for at in arc},
     )
-    kept = [at for at in range(len(views)) if at < n_variables or links[at] > 1]
-    places = {at: place for place, at in enumerate(kept)}
-    families = [Family(0)]
+    sizes = np.sqrt(_shares(gains.pairs).sum(axis=0)) * _GROUPS
+    for at, view in enumerate(whole[1:], start=1):
+        n_groups = int(np.clip(sizes[at], _FEWEST_GROUPS, _MOST_GROUPS))
+        can_group = at not in required and (view.variable.cuts is not None or not view.sign)
+        if can_group and len(view.variable.own_states) > 1.5 * n_groups:
+            worth = gains.states[at] / (gains.states[at].sum() + 5 * _LEAST_GAIN)
+            coarse[at] = len(views)
+            views.append(
+                view.grouped(worth + _BY_ROWS * _shares(rows.counts(view)), n_groups, names)
+            )
+    return views, coarse
+
+
+def _plan_of(graph: Graph, dependence: Floats) -> Plan:
+    """Leave out the groups that no arc needs, and put each node's closest parents first."""
+    views, n_variables = graph.views, len(dependence)
+    ends = Counter(at for child, own in graph.parents.items() for p in own for at in (p, child))
+    kept = [at for at in range(len(views)) if at < n_variables or ends[at] > 1]
+    places, families = {at: place for place, at in enumerate(kept)}, [Family(0)]
+    closeness = dependence + np.diag(np.full(n_variables, np.inf))
     for child in kept[1:]:
-        own = views[child].feature
-        parents = sorted(
-            graph.parents[child] & places.keys(),
-            key=lambda at: (views[at].feature != own, -dependence[views[at].feature, own], at),
-        )
-        families.append(Family(places[child], (0,), tuple(places[at] for at in parents)))
+        parents = sorted(at for at in graph.parents[child] if at in places)
+        ties = closeness[views[child].feature, [views[at].feature for at in parents]]
+        ranked = (places[parents[at]] for at in np.argsort(-ties, kind="stable"))
+        families.append(Family(places[child], (0,), tuple(ranked)))
     return Plan([views[at] for at in kept], families)
 
 
 def _dependence(views: Sequence[View], rows: Coded) -> Floats:
-    """Give the nats that each arc would save in predicting features, less those of chance."""
-    sample = rows.sample(views)
-    found = np.zeros((len(views), len(views)))
+    """Give the nats that each arc would save in predicting features, less those of chance.
+
+    They count for less between features that say little about the class.
+    """
+    sample, found = rows.sample(views), np.zeros((len(views), len(views)))
     for at, later in enumerate(sample.later_information(), start=1):
         found[at, at + 1 :] = np.nan_to_num(later) * rows.weights.sum()
-    found -= sample.sizes[0] * np.outer(sample.sizes - 1, sample.sizes - 1) + 3
+    found = (found - sample.sizes[0] * np.outer(sample.sizes - 1, sample.sizes - 1)).clip(0)
     counts = sample.count((0, at) for at in range(1, len(views)))
-    relevance = np.append(0, mutual_informations(counts.values()))
-    found *= (np.add.outer(relevance, relevance) / (2 * relevance.max() or 1.0)) ** _RELEVANCE
-    return (found := np.triu(found.clip(0), 1)) + found.T
+    relevance = np.append(0, mutual_informations(counts.values())) + 1e-6
+    return (found + found.T) * np.sqrt(np.add.outer(relevance, relevance) / 2 / relevance.max())
 
 
 def _order(weights: Floats, limits: ArcLimits) -> list[int]:
@@ -228,7 +223,14 @@ def _order(weights: Floats, limits: ArcLimits) -> list[int]:
     return order
 
 
-def _best_pairs(gains: Floats) -> Iterator[tuple[int, int]]:
-    firsts, seconds = np.nonzero(np.triu(gains))
-    best = np.argsort(-gains[firsts, seconds], kind="stable")[: 10 * len(gains)]
-    return zip(firsts[best].tolist(), seconds[best].tolist(), strict=True)
+def _offers(gains: Floats, budget: float) -> Iterator[tuple[int, int, float, float]]:
+    """Yield pairs, best first, each with the cells that it is worth and its share of the gains."""
+    firsts, seconds = np.nonzero(np.triu(gains) > _LEAST_GAIN)
+    own = gains[firsts, seconds]
+    prices = np.minimum(_CELLS_PER_NAT * own, _SLACK * budget * (shares := _shares(own)))
+    best = np.argsort(-own, kind="stable")[: _SLACK * len(gains)]
+    return zip(*(each[best].tolist() for each in (firsts, seconds, prices, shares)), strict=True)
+
+
+def _shares(amounts: Floats) -> Floats:
+    return amounts / (amounts.sum() or 1.0)

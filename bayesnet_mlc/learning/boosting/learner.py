@@ -24,7 +24,7 @@ from bayesnet_mlc.learning.boosting.tables import as_network
 from bayesnet_mlc.learning.boosting.terms import Coded, Terms
 from bayesnet_mlc.learning.boosting.trees import Design
 from bayesnet_mlc.learning.boosting.views import fine_variables, whole_views
-from bayesnet_mlc.learning.folds import N_FOLDS, canonical_rows, stratified_order
+from bayesnet_mlc.learning.folds import canonical_rows, stratified_order
 from bayesnet_mlc.learning.partitions import Batch, Partitions
 from bayesnet_mlc.learning.tables.options import SearchOptions, TableFit, encoding_of, seed_of
 from bayesnet_mlc.learning.tables.sample import Scope, check_memory, labelled
@@ -34,13 +34,13 @@ from bayesnet_mlc.network.variable import Variable
 _SCOUTING = Schedule(
     depth=4,
     stride=4,
-    rate=0.2,
+    rate=0.3,
     pace=1,
     penalty=1,
     noise=1,
     column_share=0.5,
-    most_rounds=100,
-    patience=10,
+    most_rounds=50,
+    patience=6,
 )
 _BOOSTING = Schedule(
     depth=5,
@@ -55,7 +55,8 @@ _BOOSTING = Schedule(
 )
 _SCOUTING_START, _BOOSTING_START = 0.4, 1.0
 _SCOUTED_CELLS = 2**18
-_SCOUTS = 5
+_SCOUTS = 4
+_N_FOLDS = 8
 _MANY_ROWS, _FOLDS_OF_MANY, _MODELS_OF_MANY = 80_000, 10, 2
 _THREADED_CELLS = 100_000
 
@@ -150,7 +151,7 @@ class BoostedModel:
         codes = codes.take(self._rows, axis=1)
         is_many = len(rows) > _MANY_ROWS
         n_folds, self._n_models = (
-            (_FOLDS_OF_MANY, _MODELS_OF_MANY) if is_many else (N_FOLDS, N_FOLDS)
+            (_FOLDS_OF_MANY, _MODELS_OF_MANY) if is_many else (_N_FOLDS, _N_FOLDS)
         )
         folds = np.argsort(np.argsort(codes[0], kind="stable")) % n_folds
         coded = Coded(codes, weights, folds)

@@ -9,9 +9,8 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from bayesnet_mlc._typing import Flags, Floats, Matrix
+from bayesnet_mlc._typing import Flags, Floats, Indices
 from bayesnet_mlc.encoding.rare import LEAST_ROWS
 from bayesnet_mlc.learning.boosting.graph import Plan
 from bayesnet_mlc.learning.boosting.terms import Coded
@@ -23,13 +22,14 @@ from bayesnet_mlc.learning.tables.smoothing import Family
 from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.network import Network
 
-_BACKOFF = 3.0
-"""The imaginary rows that pull a table towards the one with a parent fewer, as in a TAN."""
-_POWER = 1.0
+_BACKOFF = 4.0
+"""So many rows, times the root of the states, pull a table to the one with a parent fewer."""
 _N_BANDS = 10
 """A number's observed rates are taken in this many bands of equal weight."""
 _CLOSE_RATE = 0.012
 """A rate that is off by less, or by less than its standard error, is left as it is."""
+_MANY_ROWS = 500
+"""The rate of a band with fewer rows counts for less."""
 _TINY = 1e-200
 """Stands for a probability that has underflowed, since a zero would rule a row out."""
 
@@ -90,48 +90,53 @@ def _counted(counts: Counts, family: Family, possible: Flags) -> Floats:
 def _pulled(counts: Floats, prior: Floats) -> Floats:
     """Pull counts towards a prior, which also gets those of the cells that would show a row."""
     kept = np.where(counts < LEAST_ROWS, 0.0, counts)
-    totals = (
-        counts.sum(axis=-1, keepdims=True)
-        + _BACKOFF * (prior > 0).sum(axis=-1, keepdims=True) ** _POWER
+    totals = counts.sum(axis=-1, keepdims=True) + _BACKOFF * np.sqrt(
+        (prior > 0).sum(axis=-1, keepdims=True)
     )
     spare = (totals - kept.sum(axis=-1, keepdims=True)) / prior.sum(axis=-1, keepdims=True)
     return (kept + spare * prior) / totals
 
 
 class _Rates(NamedTuple):
-    """The observed shares of the classes in some bands of one feature's states."""
+    """The observed shares of the classes in bands of one feature's states, as classes × bands."""
 
-    bands: Matrix
-    """States × bands."""
+    bands: Indices
+    """The band of each state."""
     shares: Floats
     slack: Floats
     weights: Floats
 
     @classmethod
     def of(cls, view: View, counts: Floats) -> "_Rates":
-        numbers, ordered = np.arange(view.size), counts[:, : view.n_ordered].sum(axis=0)
+        bands, ordered = np.arange(view.size), counts[:, : view.n_ordered].sum(axis=0)
         if view.n_ordered > _N_BANDS:
             middles = (ordered.cumsum() - ordered / 2) / (ordered.sum() + 1)
-            numbers[: view.n_ordered] = _N_BANDS * middles
-        numbers = np.unique(numbers, return_inverse=True)[1]
-        bands = sparse.eye_array(numbers.max() + 1, format="csr")[numbers]
-        totals = (counts @ bands).sum(axis=0) + _TINY
-        shares = counts @ bands / totals
+            bands[: view.n_ordered] = _N_BANDS * middles
+        counts = _banded(counts, bands)
+        totals = counts.sum(axis=0) + _TINY
+        shares = counts / totals
         errors = np.sqrt(shares * (1 - shares) / totals) + LEAST_ROWS / totals
-        return cls(bands, shares, errors.clip(_CLOSE_RATE, 1), np.sqrt(totals / totals.sum()))
+        return cls(bands, shares, errors.clip(_CLOSE_RATE, 1), (totals / _MANY_ROWS).clip(0, 1))
 
 
 def _misfit(rates: dict[int, _Rates], joints: dict[int, Floats]) -> tuple[float, dict[int, Floats]]:
-    """Give the squared errors of the answers to single features, in units of `_CLOSE_RATE`."""
-    loss, falls = 0.0, {at: np.zeros(joint.shape[-1]) for at, joint in joints.items()}
+    """Give the squared errors of the answers to single features, or 0 if all are small."""
+    loss, worst, falls = 0.0, 0.0, {at: np.zeros(own.shape[-1]) for at, own in joints.items()}
     for at, (bands, shares, slack, weights) in rates.items():
-        joint = joints[at].reshape(len(shares), -1, bands.shape[0]).sum(axis=1) @ bands
+        joint = _banded(joints[at].reshape(len(shares), -1, len(bands)).sum(axis=1), bands)
         answers = joint / (totals := joint.sum(axis=0) + _TINY)
         errors = (answers - shares - (answers - shares).clip(-slack, slack)) / _CLOSE_RATE
-        loss += (weights * errors**2).sum() / 2
+        loss, worst = (
+            loss + (weights * errors**2).sum() / 2,
+            max(worst, abs(weights * errors).max()),
+        )
         slopes = weights * (errors - (errors * answers).sum(axis=0)) / totals / _CLOSE_RATE
-        falls[at] = -(slopes @ bands.T).reshape(len(shares), *[1] * (joints[at].ndim - 2), -1)
-    return loss, falls
+        falls[at] = -slopes[:, bands].reshape(len(shares), *[1] * (joints[at].ndim - 2), -1)
+    return (loss, falls) if worst > 1 else (0.0, {at: 0 * own for at, own in falls.items()})
+
+
+def _banded(by_state: Floats, bands: Indices) -> Floats:
+    return np.array([np.bincount(bands, own) for own in by_state])
 
 
 def _laid_out(table: Floats, axes: Scope, scope: Scope) -> Floats:

@@ -29,6 +29,7 @@ from bayesnet_mlc.errors import (
     option,
     warn,
 )
+from bayesnet_mlc.inference.forest.answers import ForestAnswers
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.models.base import NetworkClassifier, checked_model
 from bayesnet_mlc.network.variable import MISSING, UNKNOWN, Variable
@@ -38,6 +39,7 @@ from bayesnet_mlc.network.variable import MISSING, UNKNOWN, Variable
 _NOISE = 1e-7
 _LOG_ZERO = -1000.0  # The score of an impossible vector: below the logarithm of any float.
 _SMALL_JOINT = 1024  # Up to this many vectors, all are scored and none is searched for.
+_LISTED_TAGS = 10  # A label tree with more finds its sure labels from the marginals alone.
 _FIRST_LIST = 16  # Most sets end within this many vectors. Longer lists grow eightfold.
 _LISTED_BYTES = 2**27  # Lists for more rows at a time than fit in this would be no quicker.
 _GRID_STEP = 1.5  # A finer grid of thresholds gains less recall than its extra tests cost.
@@ -145,7 +147,7 @@ class Conformal:
         vectors is cut off with a warning, and ``attrs["cut_off"]`` counts such rows.
         """
         check_count("max_size", max_size)
-        rows = self.model._features(X)
+        rows = self.model.schema_.read(X)
         posterior, (is_cut, exact) = (
             self.model.posterior(rows),
             np.zeros((2, len(rows)), dtype=bool),
@@ -177,7 +179,7 @@ class Conformal:
         class column gives a column for each class, and a label with several states gives its
         state. Nothing is sure in a row whose set is empty.
         """
-        rows = self.model._features(X)
+        rows = self.model.schema_.read(X)
         states = self._states_in_sets(rows)
         if self.model.single_target_:
             (held,), n_held = states, states[0].sum(axis=1, keepdims=True)
@@ -235,6 +237,10 @@ class Conformal:
     def _states_in_sets(self, rows: Frame) -> list[Flags]:
         """Say for each target, as rows × states, whether some vector of the set has the state."""
         posterior, keys = self.model.posterior(rows), _row_keys(self.model, rows)
+        if isinstance(posterior.answers, ForestAnswers) and len(self._variables) > _LISTED_TAGS:
+            # No vector is more probable than one of its states. In doubt, a state is in the set.
+            least = np.exp(self.least_scores[0] - 2 * _NOISE)
+            return np.hsplit(posterior.answers.marginals().values >= least, len(self._variables))
         states = [np.zeros((len(rows), variable.size), dtype=bool) for variable in self._variables]
         is_open = np.zeros(len(rows), dtype=bool)
         for listed in self._lists(posterior, keys, _FIRST_LIST):
@@ -388,8 +394,9 @@ def _row_keys(model: NetworkClassifier, rows: Frame) -> Array:
 
 def _with_codes(model: NetworkClassifier, X: Any, y: Any) -> tuple[Frame, Codes]:
     """Read rows by the schema, and their targets as rows × targets."""
-    rows, network = model._features(X), model.network_
+    rows, network = model.schema_.read(X), model.network_
     (y,) = in_rows_of(X, y=y)
+    y = model.label_table(rows, y) if getattr(model, "hierarchy", None) is not None else y
     truth = vector_table(y, "y", network.targets)
     if len(truth) != len(rows):
         raise BayesNetError(f"X has {len(rows)} rows and y has {len(truth)}. They must match.")

@@ -15,7 +15,7 @@ from bayesnet_mlc.encoding.frame import Frame, as_pandas
 from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.inference.planner import Settings
 from bayesnet_mlc.inference.posterior import Posterior
-from bayesnet_mlc.models.base import NetworkClassifier, network_of
+from bayesnet_mlc.models.base import NetworkClassifier, network_of, query_settings
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.pool import AnyNetwork, Pool, pooled_members
@@ -40,7 +40,7 @@ class Inquiry:
         network, frame = network_of(source), _one_row(row)
         if not isinstance(model := source, NetworkClassifier):
             return cls(network, _cells(frame), None)
-        frame = model._features(frame)
+        frame = model.schema_.read(frame)
         Evidence.gather(network, None, None, frame, model.on_unknown)  # Warns as predict does.
         names = [*(name for node in network.inputs for name in node.features), *network.features]
         inquiry = cls(network, {}, model)
@@ -105,8 +105,8 @@ class Inquiry:
         if model is None:
             return Posterior(network, targets, evidence, Settings(on_impossible=on_impossible))
         # One greedy path has no probabilities to reason about.
-        settings = model._settings(
-            "auto" if model.method == "greedy" else None, None, on_impossible
+        settings = query_settings(
+            model, "auto" if model.method == "greedy" else None, None, on_impossible
         )
         options = {"thresholds": self.thresholds(targets)}
         return Posterior(network, targets, evidence, settings, model.constraints, **options)

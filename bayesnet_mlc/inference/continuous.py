@@ -190,6 +190,33 @@ def _rivals(logs: Floats, peak: Floats) -> list[Flags]:
     return [(peak[:, 0] < _BLURRED_LOG) & (n_near > 1)]
 
 
+class RowNumbers:
+    """Gives for one row what `bind_numbers` does, up to a constant and side by side."""
+
+    def __init__(self, network: Network | Mixture) -> None:
+        self._names = network.continuous
+        variables = [cast(ContinuousVariable, network.variable(name)) for name in self._names]
+        self._bent = np.flatnonzero([bool(variable.asinh) for variable in variables])
+        self._asinh = np.reshape([v.asinh for v in variables if v.asinh], (-1, 2)).T
+        self._blocks, self._width = [], 0
+        places = {name: at for at, name in enumerate(self._names)}
+        for member, _ in network.weighted_members():
+            for block in split_numbers(member)[1]:
+                own = np.array([places[variable.name] for variable in block.variables])
+                density = block.standard.row_density(own, block.units.ravel())
+                start, self._width = self._width, self._width + len(block.standard.means)
+                self._blocks.append((density, slice(start, self._width)))
+
+    def __call__(self, numbers: Numbers) -> Floats | None:
+        """Give the log likelihoods as one row, or None if some may be blurred."""
+        row, logs = np.concatenate([numbers[name] for name in self._names]), np.empty(self._width)
+        if len(self._bent):
+            row[self._bent] = np.arcsinh((row[self._bent] - self._asinh[0]) / self._asinh[1])
+        for density, settings in self._blocks:
+            density(row, logs[settings])
+        return logs[None] if logs.min() > _BLURRED_LOG else None
+
+
 class Components(NamedTuple):
     """A number's posterior as a mixture of Gaussians on its own scale: components × rows."""
 

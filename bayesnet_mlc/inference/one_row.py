@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesnet_mlc._typing import Array, Codes, Floats
 from bayesnet_mlc.encoding.evidence import Evidence
-from bayesnet_mlc.inference.continuous import bind_numbers, split_numbers
+from bayesnet_mlc.inference.continuous import RowNumbers, split_numbers
 from bayesnet_mlc.inference.exact.by_row import Program, all_vectors, eliminate_rows, has_program
 from bayesnet_mlc.inference.tree.walk import Walk, best_path
 from bayesnet_mlc.network.forms import AdditiveForm
@@ -129,18 +129,15 @@ class _TableJoint:
         weights = [weight for _, weight in network.weighted_members()]
         program = Program.of(list(zip(members, weights, strict=True)), listed, network.positions)
         self._eliminate = partial(eliminate_rows.dispatcher, *program, _MOST_STEPS, _MOST_CELLS)
-        self._network, self._n_vectors = network, n_vectors
+        self._n_vectors = n_vectors
+        self._numbers = RowNumbers(network) if network.continuous else None
         self._groupings = network.groupings if isinstance(network, Network) else None
 
     def __call__(self, evidence: Evidence) -> Floats | None:
-        if evidence.likelihoods:  # A range or a set of states is left to the engines.
-            return None
-        codes, likelihoods = evidence.codes, _NO_LIKELIHOODS
-        if self._groupings:
-            codes = self._groupings.filled(codes)
-        if evidence.numbers:
-            bound = bind_numbers(self._network, evidence, ()).members
-            likelihoods = np.hstack([own for _, logs in bound for own in logs.values()])
+        likelihoods = self._numbers(evidence.numbers) if self._numbers else _NO_LIKELIHOODS
+        if likelihoods is None or evidence.likelihoods or evidence.ranges:
+            return None  # Wild numbers, ranges and sets of states are left to the engines.
+        codes = self._groupings.filled(evidence.codes) if self._groupings else evidence.codes
         steps, log_evidence = np.empty(1, dtype=np.intp), np.full(1, -np.inf)
         joint = np.zeros((1, self._n_vectors))
         self._eliminate(codes, likelihoods, 0, steps, log_evidence, joint)

@@ -253,7 +253,8 @@ def linear_logits(design: Matrix, weights: Floats, intercepts: Floats) -> Floats
     if sparse.issparse(design):
         logits = design @ weights
     else:
-        logits = _multiply_rows(np.require(design, np.float64, ["C", "W"]), weights)
+        logits = np.zeros((len(design), weights.shape[1]))
+        _multiply_rows(np.require(design, np.float64, ["C", "W"]), weights, logits)
     logits += intercepts
     if not np.isfinite(logits).all():
         raise BayesNetError("Feature values are so large that the log odds overflow. Clip them.")
@@ -284,26 +285,24 @@ def _normalise_logits(logits: Floats, logs: Floats) -> None:
 
 
 @compiled
-def _multiply_rows(design: Floats, weights: Floats) -> Floats:
-    logits = np.zeros((design.shape[0], weights.shape[1]))
+def _multiply_rows(design: Floats, weights: Floats, logits: Floats) -> None:
     for row in range(design.shape[0]):
         for column in range(design.shape[1]):
             value = design[row, column]
             if value != 0.0:
                 for slot in range(weights.shape[1]):
                     logits[row, slot] += value * weights[column, slot]
-    return logits
 
 
 @_multiply_rows.in_numpy
-def _multiply_columns(spend: Callable[[float], None], design: Floats, weights: Floats) -> Floats:
+def _multiply_columns(
+    spend: Callable[[float], None], design: Floats, weights: Floats, logits: Floats
+) -> None:
     columns = np.flatnonzero(design.any(axis=0))
     spend(10 * len(columns) + np.count_nonzero(design) * weights.shape[1] / 100)
-    logits = np.zeros((design.shape[0], weights.shape[1]))
     for column in columns:
         rows = design[:, column].nonzero()[0]
         logits[rows] += design[rows, column, None] * weights[column]
-    return logits
 
 
 @compiled

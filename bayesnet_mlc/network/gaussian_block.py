@@ -1,9 +1,9 @@
 """Linked Gaussian nodes as arrays: their density, with the missing values integrated out."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -70,6 +70,13 @@ class GaussianBlock:
             if len(gaps := np.flatnonzero(np.isnan(part).any(axis=0))):
                 logs[:, rows.start + gaps] = self._integrated(part[:, gaps], none, None)[0]
         return logs
+
+    def row_density(self, places: Indices, units: Floats) -> Callable[[Floats, Floats], None]:
+        """Give `log_density` for one row, as a compiled call that fills its second argument.
+
+        The block's values are the row's at ``places``, in these ``units``.
+        """
+        return partial(_row_density.dispatcher, *self._arrays, places, units)
 
     def conditional(
         self, values: Floats, wanted: Indices, row_weights: Floats | None = None
@@ -271,3 +278,26 @@ def _integrate(
                         cell = spread[slots[node], slots[wanted[other]]]
                         covariance[setting, at, other] += row_weights[setting, row] * cell
     return logs, found_means, found_variances
+
+
+@compiled
+def _row_density(
+    starts: Indices,
+    sources: Indices,
+    means: Floats,
+    weights: Floats,
+    inverse_sds: Floats,
+    log_peaks: Floats,
+    places: Indices,
+    units: Floats,
+    row: Floats,
+    logs: Floats,
+) -> None:
+    values, log_unit = np.empty((1, len(places))), 0.0
+    for at in range(len(places)):
+        values[0, at] = row[places[at]] / units[at]
+        log_unit += 0.0 if np.isnan(values[0, at]) else np.log(units[at])
+    nothing = np.empty(0, np.intp), np.empty((0, 0)), np.empty((0, 0, 0))
+    found = _integrate(values, *nothing, starts, sources, means, weights, inverse_sds, log_peaks)[0]
+    for setting in range(len(logs)):
+        logs[setting] = found[setting, 0] - log_unit

@@ -176,7 +176,7 @@ def test_ctrl_c_inside_a_loop_is_a_keyboard_interrupt(loop, interpreter, monkeyp
 INTERRUPTED_IMPORT = """
 import signal, sys
 import numpy as np
-from bayesnet_mlc.network.forms import _multiply_rows
+from bayesnet_mlc.network.forms import linear_logits
 from bayesnet_mlc._compiled import stop_interpreting
 
 def press_once(event, details):
@@ -189,7 +189,7 @@ sys.addaudithook(press_once)
 stop_interpreting()
 for attempt in range(2):
     try:
-        print(_multiply_rows(np.ones((1, 2)), np.ones((2, 1))).item())
+        print(linear_logits(np.ones((1, 2)), np.ones((2, 1)), 0.0).item())
     except KeyboardInterrupt:
         print("interrupted")
 print(hasattr(sys.modules["numba"], "core"))  # A second import of the package would lack it.

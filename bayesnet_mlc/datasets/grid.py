@@ -13,7 +13,7 @@ from bayesnet_mlc.datasets.file_errors import excerpt, line_error
 from bayesnet_mlc.datasets.table_options import TableOptions, check_dense_size
 from bayesnet_mlc.errors import FileFormatError, listing, option
 from bayesnet_mlc.values.numbers import is_number, to_number
-from bayesnet_mlc.values.words import MISSING, fold, tidy, to_truth
+from bayesnet_mlc.values.words import MISSING, name_key, tidy, to_truth
 
 HEAD_ROWS = 200
 """Rows from which the layout is judged: more than any title takes, and quick to look at."""
@@ -93,7 +93,7 @@ class Grid:
                     f"the row has {len(cells)} values, but {option('names')} gives "
                     f"{len(options.names)} names. Give one for each column.",
                 )
-            is_named = list(map(fold, cells)) == list(map(fold, options.names))
+            is_named = list(map(name_key, cells)) == list(map(name_key, options.names))
             return list(options.names), int(is_named or bool(options.header_row))
         if options.header_row == 0:
             return _names_as_before(width, options) or [f"x{k}" for k in range(width)], 0
@@ -129,8 +129,8 @@ class Grid:
         if len(rows) < 2 or any(map(is_number, rows[0][1])):
             return rows
         precedent, gaps = options.precedent, _BLANK.union(options.missing)
-        texts = {fold(name) for name, kind in precedent.kinds.items() if kind == "text"}
-        texts.update(map(fold, options.text_columns))
+        texts = {name_key(name) for name, kind in precedent.kinds.items() if kind == "text"}
+        texts.update(map(name_key, options.text_columns))
         n_units = n_others = n_dashes = 0
         for place, (name, cell) in enumerate(zip(header, map(tidy, rows[0][1]), strict=False)):
             if cell in gaps:
@@ -138,7 +138,7 @@ class Grid:
             below = _column([cells for _, cells in rows[1:]], place) - gaps
             if cell in below or to_truth(cell) is not None or cell[0] in "<>≤≥":
                 return rows
-            is_unit = bool(below) and all(map(is_number, below)) and fold(name) not in texts
+            is_unit = bool(below) and all(map(is_number, below)) and name_key(name) not in texts
             if cell in _NO_UNIT:
                 n_dashes += is_unit
             else:

@@ -26,7 +26,7 @@ from bayesnet_mlc.datasets.parsers.workbook import workbook_rows
 from bayesnet_mlc.datasets.table_options import TableOptions, check_dense_size, find_columns
 from bayesnet_mlc.encoding.frame import stored_array
 from bayesnet_mlc.errors import FileFormatError, option
-from bayesnet_mlc.values.words import MISSING, fold
+from bayesnet_mlc.values.words import MISSING, name_key
 
 _START_BYTES = 2**16  # Room for the comments that come before an ARFF file's @relation.
 _STARTS = {
@@ -145,8 +145,10 @@ class TableFile:
             stems = {name.rpartition(mark)[0] for name in known for mark in "._"}
             return unnested(frame, stems.difference(known), as_before=True)
         targets = () if self._targets is None else self._targets or frame.columns[-1:]
-        whole = set(map(fold, (*targets, *options.text_columns, *options.drop)))
-        return unnested(frame, {name for name in frame if fold(name) not in whole}, as_before=False)
+        whole = set(map(name_key, (*targets, *options.text_columns, *options.drop)))
+        return unnested(
+            frame, {name for name in frame if name_key(name) not in whole}, as_before=False
+        )
 
     def _survey_frames(self, read: Callable[[], Iterable[pd.DataFrame]]) -> None:
         """Survey the columns of strings and of mixed values. ARFF declares even those."""

@@ -17,7 +17,7 @@ from bayesnet_mlc.errors import (
     option,
 )
 from bayesnet_mlc.values.reading import UNITS
-from bayesnet_mlc.values.words import MISSING, fold
+from bayesnet_mlc.values.words import MISSING, name_key
 
 
 @dataclass(frozen=True)
@@ -56,12 +56,12 @@ class Precedent:
     def features_among(self, names: Iterable[str]) -> dict[str, str]:
         """Map a file's column names to the features that they stand for."""
         loose, names = self._by_key, names if self.kinds else ()
-        found = {name: name if name in self.kinds else loose.get(fold(name)) for name in names}
+        found = {name: name if name in self.kinds else loose.get(name_key(name)) for name in names}
         return {name: feature for name, feature in found.items() if feature is not None}
 
     @cached_property
     def _by_key(self) -> dict[str, str]:
-        return {fold(feature): feature for feature in self.kinds}
+        return {name_key(feature): feature for feature in self.kinds}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,8 +122,8 @@ def find_columns(
     columns = dict.fromkeys(names)
     found = []
     for name in map(str, wanted):
-        key = fold(name)
-        fits = [name] if name in columns else [c for c in columns if fold(c) == key]
+        key = name_key(name)
+        fits = [name] if name in columns else [c for c in columns if name_key(c) == key]
         if len(fits) != 1:
             close = fits or get_close_matches(name, list(columns))
             raise BayesNetError(

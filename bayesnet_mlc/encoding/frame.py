@@ -34,7 +34,7 @@ from bayesnet_mlc.network.variable import (
 )
 from bayesnet_mlc.values.reading import hours_of, kind_of_type
 from bayesnet_mlc.values.times import zone_name
-from bayesnet_mlc.values.words import fold
+from bayesnet_mlc.values.words import name_key
 
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")
 _KIND_OF_DTYPE = dict.fromkeys("iuf", "number") | {"b": "boolean", "M": "date", "m": "duration"}
@@ -208,10 +208,10 @@ class Frame:
         return self.view(names=tuple(names))
 
     def respelt(self, names: Sequence[str]) -> "Frame":
-        """Give a column the spelling in ``names`` if only case or what is invisible differs."""
-        absent = {fold(name): name for name in names if name not in self}
+        """Give a column the spelling in ``names`` if it is another spelling of one."""
+        absent = {name_key(name): name for name in names if name not in self}
         exact = set(names)
-        return self.renamed([n if n in exact else absent.pop(fold(n), n) for n in self.names])
+        return self.renamed([n if n in exact else absent.pop(name_key(n), n) for n in self.names])
 
     def view(self, **changes: Any) -> "Frame":
         """Give a frame with some attributes replaced."""

@@ -58,6 +58,11 @@ def fold(text: str) -> str:
     return normalize("NFC", small).translate(_AS_IN_CAPITALS)
 
 
+def name_key(name: str) -> str:
+    """Reduce a column's name to what its spellings have in common, as Due Date and due_date do."""
+    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", fold(name))
+
+
 def to_truth(value: object) -> int | None:
     """Give 0 for a word or number that means no, 1 for one that means yes, and otherwise None."""
     return TRUTH.get(fold(str(value)))

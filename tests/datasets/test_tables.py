@@ -198,6 +198,12 @@ def test_a_new_file_in_another_unit_is_refused(tmp_path, trained, later, message
         model.predict(read_table(write(tmp_path, f"x\n{later}\n"), like=model))
 
 
+def test_a_new_file_may_spell_the_names_in_words(tmp_path):
+    model = AugmentedNaiveBayes().fit(pd.DataFrame({"due_day": ["mon", "tue"] * 5}), [0, 1] * 5)
+    new = read_table(write(tmp_path, "Due Day\ntue\nmon\n"), like=model)
+    assert list(model.predict(new)) == [1, 0]
+
+
 def test_capitals_and_invisible_characters_make_no_other_category(tmp_path):
     with pytest.warns(BayesNetWarning, match="spells values in several ways"):
         assert read(tmp_path, "x\nkırık\nKIRIK\nkı\xadrık\nkırık\n") == {"x": ["kırık"] * 4}

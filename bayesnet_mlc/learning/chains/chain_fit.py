@@ -137,6 +137,9 @@ class ChainFit:
         if rows is not None:
             other.design, other.labels = self.design[rows], self.labels.rows(rows)
             vars(other).pop("basis", None)
+            if self.sample_of:  # The partitions are in the old basis already.
+                other.basis = replace(self.basis, matrix=self.basis.matrix[rows])
+                other.sample_of = self.sample_of[0][rows], self.sample_of[1]
         vars(other).pop("_linear", None)
         return other
 

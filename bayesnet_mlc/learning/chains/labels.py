@@ -212,13 +212,3 @@ class Labels:
 def _spans(starts: Sequence[int], labels: Iterable[int]) -> Indices:
     spans = (range(starts[label], starts[label + 1]) for label in labels)
     return np.array([column for span in spans for column in span], dtype=np.intp)
-
-
-def draw_folds(n_rows: int, n_folds: int, seed: int) -> list[Fold]:
-    """Split shuffled rows into folds."""
-    return deal_folds(n_rows, seed, n_folds=n_folds)
-
-
-def stratified_folds(labels: Labels, n_folds: int, seed: int) -> list[Fold]:
-    """Split the rows so that each label vector is spread evenly over the folds."""
-    return deal_folds(len(labels.weights), seed, n_folds=n_folds, strata=labels.codes)

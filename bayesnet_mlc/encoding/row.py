@@ -12,6 +12,7 @@ from functools import partial
 from operator import getitem, itemgetter
 from struct import Struct
 from struct import error as StructError
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -167,6 +168,10 @@ class _Cells:
                 return self._packed(cells, total), False
         except (TypeError, ArithmeticError, StructError):
             pass
+        if self._are_plain and set(map(type, cells)) <= {float, int, NoneType}:
+            with suppress(OverflowError):
+                if not np.isinf(numbers := np.array(cells, dtype=np.float64)).any():
+                    return numbers, True
         return np.array([read(cell) for read, cell in zip(self._readers, cells, strict=True)]), True
 
     def codes(self, row: Row) -> list[int]:

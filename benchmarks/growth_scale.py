@@ -159,7 +159,9 @@ ONE_OF_EACH_KIND = {
     "write_report": lambda j: bm.write_report(j.model, j.X, j.y, "r.html"),
     "write_page": lambda j: bm.write_page(j.model, "p.html"),
     "out_of_fold": lambda j: evaluation.out_of_fold(j.blank, j.X, j.y, cv=2),
-    "compare": lambda j: evaluation.compare({"m": j.blank}, {"d": (j.X, j.y)}, cv=2),
+    "compare": lambda j: evaluation.compare(
+        {"m": j.blank}, {"d": (j.X, j.y)}, cv=2, progress=False
+    ),
     "read_dataset": lambda j: j.files and bm.read_dataset("d.csv", j.target),
     "arcs": lambda j: j.model.network_.arcs(),
     "plot_network": lambda j: drawn(bm.plot_network(j.model)),

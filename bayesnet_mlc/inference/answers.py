@@ -35,9 +35,10 @@ from bayesnet_mlc.inference.engine import (
     pad_ranks,
 )
 from bayesnet_mlc.inference.mixing import mixed_draws, mixed_estimate, mixed_top_k
-from bayesnet_mlc.inference.planner import Budget, Planner, Settings
+from bayesnet_mlc.inference.planner import Planner
 from bayesnet_mlc.inference.ranking import majority
 from bayesnet_mlc.inference.refusals import impossible_evidence, not_a_number, too_large
+from bayesnet_mlc.inference.settings import Budget, Settings
 from bayesnet_mlc.inference.tree.particles import Particles
 from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.mixture import Mixture

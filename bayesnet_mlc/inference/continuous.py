@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
@@ -126,7 +126,8 @@ class _Block:
         return member.planner.network.positions[self.node.name]
 
 
-_Wanted = list[tuple[_Block, Indices]]
+_Wanted = list[tuple[_Block, Indices, Floats]]
+"""Blocks, each with the places of some variables in it, and its values."""
 
 
 class BoundNumbers(NamedTuple):
@@ -233,32 +234,31 @@ class NumberAnswers:
     mixture of Gaussians, whose weights come from an ordinary query.
     """
 
-    network: Network | Mixture
+    sources: list[tuple[Network, Numbers]]
+    """Each member of ``answers`` with its Gaussian nodes, and the numbers as it has read them."""
     answers: "Answers"
-    numbers: Numbers
 
     def take(self, rows: slice | Indices) -> "NumberAnswers":
         """Select rows by position."""
-        numbers = {name: values[rows] for name, values in self.numbers.items()}
-        return NumberAnswers(self.network, self.answers.take(rows), numbers)
+        return NumberAnswers(rows_of(self.sources, rows), self.answers.take(rows))
 
     def moments(self, names: Sequence[str]) -> tuple[Floats, Flags]:
         """Give rows × variables × (mean, sd), and the rows in which that is exact."""
-        n_rows = len(self.answers)
+        n_rows, (network, numbers) = len(self.answers), self.sources[0]
         result, exact = np.empty((n_rows, len(names), 2)), np.empty(n_rows, dtype=bool)
         for rows in self._chunks(0):
             found, exact[rows] = self.take(rows).components(names)
             for at, name in enumerate(names):
                 shares, means, sds = found[name]
-                variable = cast(ContinuousVariable, self.network.variable(name))
+                variable = cast(ContinuousVariable, network.variable(name))
                 if variable.asinh:
                     (centre, scale), plain = variable.asinh, replace(variable, asinh=(0, 1))
                     means, variances = np.where(shares > 0, plain.moments(means, sds**2), 0.0)
                     means, sds = centre + scale * means, scale * np.sqrt(variances)
-                result[rows, at] = mixed_moments(shares, means, sds)
+                result[rows, at] = _mixed_moments(shares, means, sds)
         for at, name in enumerate(names):
-            seen = ~np.isnan(self.numbers[name])
-            result[seen, at, 0], result[seen, at, 1] = self.numbers[name][seen], 0.0
+            seen = ~np.isnan(numbers[name])
+            result[seen, at, 0], result[seen, at, 1] = numbers[name][seen], 0.0
         return result, exact
 
     def components(self, names: Sequence[str]) -> tuple[dict[str, Components], Flags]:
@@ -270,12 +270,12 @@ class NumberAnswers:
         for share, (member, blocks) in zip(
             normalise(logs, log_sum(logs, 0)), self._members(names), strict=True
         ):
-            for block, wanted in blocks:
+            for block, wanted, values in blocks:
                 shares = share[None]
                 if parents := member.planner.network.parent_positions[block.position(member)]:
                     joint = replace(member.planner, targets=parents).answer("joint", member.cases)
                     shares, exact = share * joint.values.T, exact & joint.exact
-                means, variances, _ = block.standard.conditional(block.values(self.numbers), wanted)
+                means, variances, _ = block.standard.conditional(values, wanted)
                 for slot, at in enumerate(wanted):
                     own = np.stack([means[:, slot], np.sqrt(variances[:, slot])])
                     found = np.stack([shares, *own * block.units[at]])
@@ -294,7 +294,7 @@ class NumberAnswers:
             found[rows], exact[rows] = mixed.codes, mixed.exact
         numbers = {}
         for at, name in enumerate(names, start=n_discrete):
-            seen = self.numbers[name][:, None]
+            seen = self.sources[0][1][name][:, None]
             numbers[name] = np.where(np.isnan(seen), found[..., at], seen).ravel()
         return found[..., :n_discrete].astype(np.int16), numbers, exact
 
@@ -303,20 +303,22 @@ class NumberAnswers:
     ) -> Draws:
         """Draw the discrete targets and the blocks' parents, then the numbers given those."""
         planner, cases, _ = member
-        families = [planner.network.parent_positions[block.position(member)] for block, _ in blocks]
+        families = [
+            planner.network.parent_positions[block.position(member)] for block, *_ in blocks
+        ]
         nodes = tuple(dict.fromkeys(chain(planner.targets, *families)))
         # A likelihood node stands in where there is nothing discrete to draw.
         asked = nodes or (blocks[0][0].position(member),)
         drawn = replace(planner, targets=asked).answer("draws", cases, n_draws)
         rng, numbers = np.random.default_rng(planner.settings.seed).spawn(2)[1], {}
-        for (block, wanted), parents in zip(blocks, families, strict=True):
+        for (block, wanted, values), parents in zip(blocks, families, strict=True):
             settings = np.zeros((len(cases), n_draws), dtype=np.intp)
             for parent in parents:
                 settings *= planner.network.sizes[parent]
                 settings += drawn.codes[..., nodes.index(parent)]
             noise = rng.standard_normal((n_draws, len(wanted)))
-            values = block.standard.draws(block.values(self.numbers), wanted, settings, noise)
-            for at, own in zip(wanted, values, strict=True):
+            found = block.standard.draws(values, wanted, settings, noise)
+            for at, own in zip(wanted, found, strict=True):
                 numbers[block.variables[at].name] = block.variables[at].restored(
                     own * block.units[at]
                 )
@@ -324,22 +326,26 @@ class NumberAnswers:
         return drawn._replace(codes=np.dstack([discrete, *(numbers[name] for name in names)]))
 
     def _members(self, names: Sequence[str]) -> Iterator[tuple["Member", "_Wanted"]]:
-        """Yield each member with its blocks that hold any of ``names``, and their places there."""
-        networks = (network for network, _ in self.network.weighted_members())
-        for network, member in zip(networks, self.answers.members, strict=True):
+        """Yield each member with its blocks that hold any of ``names``."""
+        for (network, numbers), member in zip(self.sources, self.answers.members, strict=True):
             blocks = split_numbers(network)[1]
             places = (np.flatnonzero([v.name in names for v in b.variables]) for b in blocks)
-            yield member, [each for each in zip(blocks, places, strict=True) if len(each[1])]
+            pairs = zip(blocks, places, strict=True)
+            yield member, [(block, own, block.values(numbers)) for block, own in pairs if len(own)]
 
     def _chunks(self, n_draws: int) -> Iterator[slice]:
-        members = self.network.weighted_members()
-        blocks = [block for network, _ in members for block in split_numbers(network)[1]]
+        blocks = [block for network, _ in self.sources for block in split_numbers(network)[1]]
         cells = sum(b.gaussians.means.size + n_draws * len(b.variables) for b in blocks)
         step = max(1, _CHUNK_CELLS // cells)
         return (slice(start, start + step) for start in range(0, len(self.answers), step))
 
 
-def mixed_moments(shares: Floats, means: Floats, sds: Floats) -> Floats:
+def rows_of(sources: list[tuple[Network, Numbers]], rows: slice | Indices) -> list[Any]:
+    """Select rows of each network's numbers."""
+    return [(network, {name: own[name][rows] for name in own}) for network, own in sources]
+
+
+def _mixed_moments(shares: Floats, means: Floats, sds: Floats) -> Floats:
     """Give a mixture's mean and sd on a new last axis, with no square that could overflow."""
     means, sds = np.where(shares > 0, [means, sds], 0.0)
     mean = sum(shares * means)

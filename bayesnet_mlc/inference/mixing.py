@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesnet_mlc._typing import Array, Codes, Flags, Floats
+from bayesnet_mlc._typing import Codes, Flags, Floats
 from bayesnet_mlc.inference.arithmetic import log_sum, normalise
 from bayesnet_mlc.inference.engine import Draws, Estimate, Ranking, any_unreliable, merged_methods
 from bayesnet_mlc.inference.ranking import improve, majority, rescored
@@ -54,19 +54,13 @@ def mixed_draws(answers: "Answers", parts: list[Draws]) -> Draws:
     """Draw a member for each draw, and take that member's vector."""
     logs = answers.weighted([part.log_evidence for part in parts])
     log_evidence = log_sum(logs, 0)
-    codes = picked([p.codes for p in parts], normalise(logs, log_evidence), answers.settings.seed)
+    codes, totals = np.zeros_like(parts[0].codes), normalise(logs, log_evidence).cumsum(axis=0)
+    uniforms = np.random.default_rng(answers.settings.seed).spawn(1)[0].random(codes.shape[1])
+    picks = (totals[:-1, :, None] <= uniforms * totals[-1, :, None]).sum(axis=0)
+    for number, part in enumerate(parts):
+        codes[picks == number] = part.codes[picks == number]
     exact = np.logical_and.reduce([part.exact for part in parts])
     return Draws(log_evidence, codes, exact, unreliable=any_unreliable(parts))
-
-
-def picked(draws: list[Array], shares: Floats, seed: int) -> Array:
-    """Take each of rows × draws from one member, drawn by ``shares`` of members × rows."""
-    result, totals = np.zeros_like(draws[0]), shares.cumsum(axis=0)[..., None]
-    uniforms = np.random.default_rng(seed).spawn(1)[0].random(result.shape[1])
-    picks = (totals[:-1] <= uniforms * totals[-1]).sum(axis=0)
-    for number, own in enumerate(draws):
-        result[picks == number] = own[picks == number]
-    return result
 
 
 def mixed_top_k(answers: "Answers", k: int) -> Ranking:

@@ -6,21 +6,16 @@ in `Planner._engines`, and runs them. There are four tasks: "marginals", "joint"
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesnet_mlc._typing import Codes, Floats, Indices
 from bayesnet_mlc.errors import (
-    BayesNetError,
     TooLargeError,
     byte_size,
-    check_choice,
-    check_count,
-    check_share,
     option,
 )
 from bayesnet_mlc.inference.engine import (
@@ -42,18 +37,13 @@ from bayesnet_mlc.inference.exact.forward import ForwardPass, entangled_nodes
 from bayesnet_mlc.inference.exact.schedule import Schedule, TooWide, relevant_nodes
 from bayesnet_mlc.inference.ranking import improve, rank_candidates
 from bayesnet_mlc.inference.refusals import MOST_RESULT_BYTES, too_large
+from bayesnet_mlc.inference.settings import METHODS, Budget, Settings  # noqa: F401
 from bayesnet_mlc.inference.tree.particles import Particles
 from bayesnet_mlc.inference.tree.paths import Paths
 from bayesnet_mlc.inference.tree.pruning import MOST_DROPPED, MOST_NODES, Pruning
 from bayesnet_mlc.inference.tree.walk import Walk, branch_and_bound, follow_evidence
-from bayesnet_mlc.limits import MEMORY_LIMIT
 from bayesnet_mlc.network.forms import AdditiveForm
 from bayesnet_mlc.network.network import Network
-
-METHODS = ("auto", "exact", "beam", "sample", "greedy")
-
-# One row would take gigabytes for more samples or beams than this, and hours for a longer search.
-_MOST_PATHS, _MOST_NODES = 2**26, 2**36
 
 # A foreign classifier makes this many predictions in about a second, which is too long for a row.
 _MOST_GENERAL_CALLS = 2**16
@@ -62,7 +52,7 @@ _MOST_GENERAL_CALLS = 2**16
 _MOST_UNPRUNED_STEPS = 2**18
 # Rows are eliminated one by one if their shared plan would take longer than the first number of
 # steps, since a small job should not wait for compiled code. One row may take the second number.
-_LEAST_STEPS_BY_ROW, _MOST_STEPS_BY_ROW = 2**22, 2**23
+_LEAST_STEPS_BY_ROW, _MOST_STEPS_BY_ROW = 2**23, 2**23
 # With so few nodes the whole joint is short enough to list, and a schedule is quick to make.
 _FEW_NODES, _FEW_VECTORS = 10, 2**10
 # A size table with this many paths takes 10 ms a row at worst. In a larger tree, a row that keeps
@@ -80,86 +70,6 @@ _PER_TABULATED_NODE = 100  # Elimination first turns each logistic node into a t
 _PER_PLANNED_VARIABLE = 100_000  # Planning runs in Python.
 _PER_PRUNED_PREFIX = 4  # Pruning looks up, compares and moves each prefix that it keeps.
 _PER_SEARCHED_NODE = 64  # A search backtracks, so it visits each level many times.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Budget:
-    """What an answer may cost, for each row, where it cannot be had by elimination.
-
-    Parameters
-    ----------
-    n_samples : int
-        Samples behind marginals and other expectations.
-    tolerance : float, optional
-        The largest standard error to accept in a marginal. It raises ``n_samples`` as needed,
-        and lets ``method="auto"`` sample wherever that is cheaper than the exact answer.
-    max_nodes : int
-        Prefixes that the search for a mode may visit before it gives up on a proof.
-    beam_width : int
-        Prefixes that a beam keeps.
-
-    Examples
-    --------
-    >>> Budget(tolerance=0.01).samples_per_row
-    2504
-    """
-
-    n_samples: int = 1024
-    tolerance: float | None = None
-    max_nodes: int = 200_000
-    beam_width: int = 16
-
-    def __post_init__(self) -> None:
-        for name in ("n_samples", "max_nodes", "beam_width"):
-            check_count(name, value := getattr(self, name))
-            if value > (most := _MOST_NODES if name == "max_nodes" else _MOST_PATHS):
-                raise TooLargeError(f"{name} may be at most {most:,}, not {value:,}.")
-        if self.tolerance is not None:
-            check_share("tolerance", self.tolerance)
-
-    @property
-    def samples_per_row(self) -> int:
-        """Enough samples for ``tolerance`` if they weigh the same, and at least ``n_samples``."""
-        if self.tolerance is None:
-            return self.n_samples
-        return max(self.n_samples, math.ceil(0.25 / max(self.tolerance, 1e-9) ** 2) + 4)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """The checked options of one query."""
-
-    method: str = "auto"
-    budget: Budget = field(default_factory=Budget)
-    memory_limit: float = MEMORY_LIMIT
-    on_impossible: str = "raise"
-    seed: int = 0
-    n_jobs: int | None = None
-
-    def __post_init__(self) -> None:
-        check_choice("method", self.method, METHODS)
-        check_choice("on_impossible", self.on_impossible, ("raise", "mark"))
-        check_count("random_state", self.seed, least=0)
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
-            raise BayesNetError(
-                f"n_jobs must be a number of workers, or -1 for all cores, not {self.n_jobs!r}."
-            )
-        if not isinstance(self.budget, Budget):
-            raise BayesNetError(f"budget must be like Budget(n_samples=4096), not {self.budget!r}.")
-        if not (isinstance(self.memory_limit, Real) and 0 < self.memory_limit < math.inf):
-            raise BayesNetError(
-                f"memory_limit must be a positive number of bytes, not {self.memory_limit!r}."
-            )
-
-    @property
-    def tries_exact(self) -> bool:
-        """Whether the method takes an exact answer where one is affordable."""
-        return self.method in ("auto", "exact")
-
-    @property
-    def beam_width(self) -> int | None:
-        """The paths that "greedy" or "beam" keeps for a row, and None under any other method."""
-        return {"greedy": 1, "beam": self.budget.beam_width}.get(self.method)
 
 
 class Group(NamedTuple):

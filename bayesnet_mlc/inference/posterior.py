@@ -30,13 +30,12 @@ from bayesnet_mlc.errors import (
 )
 from bayesnet_mlc.inference.answers import Answers
 from bayesnet_mlc.inference.arithmetic import log_sum
-from bayesnet_mlc.inference.continuous import NumberAnswers, bind_numbers
+from bayesnet_mlc.inference.continuous import NumberAnswers, bind_numbers, rows_of
 from bayesnet_mlc.inference.engine import Plan, likelihood_scale
 from bayesnet_mlc.inference.forest.answers import ForestAnswers, can_answer
 from bayesnet_mlc.inference.interventions import intervened
-from bayesnet_mlc.inference.planner import Settings
-from bayesnet_mlc.inference.pooled_numbers import PooledNumbers
 from bayesnet_mlc.inference.refusals import MOST_RESULT_BYTES, too_large
+from bayesnet_mlc.inference.settings import Settings
 from bayesnet_mlc.network.cpd import product_index
 from bayesnet_mlc.network.label_forest import LabelForest
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
@@ -87,19 +86,23 @@ class Posterior:
     ) -> None:
         self.network, self.targets, self.index = network, tuple(targets), evidence.index
         self._variables = _discrete_variables(network, self.targets)
-        self._numbers, self._settings, self._thresholds = evidence.numbers, settings, thresholds
+        self._settings, self._thresholds = settings, thresholds
         self._approximate: Flags | None = None
         self._doubt(evidence.approximate)
         self._labels, self._log_scale = evidence.labels, np.zeros(len(self.index))
-        self._members: list[Posterior] = []
+        self._sources: list[Any] = []
         self._all: Answers
         if isinstance(network, Pool):
             network.require_shared(self.targets, "posterior for that")
+            parts, scales = [], []
             for at, (member, own) in enumerate(zip(network.members, evidence.members, strict=True)):
                 seeded = replace(settings, seed=settings.seed + at)  # Their errors must not agree.
-                self._members.append(Posterior(member, targets, own, seeded, constraints))
-                self._doubt(self._members[-1]._approximate)
-            self._all = Answers.pool([each._all for each in self._members], network.weights)
+                parts.append(part := Posterior(member, targets, own, seeded, constraints))
+                scales += [part._log_scale] * len(part._all.members)
+                self._sources += part._sources
+                self._doubt(part._approximate)
+            self._all = Answers.pool([part._all for part in parts], network.weights)
+            self._log_scale = np.array(scales)
             return
         asked = network
         if evidence.actions:
@@ -110,8 +113,8 @@ class Posterior:
             self._all = cast(Answers, ForestAnswers(asked, *bound, settings))
         else:
             self._all = Answers.bind(asked, *bound, constraints, settings, numbers)
-        self._asked = asked
         if numbers:
+            self._sources = [(member, evidence.numbers) for member, _ in asked.weighted_members()]
             self._log_scale += numbers.log_scale
             self._doubt(numbers.blurred)
         for rows in evidence.likelihoods.values():
@@ -214,14 +217,12 @@ class Posterior:
         For a pool, P(evidence) is the weighted mean of the members' own. That compares rows, but
         has no unit if the members bin a number differently.
         """
+        found = self._all.evidence_estimate if self._possible is None else self._all.log_evidence()
+        logs = found.log_evidence + self._log_scale
         if isinstance(self.network, Pool):
-            return self._pooled_log_evidence(self.network.weights)
-        if self._possible is None:
-            evidence = self._all.evidence_estimate
-        else:
-            evidence = self._all.log_evidence()
-        logs = pd.Series(evidence.log_evidence + self._log_scale, self.index, name="log_evidence")
-        return self._flagged(logs, evidence.exact)
+            own = [p.log_evidence(cases).log_evidence + w for p, cases, w in self._all.members]
+            logs = log_sum(own + self._log_scale, 0)
+        return self._flagged(pd.Series(logs, self.index, name="log_evidence"), found.exact)
 
     def log_prob(self, Y: Any) -> pd.Series:
         """Give log P(Y | evidence), for one vector a row or one for all rows."""
@@ -337,12 +338,11 @@ class Posterior:
         part = copy.copy(self)
         vars(part).pop("answers", None)
         vars(part).pop("_possible", None)
-        part.index, part._log_scale = self.index[rows], self._log_scale[rows]
+        part.index, part._log_scale = self.index[rows], self._log_scale[..., rows]
         part._labels = None if self._labels is None else part.index
         part._approximate = None if self._approximate is None else self._approximate[rows]
         part._all = self._all.take(rows)
-        part._members = [each.rows(rows.tolist()) for each in self._members]
-        part._numbers = {name: values[rows] for name, values in self._numbers.items()}
+        part._sources = rows_of(self._sources, rows)
         return part
 
     def __repr__(self) -> str:
@@ -367,20 +367,9 @@ class Posterior:
         return [name for name in self.targets if self.network.variable(name).is_continuous]
 
     @property
-    def number_answers(self) -> NumberAnswers | PooledNumbers:
+    def number_answers(self) -> NumberAnswers:
         """What `answers` is for the continuous targets."""
-        if self._members:
-            own = [NumberAnswers(each._asked, each._all, each._numbers) for each in self._members]
-            return PooledNumbers(self._all, own).take(self._answered_rows)
-        return NumberAnswers(self._asked, self._all, self._numbers).take(self._answered_rows)
-
-    def _pooled_log_evidence(self, weights: Floats) -> pd.Series:
-        checked = (
-            self._all.evidence_estimate if self._possible is None else self._all.log_evidence()
-        )
-        own = [each._all.log_evidence().log_evidence + each._log_scale for each in self._members]
-        logs = log_sum(np.log(weights)[:, None] + own, 0)
-        return self._flagged(pd.Series(logs, self.index, name="log_evidence"), checked.exact)
+        return NumberAnswers(self._sources, self._all).take(self._answered_rows)
 
     @cached_property
     def _possible(self) -> Flags | None:

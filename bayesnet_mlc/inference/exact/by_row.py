@@ -126,7 +126,8 @@ class ByRow(NamedTuple):
     def _run(self, cases: Cases, n_vectors: int) -> tuple[Indices, Floats, Floats]:
         n_rows, done = len(cases), 0
         densities = [logs for _, logs in sorted(cases.log_densities.items())]
-        evidence = np.ascontiguousarray(cases.codes), np.hstack([np.empty((n_rows, 0)), *densities])
+        likelihoods = np.hstack([np.empty((n_rows, 0)), *densities])
+        evidence = np.ascontiguousarray(cases.codes), np.ascontiguousarray(likelihoods)
         found = np.empty(n_rows, dtype=np.intp), np.zeros(n_rows), np.zeros((n_rows, n_vectors))
         limits = self.most_steps, self.most_cells
         while done < n_rows:

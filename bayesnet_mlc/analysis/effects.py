@@ -61,7 +61,7 @@ def importance(model: NetworkClassifier, X: Any, state: Any = None) -> pd.DataFr
     'a × b'
     """
     states = [state] if state is not None else main_states(model, X, _MOST_AVERAGED)
-    tables = [Effects(model, X, own).importance(with_words=len(states) == 1) for own in states]
+    tables = [Effects(model, X, own).importance() for own in states]
     joined = pd.concat(tables).groupby("term", sort=False)
     table = joined.agg(importance=("importance", "sum"), kind=("kind", "first"))
     table["importance"] /= len(states)
@@ -143,7 +143,7 @@ class Effects:
         self.frame, self._parts = frame, self._parts_of(self._splitter, frame)
 
     def importance(self, with_words: bool = True) -> pd.DataFrame:
-        """Give the table of `importance`, in no order."""
+        """Give the table of `importance` for one state."""
         rows = [(name, abs(part).mean(), "feature") for name, part in self._parts.items()]
         for pair in self._pairs():
             means, counts = self._means(self._parts, pair)
@@ -155,6 +155,7 @@ class Effects:
                 (f'"{word}" in {name}', size, "word")
                 for word, size in sizes.nlargest(_LISTED_WORDS).items()
             ]
+        rows.sort(key=lambda row: -row[1])
         return pd.DataFrame(rows, columns=["term", "importance", "kind"]).set_index("term")
 
     def effect(self, feature: str | Sequence[str]) -> pd.DataFrame:
@@ -247,7 +248,7 @@ class Effects:
         cells = np.ravel_multi_index([own.codes for own in levels], shape)
         values = parts.get(names[0], 0.0 * cells)
         if len(names) == 2:
-            values = sum(self._interactions(parts, name) for name in names)
+            values = self._interactions(parts, names[0]) + self._interactions(parts, names[1])
         counts = np.bincount(cells, minlength=math.prod(shape))
         return np.bincount(cells, values, len(counts)) / counts.clip(min=1), counts
 

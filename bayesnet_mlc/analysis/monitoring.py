@@ -127,12 +127,10 @@ class _Oddities:
         for at, own in enumerate(profile.categories.values(), self.n_numbers):
             tails[at, 1:] = n[at] if own is None else tails[at, 1:]  # Hashed bins mean nothing.
         self.alone = _scores(tails, n)
-        self.beside = []
-        for pair, joint in zip(profile.pairs, profile.pair_counts, strict=True):
-            self.beside += [
-                (*pair, self._given(joint, *pair)),
-                (*pair[::-1], self._given(joint.T, *pair[::-1])),
-            ]
+        self.beside: list[tuple[int, int, Floats]] = []
+        for (first, second), joint in zip(profile.pairs, profile.pair_counts, strict=True):
+            self.beside.append((first, second, self._given(joint, first, second)))
+            self.beside.append((second, first, self._given(joint.T, second, first)))
 
     def find(self, frame: Frame) -> tuple[Floats, Indices, Indices]:
         """Give each row's highest score, its feature, and the other feature or -1."""

@@ -77,12 +77,9 @@ def _reasons(model: NetworkClassifier, frame: Frame, event: Event, k: int) -> Ar
     keys = np.where(parts >= _LEAST_PART, -parts, 1 / (1 + abs(parts)))
     order = np.argsort(keys, axis=0, kind="stable")[:k]
     texts = np.full((len(frame), k), None, dtype=object)
-    is_label = (
-        not model.single_target_
-        and event.variable.size == 2
-        and event.code == event.variable.positive
+    subject = (
+        event.state if model.single_target_ and isinstance(event.state, str) else event.subject
     )
-    subject = event.state if model.single_target_ else event.variable.name if is_label else event
     for at in np.unique(order):
         ranks, rows = np.nonzero((order == at) & (abs(parts[at]) >= _LEAST_PART))
         if len(rows):

@@ -51,8 +51,11 @@ class Event(NamedTuple):
         """The state itself."""
         return self.variable.states[self.code]
 
-    def __str__(self) -> str:
-        return f"{self.variable.name} = {self.state}"
+    @property
+    def subject(self) -> str:
+        """The event in words: a label that applies is just its name."""
+        is_flag = self.variable.size == 2 and self.state in (True, 1)
+        return self.variable.name if is_flag else f"{self.variable.name} = {self.state}"
 
 
 class Split(NamedTuple):
@@ -81,7 +84,7 @@ class TableSplitter:
                 table = np.moveaxis(form.table, family.index(target), 0)
                 axes = [_axis(network, name) for name in family if name != target]
                 self.terms.append(_Term(table, event.code, axes, shares))
-        self.bases = sum(term.mean for term in self.terms)
+        self.bases: Floats = np.sum([term.mean for term in self.terms], axis=0)
         self.shifts = np.zeros((len(self.bases), len(self.names), 1))
         self.is_exact = event.variable.size == 2 and not any(t.has_zeros for t in self.terms)
         self._allow_for_pairs(counts)
@@ -103,7 +106,7 @@ class TableSplitter:
         parts = self.shifts * (codes >= 0)
         for term in self.terms:
             term.add_parts(codes, parts)
-        is_exact = (codes >= 0).all(axis=0) & self.is_exact
+        is_exact = np.asarray((codes >= 0).all(axis=0) & self.is_exact)
         if len(self.bases) == 1:
             return Split(-self.bases[0], np.negative(parts[0], out=parts[0]), is_exact)
         slopes = _log_sum_slopes(self.bases[:, None] + parts.sum(axis=1), self.bases)
@@ -273,12 +276,12 @@ class LinearSplitter:
             bases = contrasts @ self.bases[self.followed]
             slopes = _log_sum_slopes(contrasts @ logits[self.followed], bases)
             return -logsumexp(bases), -contrasts.T @ slopes
-        middle, slopes = (logits + self.bases[:, None]) / 2, []
+        middle, found = (logits + self.bases[:, None]) / 2, []
         for at in self.followed:
             step = np.zeros_like(middle)
             step[at] = abs(middle[at] - self.bases[at]).clip(min=_LEAST_STEP)
-            slopes.append((self._odds(middle + step) - self._odds(middle - step)) / (2 * step[at]))
-        return self._odds(self.bases[:, None])[0], np.array(slopes)
+            found.append((self._odds(middle + step) - self._odds(middle - step)) / (2 * step[at]))
+        return self._odds(self.bases[:, None])[0], np.array(found)
 
     def _odds(self, logits: Floats) -> Floats:
         assert self.by_logits is not None and self.by_logits.input is not None

@@ -75,7 +75,7 @@ class Profile:
 
     def __post_init__(self) -> None:
         n_bins = self.counts.shape[-1]
-        shapes = [(self.counts.shape, (len(self.names), n_bins))]
+        shapes: list[Any] = [(self.counts.shape, (len(self.names), n_bins))]
         shapes += [(self.edges.shape[:-1], (len(self.numbers),))]
         shapes += [(self.pair_counts.shape, (len(self.pairs), n_bins, n_bins))]
         shapes += [(own.shape, _sizes(scope)) for scope, own in self.state_counts.items()]
@@ -142,7 +142,9 @@ class Profile:
         values, counts = frame.numbers(self.numbers).tocoo(), np.zeros_like(self.counts)
         np.add.at(counts, (values.col, number_bins(values.data, self.edges[values.col])), 1)
         at = np.arange(len(self.numbers))
-        counts[at, number_bins(0.0 * at, self.edges)] += len(frame) - counts[at].sum(axis=1)
+        counts[at, number_bins(np.zeros(len(at)), self.edges)] += len(frame) - counts[at].sum(
+            axis=1
+        )
         for own, name in zip(counts[len(at) :], self.categories, strict=True):
             own += np.bincount(self._category_bins(frame, name), minlength=len(own))
         return counts
@@ -168,7 +170,8 @@ class Profile:
     def _tally(self, bins: Codes, n_bins: int = 0) -> Floats:
         n_bins = n_bins or self.counts.shape[1]
         cells = bins + n_bins * np.arange(len(bins))[:, None]
-        return np.bincount(cells.ravel(), minlength=n_bins * len(bins)).reshape(-1, n_bins) * 1.0
+        counts = np.bincount(cells.ravel(), minlength=n_bins * len(bins))
+        return counts.reshape(-1, n_bins).astype(float)
 
     def _category_bins(self, frame: Frame, name: str) -> Codes:
         states, column = self.categories[name], frame.column(name)
@@ -273,5 +276,5 @@ def _state_counts(
         shape = [size + 1 for size in _sizes(scope)]  # The code of a gap wraps round to the end.
         cells = np.ravel_multi_index([codes[variable] for variable in scope], shape, mode="wrap")
         counts = np.bincount(cells, training.weights, math.prod(shape)).reshape(shape)
-        counted[scope] = 1.0 * counts[(slice(-1),) * len(scope)]
+        counted[scope] = counts[(slice(-1),) * len(scope)].astype(float)
     return counted

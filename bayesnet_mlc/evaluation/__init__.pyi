@@ -4,6 +4,7 @@ from .folds import IterativeStratifiedKFold as IterativeStratifiedKFold
 from .model_names import MODEL_NAMES as MODEL_NAMES
 from .model_names import make_model as make_model
 from .published import published_table3 as published_table3
+from .ranking import ranking_report as ranking_report
 from .reproduction import Section as Section
 from .reproduction import reproduce as reproduce
 from .scores import OutOfFold as OutOfFold

@@ -20,7 +20,7 @@ from bayesnet_mlc.analysis.contributions import prose_of, read_rows
 from bayesnet_mlc.analysis.effects import Effects, main_states
 from bayesnet_mlc.analysis.levels import in_words, rounded
 from bayesnet_mlc.analysis.monitoring import drift
-from bayesnet_mlc.encoding.frame import as_pandas, one_warning
+from bayesnet_mlc.encoding.frame import Frame, as_pandas, one_warning
 from bayesnet_mlc.encoding.tags import tags_as_labels
 from bayesnet_mlc.encoding.training import target_frame
 from bayesnet_mlc.errors import BayesNetError, counted
@@ -28,12 +28,14 @@ from bayesnet_mlc.evaluation.scores import LEAST_SUBGROUP, OutOfFold, as_fitted,
 from bayesnet_mlc.evaluation.trial import column_of
 from bayesnet_mlc.models.base import NetworkClassifier, checked_model
 from bayesnet_mlc.page.document import Page
-from bayesnet_mlc.plots.effects import draw_effects
+from bayesnet_mlc.plots.effects import draw_effects, draw_labels
 from bayesnet_mlc.plots.notebook import as_svg
 from bayesnet_mlc.plots.performance import draw_overview
 from bayesnet_mlc.plots.structure import plot_network
 
-_MOST_TABLE_ROWS, _MOST_CONFUSED_CLASSES, _MOST_EVENTS, _N_SUBGROUPINGS = 100, 10, 3, 3
+_MOST_TABLE_ROWS, _MOST_CONFUSED_CLASSES, _MOST_CLASSES_DRAWN, _N_SUBGROUPINGS = 100, 10, 3, 3
+_N_PANELS = 8
+"""In two columns, they fill a printed page."""
 _RULES = "constraints", "monotone", "required_arcs", "forbidden_arcs", "tiers", "class_prior"
 _NAMES = {
     "auc": "AUC",
@@ -95,37 +97,35 @@ def write_report(
     X = as_pandas(X)
     for name in validation.keys() & {"groups", "time", "sample_weight"}:
         validation[name] = _named_column(X, validation[name], name)
-    by = (
-        [_named_column(X, own, "by") for own in by]
-        if isinstance(by, list)
-        else _named_column(X, by, "by")
-    )
+    if by is not None:
+        listed = by if isinstance(by, list) and len(by) != len(frame) else [by]
+        by = [_named_column(X, own, "by") for own in listed]
     X = frame.without([name for name in frame.names if name not in model.schema_.kinds]).data
     template, y = _on_own_targets(model, y)
     sampling = {name: validation.get(name) for name in ("groups", "sample_weight")}
     own = as_fitted(template, X, y, **sampling)
     held = own if unseen else out_of_fold(template, X, y, **validation)
-    effects = [Effects(model, frame, s, bootstrap) for s in main_states(model, frame, _MOST_EVENTS)]
+    n_events = _MOST_CLASSES_DRAWN if model.single_target_ else 1
+    effects = [Effects(model, frame, s, bootstrap) for s in main_states(model, frame, n_events)]
     if by is None:
-        ranked = effects[0].importance(with_words=False)["importance"].nlargest(len(frame.names))
         columns = set(getattr(X, "columns", ())) - set(prose_of(model))
-        by = [name for name in ranked.index if name in columns][:_N_SUBGROUPINGS]
+        by = [name for name in effects[0].importance(with_words=False).index if name in columns]
+        by = by[:_N_SUBGROUPINGS]
     source = _source(held, unseen, validation)
     other = None if unseen else (own, "On its training rows" if is_training else "As fitted")
     sections = {
         "Scores": [source, *_scores(held, other)],
         "Calibration and ranking": [source, *_calibration(held, model)],
         "Subgroups": [source, _subgroups(held, by)],
-        "Effects": _effects(effects),
+        "Effects": _effects(effects, frame),
         "Graph": _graph(model, bootstrap),
         "Constraints and settings": _settings(model),
         "Data": _data(model, changes, is_training),
     }
     targets, n_rows = model.network_.targets, getattr(model, "n_samples_seen_", None)
     subject = targets[0] if len(targets) == 1 else counted(len(targets), "label")
-    size = (f"{counted(n_rows, 'row')} of " if n_rows else "") + counted(
-        model.n_features_in_, "column"
-    )
+    size = counted(model.n_features_in_, "column")
+    size = f"{counted(n_rows, 'row')} of {size}" if n_rows else size
     sources = files("bayesnet_mlc")
     html = Template(sources.joinpath("evaluation/report.html").read_text("utf-8")).substitute(
         title=escape(f"Review of a model of {subject}" if title is None else str(title)),
@@ -154,9 +154,8 @@ def _on_own_targets(model: NetworkClassifier, y: Any) -> tuple[NetworkClassifier
     if model.single_target_:
         variable = model.network_.variable(*targets)
         is_there = variable.positive in variable.encode(np.asarray(y).ravel())
-        return copy(model).set_params(
-            positive=variable.states[variable.positive] if is_there else None
-        ), y
+        positive = variable.states[variable.positive] if is_there else None
+        return copy(model).set_params(positive=positive), y
     labels, _ = target_frame(tags_as_labels(as_pandas(y), targets))
     if labels.is_named:
         labels.require(targets)
@@ -188,7 +187,7 @@ def _scores(held: OutOfFold, other: tuple[OutOfFold, str] | None) -> Iterator[st
         table[other[1]] = other[0].summary()["value"]
         text += " The last column is the model itself, and flatters it on rows that it has seen."
     yield _table(table.rename(index=_heading), text)
-    events = held.label_report().loc[held.truth.columns].sort_values("support", ascending=False)
+    events = held.label_report().iloc[: held.truth.shape[1]].sort_values("support", ascending=False)
     yield _table(events, f"Each {events.index.name}, decided under the {held.loss} loss.")
     counts = held.confusion_matrix()
     if counts.index.name == "true" and len(counts) <= _MOST_CONFUSED_CLASSES:
@@ -205,7 +204,7 @@ def _calibration(held: OutOfFold, model: NetworkClassifier) -> Iterator[str]:
 
 
 def _subgroups(held: OutOfFold, by: Any) -> str:
-    if isinstance(by, list) and not by:
+    if not by:
         return _paragraph("No subgroups were named.")
     table = held.subgroups(by)
     text = f"Subgroups of under {LEAST_SUBGROUP} rows are left out."
@@ -213,15 +212,19 @@ def _subgroups(held: OutOfFold, by: Any) -> str:
     return _table(table[table["rows"] >= LEAST_SUBGROUP], text)
 
 
-def _effects(effects: list[Effects]) -> Iterator[str]:
+def _effects(effects: list[Effects], frame: Frame) -> Iterator[str]:
     yield _paragraph(
         f"The model itself, on {counted(len(effects[0].frame), 'row')} that it may have seen. An "
         "effect is a feature's mean part in the log odds. It describes the model, and no cause.",
         "source",
     )
-    for own in effects:
-        draw = partial(draw_effects, own, max_effects=7, least_rows=LEAST_SUBGROUP, n_columns=2)
-        yield _picture(draw, f"Effects on the log odds of {own.event}")
+    model = effects[0].model
+    if not model.single_target_:
+        draw = partial(draw_labels, model, frame, _N_PANELS, LEAST_SUBGROUP, {}, n_columns=2)
+        yield _picture(draw, "What counts most for each label")
+    for own in effects if model.single_target_ or len(frame.names) > len(prose_of(model)) else ():
+        draw = partial(draw_effects, own, None, _N_PANELS - 1, LEAST_SUBGROUP, {}, n_columns=2)
+        yield _picture(draw, f"Effects on the log odds of {own.event.subject}")
 
 
 def _graph(model: NetworkClassifier, bootstrap: Bootstrap | None) -> Iterator[str]:

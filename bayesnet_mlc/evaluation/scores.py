@@ -151,7 +151,7 @@ class OutOfFold:
         is_names = isinstance(by, list | tuple) and 0 < len(by) != len(self._problem.codes)
         X, tables = self._problem.X, {}
         for given in by if is_names else [by]:
-            column = column_of(X, *in_rows_of(self._problem.y, by=given), "by")
+            column = column_of(X, in_rows_of(self._problem.y, by=given)[0], "by")
             assert column is not None
             codes, names, *_ = _subgroups(column.iloc[self._rows])
             parts = {names[code]: np.flatnonzero(codes == code) for code in np.unique(codes)}
@@ -320,7 +320,9 @@ class OutOfFold:
     def _subgroup_scores(self) -> dict[str, float]:
         scores: dict[str, float] = {"rows": len(self._rows)}
         if (at := self._positive) is not None:
-            true, chosen, p = (table[:, at] for table in self._arrays)
+            true, chosen, p = (
+                own.to_numpy()[:, at] for own in (self.truth, self.predicted, self.probabilities)
+            )
             observed, predicted, both = map(self._mean, (true, chosen, true & chosen))
             scores |= {"observed": observed, "probability": self._mean(p), "predicted": predicted}
             scores["recall"] = both / observed if true.any() else np.nan

@@ -21,9 +21,9 @@ from bayesnet_mlc.decisions.vectors import vector_table
 from bayesnet_mlc.decisions.wrappers import Abstain
 from bayesnet_mlc.encoding.alignment import in_rows_of
 from bayesnet_mlc.encoding.frame import Frame, as_array, as_pandas
-from bayesnet_mlc.encoding.tags import tags_as_labels
+from bayesnet_mlc.encoding.tags import Tags, tags_as_labels
 from bayesnet_mlc.encoding.training import checked_weights, encode_targets
-from bayesnet_mlc.errors import BayesNetError, listing, option, warn
+from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing, option, warn
 from bayesnet_mlc.evaluation.folds import Split, make_splits
 from bayesnet_mlc.evaluation.predictions import ConstantPredictions, Predictions, mean_and_error
 from bayesnet_mlc.network.variable import Variable
@@ -31,6 +31,8 @@ from bayesnet_mlc.network.variable import Variable
 Record = dict[str, Any]
 PROBABILITY_MEASURES = "log_loss", "calibration_error"
 CONSTANT = "(constant)"
+MOST_SCORED_CELLS = 2**25
+"""Rows × labels. Scoring holds some ten tables of this size, which then take 3 GB."""
 
 
 @dataclass(frozen=True)
@@ -63,13 +65,16 @@ class Problem:
 
         The positive states are those that ``model`` names.
         """
-        y = y.toarray() if sparse.issparse(y) else y
         given = {"groups": groups, "time": time, "sample_weight": sample_weight}
         y, *matched = in_rows_of(X, y=y, **given)
         X = _indexable(as_pandas(X))
         groups, time, weights = map(column_of, [X] * 3, matched, given)
         if isinstance(sample_weight, str):  # A weight is no feature.
             X = X.drop(columns=sample_weight)
+        if tags := Tags.of(y):
+            _check_size(*tags.present.shape)
+        y = y.toarray() if sparse.issparse(y) else y
+        y = model.label_table(X, y) if hasattr(model, "label_table") else y
         tagged = tags_as_labels(y, features=getattr(X, "columns", [getattr(X, "name", None)]))
         y = _indexable(tagged.data if isinstance(tagged, Frame) else y)  # All folds know all tags.
         targets = encode_targets(y, positive=model.positive if _has_positive(model) else None)
@@ -84,7 +89,7 @@ class Problem:
             )
         named = _named_losses(losses, targets.variables, targets.single)
         weights = checked_weights(np.ones(len(y)) if weights is None else weights, len(y))
-        sampling = weights, _group_numbers(groups), _seconds_or_numbers(time)
+        sampling: Any = weights, _group_numbers(groups), _seconds_or_numbers(time)
         problem = cls(X, y, LabelSpace(targets.variables), targets.codes.T, named, *sampling)
         for loss in named.values():
             loss.for_rows(problem.index).check(problem.space)
@@ -174,7 +179,8 @@ class Problem:
 
     def for_rows(self, loss: Loss, rows: Indices) -> Loss:
         """Give a loss whose costs differ by row those of some rows."""
-        return loss.for_rows(self.index, rows)
+        kept: Any = rows  # Positions keep the order of a split, as flags would not.
+        return loss.for_rows(self.index, kept)
 
     def encoded(self, prediction: Array, loss: Loss) -> Array:
         """Give a prediction as the codes or scores that a loss compares with ``codes``."""
@@ -241,6 +247,15 @@ def _seconds_or_numbers(time: pd.Series | None) -> Floats | None:
     if n_gaps := np.isnan(times := Frame(time.to_frame(name)).floats(name)).sum():
         raise BayesNetError(f"{n_gaps} rows have no {name!r}, and so no fold. Leave them out.")
     return times
+
+
+def _check_size(n_rows: int, n_tags: int) -> None:
+    if n_rows * n_tags > MOST_SCORED_CELLS:
+        raise TooLargeError(
+            f"This scores every one of {n_rows:,} rows × {n_tags:,} tags, and the limit is "
+            f"{MOST_SCORED_CELLS:,} cells. evaluation.ranking_report, and the evaluate command "
+            "with no other report, give precision and nDCG at k for any number of tags."
+        )
 
 
 def _has_positive(model: Any) -> bool:

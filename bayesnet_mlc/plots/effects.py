@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -16,13 +15,14 @@ from matplotlib.ticker import MaxNLocator
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.analysis.bootstrap import Bootstrap
 from bayesnet_mlc.analysis.contributions import prose_of
-from bayesnet_mlc.analysis.effects import PAIR_SIGN, Effects
+from bayesnet_mlc.analysis.effects import PAIR_SIGN, Effects, main_states
 from bayesnet_mlc.analysis.levels import Levels
 from bayesnet_mlc.errors import BayesNetError, check_count
+from bayesnet_mlc.models.base import network_of
 from bayesnet_mlc.plots import style
 
 _PANEL, _MOST_PANELS = (3.7, 2.5), 60
-_MOST_BARS, _HISTOGRAM_BINS = 12, 30
+_MOST_BARS, _WORDS_AGAINST, _HISTOGRAM_BINS = 12, 3, 30
 _SECONDS_IN_UNIT = {"M": 86_400, "m": 3600}
 """Matplotlib counts dates in days, and durations are drawn in hours."""
 _LEAST_PAIR = 0.1
@@ -52,7 +52,7 @@ def plot_effects(
     features : name, or list of names and pairs, optional
         Draw just these.
     state, bootstrap, level
-        As in `effect`.
+        As in `effect`. If no label is named, each of the likeliest gets its words or features.
     max_effects : int
         How many features and pairs to choose, if none are named.
     least_rows : int
@@ -65,19 +65,35 @@ def plot_effects(
     Figure
     """
     check_count("max_effects", max_effects)
-    effects, names = (
-        Effects(model, X, state, bootstrap, level),
-        style.checked_display_names(display_names),
-    )
+    names = style.checked_display_names(display_names)
+    if state is None and features is None and ax is None and network_of(model).targets[1:]:
+        return draw_labels(model, X, min(max_effects, _MOST_PANELS), least_rows, names)
+    effects = Effects(model, X, state, bootstrap, level)
     return draw_effects(effects, features, max_effects, least_rows, names, ax)
+
+
+def draw_labels(
+    model: Any, X: Any, most: int, least_rows: int, names: Mapping[str, str], n_columns: int = 3
+) -> Figure:
+    """Draw the strongest words, or else features, of each of the likeliest labels."""
+    states, prose = main_states(model, X, most), prose_of(model)
+    figure, axes = _grid(len(states), n_columns, "What counts most for each label")
+    for ax, state in zip(axes, states, strict=True):
+        effects = Effects(model, X, state)
+        if prose:
+            _draw_states(ax, effects.effect(prose[0]).query(f"rows >= {least_rows}"), True)
+        else:
+            _draw_importance(ax, effects.importance(), names)
+        _set_title(ax, _term([names.get(state[0], effects.event.subject)], 32, 2))
+    return figure
 
 
 def draw_effects(
     effects: Effects,
-    features: Any = None,
-    max_effects: int = 8,
-    least_rows: int = 5,
-    names: Mapping[str, str] = MappingProxyType({}),
+    features: Any,
+    max_effects: int,
+    least_rows: int,
+    names: Mapping[str, str],
     ax: Axes | None = None,
     n_columns: int = 3,
 ) -> Figure:
@@ -86,30 +102,30 @@ def draw_effects(
     chosen = [features] if isinstance(features, str | tuple) else features
     ranked = None if chosen else effects.importance(with_words=False)
     if ranked is not None:
-        ranked = ranked.sort_values("importance", ascending=False, kind="stable")
         sizes, is_pair = ranked["importance"], ranked["kind"] == "pair"
         chosen = ranked.index[sizes > is_pair * _LEAST_PAIR * sizes.max()][:max_effects]
     panels = list(map(effects.names_in, chosen))
     n_panels = len(panels) + (ranked is not None)
     if n_panels > (_MOST_PANELS if ax is None else 1):
         raise BayesNetError(f"One Axes holds one effect, and a figure {_MOST_PANELS}. Name fewer.")
-    title = f"Effects on the log odds of\n{style.fitted_name(effects.event, 40, 1)}"
+    title = f"Effects on the log odds of\n{style.fitted_name(effects.event.subject, 40, 1)}"
     figure, axes = _grid(n_panels, n_columns, title) if ax is None else (ax.figure.figure, [ax])
     if ranked is not None:
-        _draw_importance(axes.pop(0), ranked[:_MOST_BARS], names)
+        _draw_importance(axes[0], ranked, names)
+        _set_title(axes.pop(0), "Importance")
     curves = []
     for own, panel in zip(axes, panels, strict=True):
         table, shown = effects.effect(panel), [names.get(name, name) for name in panel]
         table = table[table["rows"] >= least_rows]
         if len(panel) == 2:
             _draw_pair(own, table, effects.levels(panel), shown)
-        elif "range" in table:
+        elif "range" in table and (table.index.notna().sum() > 2 or effects.edges(panel[0])):
             unit = model.schema_.units.get(panel[0], "") if table.index.dtype.kind == "f" else ""
             _draw_curve(own, table, effects.edges(panel[0]), unit)
             curves.append(own)
         else:
             _draw_states(own, table, panel[0] in prose_of(model))
-        own.set_title(_term(shown, 32, 2), color=style.INK, size=style.FONT_SIZE, **style.PLAIN)
+        _set_title(own, _term(shown, 32, 2))
     limits = [own.get_ylim() for own in curves]
     for own in curves:  # One scale shows which curves are steep. The rows take its lowest part.
         own.set_ylim(np.min(limits) - 0.2 * np.ptp(limits), np.max(limits))
@@ -127,6 +143,10 @@ def _grid(n_panels: int, n_columns: int, title: str) -> tuple[Figure, list[Axes]
     return figure, [cell.add_subplot() for cell in cells[:n_panels]]
 
 
+def _set_title(ax: Axes, title: str) -> None:
+    ax.set_title(title, color=style.INK, size=style.FONT_SIZE, **style.PLAIN)
+
+
 def _term(names: Sequence[str], width: int, lines: int = 1) -> str:
     own = (style.fitted_name(name, width * lines // len(names), 1) for name in names)
     return style.fitted_name(PAIR_SIGN.join(own), width + len(PAIR_SIGN), lines)
@@ -141,29 +161,24 @@ def _bars(ax: Axes, names: Sequence[str], values: Any, colours: Any, label: str)
 
 
 def _draw_importance(ax: Axes, ranked: pd.DataFrame, names: Mapping[str, str]) -> None:
-    terms = [
-        term.split(PAIR_SIGN) if kind == "pair" else [term] for term, kind in ranked["kind"].items()
-    ]
+    ranked = ranked[:_MOST_BARS]
+    terms = [t.split(PAIR_SIGN) if kind == "pair" else [t] for t, kind in ranked["kind"].items()]
     labels = [_term([names.get(name, name) for name in term], 24) for term in terms]
     colours = np.where(ranked["kind"] == "pair", style.GREY, style.SLATE)
     _bars(ax, labels, ranked["importance"], colours, "mean absolute part")
-    ax.set_title("Importance", color=style.INK, size=style.FONT_SIZE)
 
 
 def _draw_states(ax: Axes, table: pd.DataFrame, are_words: bool) -> None:
     """Draw the states that move the most rows the furthest, or the strongest words."""
-    sizes = (
-        table["effect"].clip(lower=table["effect"] / -3)
-        if are_words
-        else table["effect"].abs() * table["rows"]
-    )
-    shown = table.iloc[np.sort(np.argsort(-sizes.to_numpy(), kind="stable")[:_MOST_BARS])]
-    if len(shown) < len(table):
-        shown = shown.sort_values("effect", ascending=False)
+    shown = table = table.set_index("range") if "range" in table else table
+    if len(table) > _MOST_BARS:
+        moved = np.argsort(-(table["effect"].abs() * table["rows"]).to_numpy(), kind="stable")
+        kept = np.arange(_MOST_BARS) - _WORDS_AGAINST if are_words else moved[:_MOST_BARS]
+        shown = table.iloc[kept].sort_values("effect", ascending=False)
     labels = [f"{style.fitted_name(name, 20, 1)} ({n:,})" for name, n in shown["rows"].items()]
     note = f"; {len(shown)} of {len(table):,}" * (len(shown) < len(table))
     colours = np.where(shown["effect"] > 0, style.VERMILION, style.BLUE)
-    _bars(ax, labels, shown["effect"], colours, f"log odds (rows in brackets{note})")
+    _bars(ax, labels, shown["effect"], colours, f"log odds (rows){note}")
     ax.axvline(0, color=style.GREY, linewidth=0.8)
     if "low" in shown:
         ax.hlines(range(len(shown)), shown["low"], shown["high"], color=style.INK, linewidth=1)
@@ -197,9 +212,8 @@ def _draw_curve(ax: Axes, table: pd.DataFrame, edges: Sequence[float] | None, un
     elif (x > 0).any() and x[-1] > _SKEWED * (middle := np.median(x[x > 0])):
         ax.set_xscale("symlog", linthresh=10 ** math.floor(math.log10(middle)))
     scale = ax.xaxis.get_transform()
-    bars = scale.inverted().transform(
-        np.linspace(*scale.transform(ends[[0, -1]]), _HISTOGRAM_BINS + 1)
-    )
+    start, stop = scale.transform(ends[[0, -1]])
+    bars = scale.inverted().transform(np.linspace(start, stop, _HISTOGRAM_BINS + 1))
     rows = np.diff(np.interp(bars, ends, np.cumsum([0, *known["rows"]])))
     below = ax.get_xaxis_transform()
     ax.stairs(0.15 * np.sqrt(rows / rows.max()), bars, color=style.MIST, fill=True, transform=below)
@@ -229,7 +243,7 @@ def _draw_pair(ax: Axes, table: pd.DataFrame, levels: list[Levels], names: Seque
         places, texts = zip(
             *((i + 0.5, end) for i, end in enumerate(own.ends)), *others, strict=True
         )
-        slant = {} if at else {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        slant: Any = {} if at else {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
         axis.set_ticks(
             places, [style.fitted_name(text, 19, 1) for text in texts], **slant, **style.PLAIN
         )

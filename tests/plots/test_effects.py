@@ -25,6 +25,12 @@ def test_a_curve_steps_at_the_models_edges_to_the_tables_effects(fitted):
     assert list(y[::2]) == pytest.approx(bm.effect(*fitted, LONG)["effect"].tolist())
 
 
+def test_each_label_gets_a_panel_if_none_is_named():
+    X, Y = bm.make_artificial("dependent", 200)
+    figure = bm.plot_effects(bm.BinaryRelevance(C=1.0).fit(X, Y), X)
+    assert sorted(ax.get_title() for ax in figure.axes) == ["y1", "y2", "y3"]
+
+
 def test_many_states_long_names_dates_and_pairs_fit_their_panels(fitted):
     figure = bm.plot_effects(*fitted, [LONG, "town", "day", (LONG, "day")])
     figure.canvas.draw()

@@ -79,7 +79,10 @@ def validation_options(arguments: Namespace, X: Any) -> dict[str, Any]:
 
 def run(arguments: Namespace) -> None:
     """Cross-validate: one model under every decision and loss, or several side by side."""
+    import pandas as pd
+
     from bayesnet_mlc.encoding.training import encode_targets
+    from bayesnet_mlc.evaluation.trial import MOST_SCORED_CELLS
 
     cli.output.check_table_output(arguments)
     X, Y = cli.inputs.training_data(arguments)
@@ -87,6 +90,13 @@ def run(arguments: Namespace) -> None:
     names = arguments.model or [cli.inputs.usual_model_name(arguments, Y)]
     models = {name: cli.inputs.new_model(name, arguments, Y) for name in names}
     first = models[names[0]]
+    is_plain = not (arguments.report or arguments.plot or arguments.by or arguments.loss)
+    is_plain &= not (arguments.groups or arguments.time or arguments.weight)
+    if is_plain and Y.ndim == 2 and Y.size > MOST_SCORED_CELLS:
+        tell(f"Ranking {Y.shape[1]:,} tags in {len(X):,} rows, {arguments.folds} folds")
+        scores = {n: evaluation.ranking_report(m, X, Y, arguments.folds) for n, m in models.items()}
+        cli.output.write_tables([pd.DataFrame(scores).reset_index()], arguments)
+        return
     targets = encode_targets(Y, positive=getattr(first, "positive", None)).variables
     if costs := cli.losses.cost_loss(arguments, targets, X):
         arguments.loss = [costs]

@@ -77,13 +77,11 @@ class AnswerTables:
         """Give a line for each state of each variable of each case, and one for each number."""
         numbers = [name for name in posterior.targets if name in posterior.network.continuous]
         if not numbers:
-            return self._lines(posterior, posterior.marginals(), ["variable", "state"])
+            return _lines(self._counted(posterior, posterior.marginals()), ["variable", "state"])
         moments, parts = self._counted(posterior, posterior.moments()), []
         if len(numbers) < len(posterior.targets):
-            parts.append(
-                AnswerTables()._lines(posterior, posterior.marginals(), ["variable", "state"])
-            )
-            parts[0] = parts[0].astype({"state": object})
+            states = _lines(posterior.marginals(), ["variable", "state"])
+            parts.append(states.astype({"state": object}))
         parts += [
             moments[name].assign(variable=name)[["variable", "mean", "sd"]] for name in numbers
         ]
@@ -92,7 +90,7 @@ class AnswerTables:
     def joint(self, posterior: Posterior) -> pd.DataFrame:
         """Give a line for each vector of each case."""
         joint = posterior.joint()
-        return self._lines(posterior, joint, list(joint.columns.names))
+        return _lines(self._counted(posterior, joint), list(joint.columns.names))
 
     def report(self) -> None:
         """Say on standard error which answers are not exact."""
@@ -113,12 +111,13 @@ class AnswerTables:
             self._n_estimated += len(posterior.index)
         return table
 
-    def _lines(self, posterior: Posterior, wide: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-        n_cases, width = self._counted(posterior, wide).shape
-        labels = wide.columns.to_frame(index=False).set_axis(names, axis=1)
-        numbers = pd.DataFrame({"probability": wide.to_numpy().ravel()})
-        lines = side_by_side(labels.iloc[np.tile(np.arange(width), n_cases)], numbers)
-        return lines.set_axis(wide.index.repeat(width))
+
+def _lines(wide: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    n_cases, width = wide.shape
+    labels = wide.columns.to_frame(index=False).set_axis(names, axis=1)
+    numbers = pd.DataFrame({"probability": wide.to_numpy().ravel()})
+    lines = side_by_side(labels.iloc[np.tile(np.arange(width), n_cases)], numbers)
+    return lines.set_axis(wide.index.repeat(width))
 
 
 def labels_of(model: Any) -> list[Variable]:

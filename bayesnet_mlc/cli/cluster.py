@@ -23,6 +23,7 @@ from bayesnet_mlc.datasets.file_targets import split_targets
 from bayesnet_mlc.datasets.parsers.records import import_pyarrow
 from bayesnet_mlc.errors import BayesNetError, byte_size, counted, listing
 from bayesnet_mlc.limits import MEMORY_LIMIT
+from bayesnet_mlc.models.base import learns_in_parts
 from bayesnet_mlc.values import tags
 from bayesnet_mlc.values.words import to_truth
 
@@ -41,12 +42,15 @@ class Training(NamedTuple):
 
 
 def needs_cluster(arguments: Namespace) -> bool:
-    """Say whether a cluster was named, or the data is too large for ``memory_limit``."""
+    """Say whether a cluster was named, or the data passes ``memory_limit`` and can be split."""
     if arguments.cluster:
         return True
     limit = arguments.memory_limit or dict(arguments.set).get("memory_limit", MEMORY_LIMIT)
     size = _size_in_memory(arguments.data)
-    if not (isinstance(limit, int | float) and size > limit and _has_dask()):
+    if not (isinstance(limit, int | float) and size > limit and _has_dask()) or arguments.commonest:
+        return False
+    targets = pd.DataFrame(columns=arguments.target or [""]).squeeze(axis=1)
+    if not learns_in_parts(cli.inputs.chosen_model(arguments, targets)[1]):
         return False
     tell(f"The data takes about {byte_size(size)}, past --memory-limit, so it is read in parts.")
     return True
@@ -138,8 +142,9 @@ def _split(table: Any, head: pd.DataFrame, arguments: Namespace) -> Training:
         raise BayesNetError(f"{arguments.data} has no rows to learn from.")
     targets, separator = cli.inputs.target_options(arguments)
     X, Y = split_targets(head, targets, "", separator, arguments.data)
-    names, options = [name for name in head if name not in X], X.attrs.get("read_options", {})
+    names = [name for name in head if name not in X]
     cli.inputs.weights_of(arguments, X)
+    options = X.attrs.get("read_options", {})
     weights = None if arguments.weight is None else table[arguments.weight]
     if "tag_columns" in options:
         if len(names) > 1:

@@ -48,9 +48,9 @@ def arc_support(path: str) -> Any:
     return bm.read_table(path, text_columns=["parent", "child"])
 
 
-def new_model(name: str, arguments: Namespace, *data: Any) -> Any:
+def new_model(name: str, arguments: Namespace, Y: Any) -> Any:
     """Give an unfitted model with the parameters on the command line."""
-    return make_model(name, **_graph_options(name, arguments) | _parameters(arguments, data[-1]))
+    return make_model(name, **_graph_options(name, arguments) | _parameters(arguments, Y))
 
 
 def usual_model_name(arguments: Namespace, Y: Any) -> str:
@@ -90,6 +90,7 @@ def weights_of(arguments: Namespace, X: Any) -> Any:
         raise BayesNetError(
             f"--weight needs a column of numbers among {listing(X)}, not {arguments.weight!r}."
         )
+    X.attrs["read_options"] = X.attrs.get("read_options", {}) | {"weight": arguments.weight}
     return X.pop(arguments.weight)
 
 

@@ -93,9 +93,6 @@ class HammingLoss(Loss):
     def _cost_if_wrong(self, space: LabelSpace, prediction: Codes) -> Floats:
         return np.where(prediction == space.positive, *self.label_costs(space))
 
-    def _costs(self, space: LabelSpace) -> tuple[Floats, Floats]:
-        return self.label_costs(space)
-
     def label_costs(self, space: LabelSpace) -> tuple[Floats, Floats]:
         """Give what a false positive and a false negative of each label cost."""
         weights, false_positive, false_negative = (

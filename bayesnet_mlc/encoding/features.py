@@ -7,28 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import clone
 
-from bayesnet_mlc._typing import Array, Codes, Floats, Matrix
+from bayesnet_mlc._typing import Array, Codes, Floats
 from bayesnet_mlc.encoding.discretise import Bins, binned, rules_by_column
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.identifiers import blank_predicts
-from bayesnet_mlc.encoding.rare import copies, without_rare_states
+from bayesnet_mlc.encoding.rare import without_rare_states
 from bayesnet_mlc.encoding.training import TrainingSet, observed_states
-from bayesnet_mlc.errors import BayesNetError, check_choice, listing, option
+from bayesnet_mlc.errors import BayesNetError, check_choice, listing
 from bayesnet_mlc.limits import MEMORY_LIMIT
-from bayesnet_mlc.network.input import Input
-from bayesnet_mlc.network.text import TextFeatures, TransformedText, Vocabulary
 from bayesnet_mlc.network.variable import MISSING_STATE, ContinuousVariable, Variable
 
 MOST_WHOLE_NUMBER_STATES = 10
 """Ratings and codes seldom have more values than this, and counts and ages seldom have fewer."""
 _EXACT_IN_FLOATS = 2**53
 """From here on, neighbouring whole numbers round to the same float."""
-_MOST_TERMS = 200_000
-"""Terms that are rarer than these add time and no accuracy."""
-_MOST_TERM_WEIGHTS = 2**24
-"""Terms × labels that take 134 MB. With many labels, this is what bounds the vocabulary."""
 
 
 @dataclass(frozen=True)
@@ -128,58 +121,6 @@ def chain_categories(
     return categories
 
 
-def learn_input(
-    frame: Frame,
-    categorical: str | Sequence[str] = "auto",
-    weights: Floats | None = None,
-    taken: Sequence[str] = (),
-    coded: bool = False,
-    text: tuple[TextFeatures, Matrix] | None = None,
-    targets: Codes | None = None,
-) -> tuple[Input, Matrix]:
-    """Give the input node of a chain, and the frame's design matrix.
-
-    Categories are those of a table model, except that sparse columns, counts that are mostly
-    zero, and columns of 0 and 1 stay numbers unless ``categorical`` asks otherwise. The node is
-    called "x", with underscores added while that name is ``taken``. ``text`` is the result of
-    `learn_text`. A category's blank is a state if it predicts the ``targets``.
-    """
-    frame = frame.without(text[0].columns) if text else frame
-    categories = chain_categories(frame, categorical, targets, copies(weights, len(frame)))
-    others = {variable.name for variable in categories}
-    numeric = tuple(name for name in frame.names if name not in others)
-    name = "x"
-    while name in taken:
-        name += "_"
-    weights = np.ones(len(frame)) if weights is None else weights
-    numbers = frame.numbers(numeric)
-    shares = [_shares(codes, variable.size, weights) for variable, codes in categories.items()]
-    means = np.concatenate([_known_means(numbers, weights), *shares])
-    node = Input(
-        numeric, list(categories), means=means, name=name, coded=coded, text=text and text[0]
-    )
-    codes = np.array(list(categories.values()), dtype=np.int16).reshape(len(others), len(frame))
-    return node, node.training_design(numbers, codes, text and text[1])
-
-
-def learn_text(training: TrainingSet, encoder: Any) -> tuple[TextFeatures, Matrix] | None:
-    """Fit the encoding of the columns of prose, if there are any, and encode the rows."""
-    if not training.prose:
-        if encoder is not None:
-            raise BayesNetError(
-                "There is a text_encoder, but no column reads as prose. "
-                f"Name one in {option('text')}."
-            )
-        return None
-    texts = training.features.texts(training.prose)
-    if encoder is not None:
-        return TransformedText.learn(training.prose, texts, clone(encoder, safe=False))
-    n_logits = sum(variable.size - 1 for variable in training.targets.variables)
-    return Vocabulary.learn(
-        training.prose, texts, min(_MOST_TERMS, _MOST_TERM_WEIGHTS // max(n_logits, 1))
-    )
-
-
 def _forced_names(frame: Frame, categorical: str | Sequence[str]) -> set[str] | None:
     """Give the numbers that are to be categories, or None if their values are to decide."""
     if isinstance(categorical, str) and categorical in ("auto", "all"):
@@ -255,28 +196,3 @@ def _possible_categories(frame: Frame, forced: set[str] | None) -> list[str]:
         are_codes = (beyond_indicator & ~fractional & ~mostly_zero) | one_or_blank
         possible.update(dense[at] for at in np.flatnonzero(are_codes))
     return [name for name in frame.names if name in possible]
-
-
-def _shares(codes: Codes, size: int, weights: Floats) -> Floats:
-    counts = np.bincount(codes.astype(np.intp) + 1, weights, size + 1)[1:]
-    return counts / counts.sum()
-
-
-def _known_means(numbers: Matrix, weights: Floats) -> Floats:
-    """Average the finite cells of each column. An empty column has mean 0."""
-    is_dense = isinstance(numbers, np.ndarray)
-    gaps = ~np.isfinite(numbers if is_dense else numbers.data)
-    shares = weights / weights.sum()
-    known = np.ones(numbers.shape[1])
-    if gaps.any():
-        numbers, marks = numbers.copy(), numbers.copy()
-        (numbers if is_dense else numbers.data)[gaps] = 0
-        (marks if is_dense else marks.data)[...] = gaps
-        known -= _column_sums(marks, shares)
-    return _column_sums(numbers, shares) / np.maximum(known, shares.min())
-
-
-def _column_sums(matrix: Matrix, shares: Floats) -> Floats:
-    # Not BLAS, whose rounding depends on its number of threads.
-    is_dense = isinstance(matrix, np.ndarray)
-    return np.einsum("i,ij->j", shares, matrix) if is_dense else shares @ matrix

@@ -1,6 +1,5 @@
 """A variable, and the way from a user's values to its states and back."""
 
-import datetime
 import math
 import re
 from bisect import bisect_left
@@ -20,6 +19,8 @@ from bayesnet_mlc._typing import Array, Codes, Floats
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
 from bayesnet_mlc.limits import MAX_STATES
 from bayesnet_mlc.values.polarity import POLAR_PAIRS, spelt_positive
+from bayesnet_mlc.values.reading import Reading, kind_of_type
+from bayesnet_mlc.values.times import seconds_of, to_date
 from bayesnet_mlc.values.words import TRUTH
 
 MISSING = -1
@@ -91,11 +92,6 @@ class Variable:
     def size(self) -> int:
         """The number of states."""
         return len(self.states)
-
-    @property
-    def labels(self) -> tuple[Any, ...]:
-        """The same as ``states``."""
-        return self.states
 
     @cached_property
     def own_states(self) -> tuple[Any, ...]:
@@ -351,18 +347,15 @@ def match_key(value: Any) -> Any:
 
     A date becomes seconds since 1970, which is how a column of dates is modelled.
     """
-    if isinstance(value, datetime.date | np.datetime64):
-        return pd.Timestamp(value).timestamp()
-    if isinstance(value, datetime.timedelta | np.timedelta64):
-        return pd.Timedelta(value).total_seconds()
+    if (kind := kind_of_type(type(value))) in ("date", "duration"):
+        return math.nan if pd.isna(value) else Reading(kind, zone="UTC").cell(value)
     if isinstance(value, Decimal | Fraction):
         return int(value) if math.isfinite(value) and value == int(value) else float(value)
     if not isinstance(value, str):
         return _plain(value)
     text = value.strip().casefold()
-    if _ISO_DATE.fullmatch(text):
-        date = pd.to_datetime(text.upper(), errors="coerce")
-        return text if pd.isna(date) else date.timestamp()
+    if _ISO_DATE.fullmatch(text) and (date := to_date(text.upper())):
+        return seconds_of(date, "UTC")
     if len(text) > 1 and text in TRUTH:  # One letter, such as "f", may stand for anything.
         return TRUTH[text]
     for number_type in (int, float):

@@ -54,6 +54,12 @@ def test_a_text_file_beyond_the_limit_starts_a_cluster_and_keeps_its_options(mon
     assert_as_in_memory(model)
 
 
+def test_a_model_that_needs_all_rows_reads_them_into_memory(monkeypatch, capsys):
+    monkeypatch.setattr(cluster, "_size_in_memory", lambda path: 2**40)
+    fitted("parts --target y --model hcs")
+    assert "to 600 rows" in capsys.readouterr().err
+
+
 def test_a_cluster_that_is_elsewhere_needs_parquet(address, capsys):
     TABLE.to_csv("d.csv", index=False)
     assert main(f"fit d.csv --target y --cluster {address} -o m.bnm".split()) == 1

@@ -4,9 +4,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from bayesnet_mlc.encoding.features import learn_input
 from bayesnet_mlc.encoding.frame import Frame
+from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.learning.chains import inputs
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.kernel import Kernel
 
@@ -19,6 +20,10 @@ FRAME = pd.DataFrame(
         "boxed": pd.array([True, None, False, True]),
     }
 )
+
+
+def learn_input(frame, weights=None, **options):
+    return inputs.learn_input(TrainingSet.checked(frame, [0] * len(frame), weights), **options)
 
 
 def test_indicators_stay_numbers_and_missing_cells_take_the_mean():

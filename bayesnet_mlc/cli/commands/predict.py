@@ -85,7 +85,7 @@ def _tables(
     stated = {name for name, _ in (*arguments.evidence, *arguments.do)}
     chunk_rows = max(1, min(arguments.chunk_rows, _MOST_CHUNK_CELLS // len(targets)))
     for chunk, kept in cli.inputs.new_rows(arguments, model, chunk_rows):
-        features = model._features(chunk.drop(columns=list(network.targets), errors="ignore"))
+        features = model.schema_.read(chunk.drop(columns=list(network.targets), errors="ignore"))
         features.require([name for name in network.features if name not in stated])
         do = cli.inputs.interventions_of(arguments, chunk)
         posterior = model.posterior(features, do=do, **given)

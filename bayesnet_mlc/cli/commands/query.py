@@ -52,7 +52,9 @@ def _tables(
             cases = cases.drop(columns=list(do.keys() - dict(arguments.evidence)), errors="ignore")
         asked = arguments.variables or _unobserved(network, {**cases, **(do or {})})
         constraints = cli.inputs.constraints_of(arguments, asked)
-        posterior = bm.query(network, asked, cases, constraints=constraints, do=do, **options)
+        read = source.schema_.as_evidence if hasattr(source, "schema_") else lambda rows: rows
+        given = {"evidence": read(cases), "do": do and read(do), "constraints": constraints}
+        posterior = bm.query(network, asked, **given, **options)
         if cli.losses.states_a_loss(arguments):
             rows = None if kept is None else kept.assign(**cases)
             loss = cli.losses.loss_of(arguments, None, [*map(network.variable, asked)], rows)

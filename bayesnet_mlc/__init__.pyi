@@ -59,9 +59,9 @@ from .exchange.pgmpy_networks import to_pgmpy as to_pgmpy
 from .exchange.saving import load as load
 from .exchange.saving import save as save
 from .inference.engine import Plan as Plan
-from .inference.planner import Budget as Budget
 from .inference.posterior import Posterior as Posterior
 from .inference.query import query as query
+from .inference.settings import Budget as Budget
 from .models.augmented import AugmentedNaiveBayes as AugmentedNaiveBayes
 from .models.augmented import conditional_mutual_information as conditional_mutual_information
 from .models.auto import AutoClassifier as AutoClassifier

@@ -75,6 +75,10 @@ class TreeBeliefs(ABC):
     has_all_tags: bool
 
     @abstractmethod
+    def take(self, rows: Indices) -> Any:
+        """Select rows by position."""
+
+    @abstractmethod
     def top_labels(self, k: int) -> Shortlist:
         """Give the ``k`` likeliest tags. None comes before its parent."""
 
@@ -92,61 +96,62 @@ class TreeBeliefs(ABC):
         space.thresholds = thresholds
         return space
 
-    def choose(self, loss: Any, space: LabelSpace) -> Choice | None:
-        """Give the decision as a sparse matrix, or None if the loss must find it by itself."""
+    def choose(self, loss: Any, space: LabelSpace, k: int = 0) -> Choice | None:
+        """Give the decision as a sparse matrix, or None if the loss must find it by itself.
+
+        It is made among at least ``k`` tags. A row that has more likely ones is done again.
+        """
         least, most = getattr(loss, "at_least", 0), getattr(loss, "at_most", None) or len(space)
         inner = loss.loss if hasattr(loss, "at_least") else loss
         is_usual = self.has_all_tags and len(space) > 1 and not loss.has_row_costs
-        if not is_usual or (found := self._propose(inner, space, least)) is None:
+        if not is_usual or (found := self._propose(inner, space, least, max(k, least))) is None:
             return None
-        top, chosen, exact, method = found
+        top, chosen, exact, method, floor = found
         if loss.gives_scores:
             return Choice(top.spread(top.p, len(space)), exact, method)
-        ranks, implied = np.arange(chosen.shape[1]), self.forest.implied
-        if implied.nnz > len(space) and len(chosen):  # Ancestors rank first, so they are listed.
-            closed = top.spread(chosen, len(space)) @ implied
-            chosen = closed[np.arange(len(chosen))[:, None], top.labels].toarray() > 0
+        k, rows = chosen.shape[1], np.arange(len(chosen))
+        if self.forest.implied.nnz > len(space) and len(rows):  # Ancestors rank first.
+            closed = top.spread(chosen, len(space)) @ self.forest.implied
+            chosen = closed[rows[:, None], top.labels].toarray() > 0
         counts = chosen.sum(axis=1, keepdims=True)
-        if (is_outside := (counts < least) | (counts > most))[:, 0].any():
+        if (is_outside := (counts < least) | (counts > most)).any():
             order = np.argsort(~chosen, axis=1, kind="stable")
-            np.put_along_axis(chosen, order, ranks < counts.clip(least, most), axis=1)
+            np.put_along_axis(chosen, order, np.arange(k) < counts.clip(least, most), axis=1)
             exact = exact & (~is_outside[:, 0] | (inner == HammingLoss()))
-        return Choice(top.spread(chosen, len(space)), exact, method)
+        values = top.spread(chosen, len(space))
+        if k < len(space) and len(again := rows[top.p[:, -1] > floor]):
+            longer = self.take(again).choose(loss, space, 4 * k)
+            rows[again], exact[again] = len(rows) + np.arange(len(again)), longer.exact
+            values = sparse.vstack([values, longer.values], format="csr")[rows]
+        return Choice(values, exact, method)
 
     def _propose(
-        self, loss: Loss, space: LabelSpace, least: int
-    ) -> tuple[Shortlist, Flags, Flags, str] | None:
-        """Give a shortlist, the best of its tags, whether they are proved, and the method."""
+        self, loss: Loss, space: LabelSpace, least: int, k: int
+    ) -> tuple[Shortlist, Flags, Flags, str, float] | None:
+        """Give a shortlist, its best tags, which are proved, how, and the least that may matter."""
         is_many, unproved = len(space) > MOST_LISTED_LABELS, np.zeros(len(self.index), dtype=bool)
         if isinstance(loss, PrecisionAtK) or (isinstance(loss, NDCGAtK) and is_many):
-            top = self.top_labels(max(loss.k, least))
+            top = self.top_labels(max(loss.k, k))
             chosen = np.tile(np.arange(top.p.shape[1]) < loss.k, (len(unproved), 1))
-            return top, chosen, unproved | (not loss.gives_scores), "top labels"
+            return top, chosen, unproved | (not loss.gives_scores), "top labels", 1.0
         if (cuts := _cuts(loss, space)) is not None:
-            top = self._down_to(cuts.min(), max(least, _SHORT))
-            chosen = top.p > cuts[top.labels]
+            top = self.top_labels(max(k, _SHORT))
             is_closed = self.forest.implied.nnz == len(space) or np.ptp(cuts) == 0
-            return top, chosen, unproved | (loss.by_row and is_closed), "thresholds on top labels"
+            exact = unproved | (loss.by_row and is_closed)
+            return top, top.p > cuts[top.labels], exact, "thresholds on top labels", cuts.min()
         if type(loss) is SubsetLoss:
-            top = self._down_to(_LEAST_LEFT_OUT, max(least, _LONG))
-            return top, *self.likeliest_set(top, not least), "search"
+            top = self.top_labels(max(k, _LONG))
+            return top, *self.likeliest_set(top, not least), "search", _LEAST_LEFT_OUT
         if isinstance(loss, FBetaLoss | JaccardLoss) and is_many:
-            top = self._down_to(_LEAST_LEFT_OUT, max(least, _LONG))
+            top = self.top_labels(max(k, _LONG))
             sizes, hits = np.arange(1, top.p.shape[1] + 1), top.p.cumsum(axis=1)
             # Where a tag is a hit, the true set has that tag and the expected number of others.
             n_true = hits[:, -1:] + 1 - (top.p**2).cumsum(axis=1) / np.maximum(hits, TIE)
             scores = np.divide(*loss._ratio(hits, n_true, sizes))
-            best = np.column_stack([np.prod(1 - top.p, axis=1) * (not least), scores]).argmax(1)
-            return top, sizes <= best[:, None], unproved, "expected counts of top labels"
+            of_none = np.prod(1 - top.p, axis=1) * (not (least or self.forest.always_tagged))
+            best = np.column_stack([of_none, scores]).argmax(axis=1)
+            return top, sizes <= best[:, None], unproved, "expected counts", _LEAST_LEFT_OUT
         return None
-
-    def _down_to(self, floor: float, k: int) -> Shortlist:
-        """List ``k`` tags, or as many more as it takes to leave out none above the floor."""
-        while (top := self.top_labels(k)).p[:, -1].max(initial=0) > floor and k < len(
-            self.variables
-        ):
-            k *= 4
-        return top
 
 
 def _cuts(loss: Loss, space: LabelSpace) -> Floats | None:

@@ -23,19 +23,15 @@ def hierarchy_pairs(hierarchy: Any) -> tuple[tuple[str, str], ...]:
     >>> hierarchy_pairs([("animal", "dog"), ("dog", "pug"), ("animal", "pug"), (None, "animal")])
     (('animal', 'dog'), ('dog', 'pug'))
     """
-    rows = as_pandas(
-        getattr(hierarchy, "edges", hierarchy) if hasattr(hierarchy, "adj") else hierarchy
-    )
+    rows = hierarchy.edges if hasattr(hierarchy, "adj") else as_pandas(hierarchy)
     if isinstance(rows, pd.DataFrame):
         named = rows.rename(columns=lambda name: str(name).strip().casefold())
-        rows = (named[["parent", "child"]] if {"parent", "child"} <= {*named} else rows).to_numpy()
-    is_list = np.iterable(rows) and not isinstance(rows, str | dict)
-    pairs = (
-        [tuple(p) if np.iterable(p) and not isinstance(p, str) else () for p in rows]
-        if is_list
-        else [()]
-    )
-    if any(len(pair) != 2 for pair in pairs):
+        # A file with no header has lent its first pair to the columns.
+        header = [tuple(rows)] * any(isinstance(n, str) and rows.eq(n).any(axis=None) for n in rows)
+        is_named = {"parent", "child"} <= {*named}
+        rows = named[["parent", "child"]].to_numpy() if is_named else [*header, *rows.to_numpy()]
+    pairs = list(rows) if np.iterable(rows) else [rows]
+    if any(np.shape(pair) != (2,) for pair in pairs):
         raise BayesNetError(
             "hierarchy must be (parent, child) pairs, or a table with those two columns."
         )

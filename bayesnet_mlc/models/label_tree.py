@@ -158,7 +158,8 @@ class LabelTree(NetworkClassifier):
         if isinstance(hierarchy, str | PathLike):
             from bayesnet_mlc.datasets.read import read_table
 
-            hierarchy = read_table(hierarchy)
+            names = list(read_table(hierarchy, missing=()))
+            hierarchy = read_table(hierarchy, missing=(), text_columns=names)
         pairs = () if hierarchy is None else hierarchy_pairs(hierarchy)
         shared = {name: getattr(self, name) for name in TreeOptions._fields[2:]}
         return TreeOptions(pairs, as_seed(self.random_state), **shared)

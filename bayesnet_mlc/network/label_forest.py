@@ -66,6 +66,8 @@ class LabelForest(Mixture):
         The weights of each tree's nodes, and then those of its contexts.
     intercepts : array of shape (n_trees, n_nodes + n_contexts)
     offsets : array of shape (n_trees, n_nodes, n_contexts)
+    always_tagged : bool
+        Whether every training row had a tag. Siblings are independent, so the trees cannot say so.
     """
 
     def __init__(
@@ -76,7 +78,9 @@ class LabelForest(Mixture):
         coefficients: Matrix,
         intercepts: Floats,
         offsets: Floats,
+        always_tagged: bool = False,
     ) -> None:
+        self.always_tagged = always_tagged
         self.labels, self.input, self.coefficients = tuple(labels), input, coefficients
         self.parents = np.ascontiguousarray(parents, dtype=np.intp)
         self.intercepts, self.offsets = np.array(intercepts, float), np.array(offsets, float)

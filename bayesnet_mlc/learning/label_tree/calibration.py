@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from bayesnet_mlc._typing import Array, Floats, Indices, Matrix
+from bayesnet_mlc._typing import Array, Flags, Floats, Indices, Matrix
 from bayesnet_mlc.learning.label_tree.families import Rows
 from bayesnet_mlc.network.label_forest import lineage
 
@@ -29,11 +29,11 @@ class Scales(NamedTuple):
     traits: Floats
     """Trees × (nodes, then contexts) × traits."""
     fixed: Floats
-    """The log odds of a node that was always or never true where its parent was."""
+    """The log odds of a node that was true in no row or just one, or in all its parent's."""
     parameters: Floats
 
     @classmethod
-    def usual(cls, parents: Indices, counts: Floats, total: float) -> "Scales":
+    def usual(cls, parents: Indices, counts: Floats, total: float, is_lone: Flags) -> "Scales":
         """Start from the usual scales. ``counts`` are the rows of the nodes and contexts."""
         n_nodes = parents.shape[1]
         above = np.full(counts.shape, total)
@@ -44,7 +44,7 @@ class Scales(NamedTuple):
             np.array([np.isin(np.arange(counts.shape[1]), own) for own in parents]) & is_node
         )
         kinds = np.stack([is_node & ~is_parent, is_parent, ~is_node], axis=-1)
-        kinds &= (is_learned := (counts > 0) & (counts < above * (1 - 1e-9)))[..., None]
+        kinds &= (is_learned := ~is_lone & (counts > 0) & (counts < above * (1 - 1e-9)))[..., None]
         traits = [kinds]
         for values in (np.log1p(counts), priors):
             means = np.einsum("tn,tnk->k", values * counts, kinds) / np.maximum(

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,8 @@ from bayesnet_mlc._parallel import one_blas_thread, parallel_map
 from bayesnet_mlc._typing import Array, Floats, Indices, Matrix
 from bayesnet_mlc.decisions.thresholds import fit_tag_thresholds
 from bayesnet_mlc.encoding.evidence import Evidence
+from bayesnet_mlc.encoding.rare import are_few
+from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.inference.forest.answers import ForestAnswers
 from bayesnet_mlc.inference.planner import Settings
 from bayesnet_mlc.learning.chains.scaling import standardised
@@ -29,6 +30,7 @@ _HELD_SHARE, _MOST_HELD_ROWS = 0.2, 1500
 _CONTEXT_ROWS = 5000  # Enough to place a few dozen clusters.
 _LEAST_SWEEPS, _MOST_SWEEPS, _SWEPT_ROWS = 3, 20, 100_000  # Few rows can afford more sweeps.
 _BESIDE_TEXT = 0.3  # All the other columns together count as a few words of a text.
+_MOST_DIGITS = 32
 _LEAST_WEIGHT = 0.1
 """Smaller weights are dropped, except in columns that most rows have. They add only size."""
 _BLOCK_CELLS = 2**25
@@ -61,28 +63,24 @@ class Scaling(NamedTuple):
             size = np.sqrt(len(input.numeric) + len(input.categories))
             shift, factors[:n_plain] = basis.shift, basis.factors / size
             factors[:n_plain] *= _BESIDE_TEXT if input.text else 1.0
-        rows = slice(None, None, len(weights) // _CONTEXT_ROWS + 1)
-        length = np.sqrt(
-            np.square(cls(shift, factors).apply(design[rows]).data, dtype=float).sum()
-            / len(weights[rows])
-        )
+        if len(wild := np.flatnonzero(abs(np.log10(factors + (factors == 0))) > _MOST_DIGITS)):
+            raise BayesNetError(
+                f"The values of {input.design_columns[wild[0]][0]!r} are too large or too small "
+                "for a label tree, whose weights are in single precision. Rescale them."
+            )
+        some = cls(shift, factors).apply(design[:: len(weights) // _CONTEXT_ROWS + 1])
+        length = np.sqrt(np.square(some.data, dtype=float).sum() / some.shape[0])
         return cls(shift, factors / (length or 1.0))
 
     def apply(self, design: Matrix) -> Matrix:
         """Give rows in these coordinates, as CSR in single precision."""
         design = sparse.csr_array(design)
-        if len(moved := np.flatnonzero(self.shift)):
-            shifts = sparse.csr_array(
-                (self.shift[moved], moved, [0, len(moved)]), (1, len(self.factors))
-            )
-            design = design - shifts[np.zeros(design.shape[0], np.intp)]
-        values = np.multiply(design.data, self.factors[design.indices], dtype=float).astype(
-            np.float32
-        )
-        columns, starts = (
-            each.astype(np.int32, copy=False) for each in (design.indices, design.indptr)
-        )
-        return sparse.csr_array((values, columns, starts), design.shape)
+        if self.shift.any():
+            shift = sparse.csr_array([np.pad(self.shift, (0, len(self.factors) - len(self.shift)))])
+            design = design - shift[np.zeros(design.shape[0], np.intp)]
+        values = (design.data * self.factors[design.indices]).astype(np.float32)
+        positions = design.indices.astype(np.int32, copy=False), design.indptr.astype(np.int32)
+        return sparse.csr_array((values, *positions), design.shape)
 
 
 def fit_label_tree(
@@ -98,8 +96,8 @@ def fit_label_tree(
     n_jobs: int | None,
 ) -> FittedLabelTree:
     """Fit the trees to rows that are under ``scaling``. ``hierarchy`` has the tags' parents."""
-    n_rows, total, filled = parts.sum(_sizes)
-    held_share = min(_HELD_SHARE, _MOST_HELD_ROWS / n_rows)
+    n_rows, n_tagged, total, filled = parts.sum(_sizes)
+    held_share = np.clip(_HELD_SHARE, 1 / n_rows, _MOST_HELD_ROWS / n_rows)
     sample = parts.reduce(_with_keys_under, Rows.joined, _CONTEXT_ROWS / n_rows)
     held, random = _with_keys_under(sample, held_share), np.random.default_rng(seed)
     profiles = tag_profiles(parts.sum(_sums_by_tag, held_share))
@@ -107,39 +105,37 @@ def fit_label_tree(
     floors = np.tile(np.float32(_LEAST_WEIGHT) * (filled <= n_rows / 2), (2, 1))
     floors[0, np.bincount(held.design.indices, minlength=len(filled)) == 0] = np.inf
 
-    def grow(own_seed: int) -> tuple[Indices, Floats, Matrix, Matrix]:
+    def grow(own_seed: int) -> tuple[Any, ...]:
         parents = with_groups(hierarchy, profiles, np.random.default_rng(own_seed))
         tree = Tree(parents, Contexts.learn(sample.tags, own_seed))
-        counts, cells = parts.sum(_node_sizes, tree)
+        counts, n_true, cells = parts.sum(_node_sizes, tree)
+        cells = np.append(cells[: len(parents)], [filled.sum()] * 2)
         solver = Solver(C, n_sweeps, held_share, own_seed, floors)
-        trial, final = _fit_families(
-            parts, solver, tree, np.append(cells[: len(parents)], [filled.sum()] * 2)
-        )
-        return parents, counts, trial, final
+        # The weights of a node with one row would spell out that row's words.
+        is_lone = (n_true == 1) & are_few(n_true, n_rows)
+        return parents, counts, is_lone, *_fit_families(parts, solver, tree, cells)
 
     with one_blas_thread():
         seeds = random.integers(2**31, size=n_trees).tolist()
-        shapes, counts, trials, finals = map(
-            list,
-            zip(*parallel_map(grow, seeds, n_jobs=n_jobs, workers="shared memory"), strict=True),
-        )
-        parents, thresholds = np.array(shapes), None
-        scales = Scales.usual(parents, np.array(counts), total)
-        build, trial = partial(_forest, labels, input, parents), _side_by_side(trials)
+        trees = parallel_map(grow, seeds, n_jobs=n_jobs, workers="shared memory")
+        parents, counts, is_lone, trials, finals = map(list, zip(*trees, strict=True))
+        del trees
+        shapes, trial = np.array(parents), _side_by_side(trials)
+        scales = Scales.usual(shapes, np.array(counts), total, np.array(is_lone))
         unscaled = Scaling(np.empty(0), np.ones(len(filled)))
-        likeliest = _likeliest(build(trial.copy(), scales, unscaled), held.design)
-        cells = Cells.draw(held, likeliest, random)
-        p = np.empty(0)
-        if len(held.keys):
-            scales, p = calibrate(scales, parents, trial, held.design, cells)
-    del trial
-    names = [label.name for label in labels]
-    thresholds = fit_tag_thresholds(
-        names, counts[0][: len(names)], cells.tags, p, cells.truth, cells.weights
-    )
-    forest = build(_side_by_side(finals), scales, scaling)
+        forest = _forest(labels, input, shapes, trial.copy(), scales, unscaled)
+        cells = Cells.draw(held, _likeliest(forest, held.design), random)
+        del forest
+        scales, p = calibrate(scales, shapes, trial, held.design, cells)
+        del trial
+    forest = _forest(labels, input, shapes, _side_by_side(finals), scales, scaling)
+    forest.always_tagged = bool(n_tagged == n_rows)
+    scored = cells.tags, p, cells.truth, cells.weights
+    thresholds = fit_tag_thresholds(forest.targets, counts[0][: len(labels)], *scored)
     prose = list(input.text.columns) if input.text else []
-    return FittedLabelTree(forest, thresholds=thresholds, text_features=prose)
+    return FittedLabelTree(
+        forest, thresholds=thresholds if labels[1:] else None, text_features=prose
+    )
 
 
 def _fit_families(
@@ -175,7 +171,7 @@ def _rows_under(rows: Rows, tree: Tree, families: Indices, block: int, n_blocks:
 
 def _sizes(rows: Rows) -> list[Any]:
     filled = np.bincount(rows.design.indices, minlength=rows.design.shape[1])
-    return [len(rows.keys), rows.weights.sum(), filled]
+    return [len(rows.keys), np.count_nonzero(np.diff(rows.tags.indptr)), rows.weights.sum(), filled]
 
 
 def _with_keys_under(rows: Rows, share: float) -> Rows:
@@ -188,7 +184,8 @@ def _sums_by_tag(rows: Rows, held_share: float) -> Matrix:
 
 
 def _node_sizes(rows: Rows, tree: Tree) -> Floats:
-    return np.array([rows.weights, np.diff(rows.design.indptr)]) @ tree.truths(rows.tags)
+    sizes = rows.weights, np.ones(len(rows.keys)), np.diff(rows.design.indptr)
+    return np.array(sizes) @ tree.truths(rows.tags)
 
 
 def _side_by_side(trees: list[Matrix]) -> Matrix:

@@ -55,6 +55,11 @@ def _parts(X: pd.DataFrame, labels: pd.DataFrame) -> Iterator[str]:
     short = _ask(bm.ProbabilisticClassifierChain(C=1.0).fit(X, few), X)
     foreign = _ask(bm.ProbabilisticClassifierChain(GaussianNB()).fit(X, few), X)
 
+    yield "label trees"
+    tree = bm.LabelTree(n_trees=1).fit(X, labels)
+    tree.posterior(X[:_N_ASKED]).decide("subset").risk  # noqa: B018
+    tree.predict_proba(X[:_N_ASKED])
+
     yield "losses and approximate queries"
     rows = X[:_N_ASKED]
     long.predict(rows, "f1")

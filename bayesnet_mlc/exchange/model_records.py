@@ -200,8 +200,9 @@ def _label_forest(
     coefficients: sparse.csr_array,
     intercepts: np.ndarray,
     offsets: np.ndarray,
+    always_tagged: bool,
 ) -> LabelForest:
-    return LabelForest(labels, input, parents, coefficients, intercepts, offsets)
+    return LabelForest(labels, input, parents, coefficients, intercepts, offsets, always_tagged)
 
 
 def _pool(members: tuple[Network | Mixture, ...], weights: np.ndarray) -> Pool:

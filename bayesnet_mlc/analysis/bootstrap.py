@@ -204,12 +204,18 @@ class Bootstrap:
 
     def _check_categories(self, rows: Any) -> None:
         """Warn of categories that no resample has seen, or refuse them, as the model would."""
-        seen: dict[str, dict[Any, None]] = {}
+        seen: dict[str, dict[Any, None]] = defaultdict(dict)
+        pooled = set()  # Such a column takes any value.
         for model in self.models:
-            for name, states in model.schema_.states.items():
-                if model.schema_.kinds[name] == "text":
-                    seen.setdefault(name, {}).update(dict.fromkeys(states))
-        rows.codes([Variable(n, tuple(seen[n])) for n in seen if n in rows], self._on_unknown)
+            network = model.network_
+            variables = [own for node in network.inputs for own in node.categories]
+            for variable in (*variables, *map(network.variable, network.features)):
+                if variable.pooled:
+                    pooled.add(variable.name)
+                elif variable.edges is None and model.schema_.kinds.get(variable.name) == "text":
+                    seen[variable.name] |= dict.fromkeys(variable.own_states)
+        closed = [name for name in seen if name in rows and name not in pooled]
+        rows.codes([Variable(name, tuple(seen[name])) for name in closed], self._on_unknown)
 
 
 def support_by_pair(support: Any, nodes: Collection[str]) -> dict[frozenset[str], float]:

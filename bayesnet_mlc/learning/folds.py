@@ -115,8 +115,8 @@ def canonical_rows(
     for codes in targets:
         keys = pd.util.hash_array(keys) + codes.astype(np.uint64)
     _, rows, equals, n_equals = np.unique(keys, True, True, True)
-    totals = np.bincount(equals, weights)
-    n_pieces = n_equals
+    totals = np.bincount(equals, weights).astype(np.float64)
+    n_pieces = n_equals.astype(np.float64)
     if not is_resample:
         n_pieces = np.maximum(n_equals, (totals * min(1, _MOST_PIECES / totals.sum())).round())
     if n_pieces.max() > 1 and not _repeat_by_chance(halves[rows], inputs[rows], totals):

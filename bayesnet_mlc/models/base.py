@@ -30,8 +30,8 @@ from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.tagged import TaggedSet
 from bayesnet_mlc.encoding.training import TrainingSet, weight_scale
 from bayesnet_mlc.errors import BayesNetError, ImpossibleEvidenceError, check_choice, option, warn
-from bayesnet_mlc.inference.planner import Budget, Settings
 from bayesnet_mlc.inference.posterior import Posterior
+from bayesnet_mlc.inference.settings import Budget, Settings
 from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.learning.folds import canonical_training, deal_folds
 from bayesnet_mlc.learning.partitions import Batch, Partitions, draw, read_batches, read_sample
@@ -325,7 +325,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         fitted = (learn or self._learn)(training)
         model = copy.copy(self)._adopt(fitted, training)
         added: dict[str, Any] = {"loss_": usual_loss(training)} if self.loss == "auto" else {}
-        vars(model).update(added)
+        model.__dict__ |= added
         if fitted.thresholds is None and has_thresholds(variables):
             added["thresholds_"] = model._find_thresholds(training)
         uncounted = None if hasattr(model, "tally_") else model.network_
@@ -389,9 +389,6 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _check_options(self) -> None:
         check_options(self, self._options)
-        check_prediction_options(self)
-
-    def _check_prediction_settings(self) -> None:
         check_prediction_options(self)
 
     def _check_fitted(self) -> None:
@@ -467,7 +464,7 @@ def refitted(model: NetworkClassifier, X: Any, y: Any, weights: Any = None) -> N
             "n_features_in_",
             "ignored_features_",
         )
-        vars(twin).update({name: vars(model)[name] for name in kept if name in vars(model)})
+        twin.__dict__ |= {name: vars(model)[name] for name in kept if name in vars(model)}
     return twin
 
 
@@ -556,4 +553,6 @@ def _named_categories(model: NetworkClassifier, X: Any) -> Collection[str]:
 
 def _by_partitions(frame: Any, answer: Callable[[pd.DataFrame], Array]) -> Any:
     """Give a lazy Dask array. An empty partition tells Dask its shape and type."""
-    return frame.map_partitions(answer, meta=answer(frame._meta))
+    from dask.dataframe.utils import make_meta
+
+    return frame.map_partitions(answer, meta=answer(make_meta(frame)))

@@ -20,7 +20,7 @@ from bayesnet_mlc._options import (
 from bayesnet_mlc.encoding.discretise import Cuts
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError
-from bayesnet_mlc.inference.planner import Budget
+from bayesnet_mlc.inference.settings import Budget
 from bayesnet_mlc.learning.arcs import ARCS
 from bayesnet_mlc.learning.em import EM_OPTIONS
 from bayesnet_mlc.learning.fitted import Fitted

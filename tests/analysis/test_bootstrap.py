@@ -131,9 +131,10 @@ def test_the_command_line_gives_support_intervals_and_a_picture(rows, tmp_path, 
     assert "of resamples" in (tmp_path / "tan.svg").read_text()
 
 
-def test_a_resample_that_lacks_a_columns_few_words_still_reads_them():
+@pytest.mark.parametrize("notes", [["late"] * 3, ["late", "urgent", "urgent"]], ids=str)
+def test_a_resample_that_lacks_a_columns_few_words_still_reads_them(notes):
     X = pd.DataFrame({"a": np.random.default_rng(0).normal(size=60)})
-    X["note"] = ["late"] * 3 + [None] * 57
+    X["note"] = notes + [None] * 57
     resampled = bm.bootstrap(bm.BinaryRelevance(C=1.0), X, X["a"].to_numpy() > 0, n=40)
     low, high = resampled.interval(X)
     assert (low < high).all()

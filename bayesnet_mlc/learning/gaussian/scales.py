@@ -61,7 +61,7 @@ class Scale(NamedTuple):
         ends = variable.transformed(np.array([column.values.min(), column.values.max()]))
         with np.errstate(over="ignore"):
             reach = np.ceil(abs(ends / shape.sd - shape.mean / shape.sd) + 1.01).clip(_LEAST_REACH)
-            low, high = np.nan_to_num(variable.restored(shape.mean + [-1, 1] * reach * shape.sd))
+            low, high = np.nan_to_num(variable.restored(shape.mean + reach * [-shape.sd, shape.sd]))
         limited = replace(variable, limits=(low, high))
         return cls(limited, shape.mean, shape.sd, shape.excess_kurtosis)
 

@@ -96,7 +96,8 @@ def coarse_states(sample: Sample, at: int) -> Indices:
     if variable.edges is None:
         return states
     classes, bins = np.nonzero(counts[:, : len(variable.own_states)])
-    cuts = bin_edges(bins.astype(np.float64), "mdl", classes[None], counts[classes, bins])
+    targets = classes[None].astype(np.int16)
+    cuts = bin_edges(bins.astype(np.float64), "mdl", targets, counts[classes, bins])
     return np.searchsorted([*cuts, len(variable.edges) + 0.5], states)
 
 

@@ -65,7 +65,7 @@ def select_discriminative(
     )
     tuned = sample.map(lambda blueprint: Regression(rows, blueprint).tune(), blueprints)
     outcome = simplest([each.log_loss for each in tuned], rows.held_weights.sum())
-    settings = {"structure": [*offered], "penalty": [each.penalty for each in tuned]}
+    settings: Any = {"structure": [*offered], "penalty": [each.penalty for each in tuned]}
     table = selection_table(
         [*offered], outcome, rows=len(sample), **settings, share=outcome.weights
     )
@@ -113,9 +113,9 @@ class DistinctRows:
         }
         few = stratified_order(codes[0, rows], seed)[:_MOST_TUNING_ROWS]
         self.tuning, places = np.unique(owners[few], return_inverse=True)
-        self.tuning_weights = np.bincount(places, weights[few])[:, None]
+        self.tuning_weights: Array = np.bincount(places, weights[few])[:, None]
         folds = deal_folds(len(few), seed, strata=codes[0, rows[few]], enough=_ENOUGH_HELD_ROWS)
-        self.held_weights = np.column_stack(
+        self.held_weights: Array = np.column_stack(
             [np.bincount(places[own], weights[few[own]], len(self.tuning)) for _, own in folds]
         )
 

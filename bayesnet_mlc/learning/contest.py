@@ -15,8 +15,8 @@ from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, option
-from bayesnet_mlc.inference.planner import Settings
 from bayesnet_mlc.inference.posterior import Posterior
+from bayesnet_mlc.inference.settings import Settings
 from bayesnet_mlc.learning.augmented import AugmentedOptions, learn_augmented
 from bayesnet_mlc.learning.boosting.learner import BoostedModel, class_thresholds
 from bayesnet_mlc.learning.chains.chain_fit import LINEAR_KINDS, ChainFit, ChainOptions

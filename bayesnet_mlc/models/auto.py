@@ -13,7 +13,7 @@ from bayesnet_mlc.decisions.decision import LossLike
 from bayesnet_mlc.encoding.tagged import TaggedSet
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import listing
-from bayesnet_mlc.inference.planner import Budget
+from bayesnet_mlc.inference.settings import Budget
 from bayesnet_mlc.learning.augmented import AugmentedOptions
 from bayesnet_mlc.learning.boosting.learner import MONOTONE
 from bayesnet_mlc.learning.chains.chain_fit import as_seed

@@ -24,8 +24,8 @@ _LEAST_PROGRESS = 0.01
 class Sums(NamedTuple):
     """What some rows say about the folds' models."""
 
-    by_cell: Floats
-    """Folds × cells × sums of the training rows: errors and curvatures by logit, then weight."""
+    by_cell: list[Floats]
+    """For each fold, cells × sums of its training rows: errors and curvatures by logit, weight."""
     totals: Floats
     """Folds × the held-out loss, the training loss, and the squared errors and curvatures."""
 
@@ -55,15 +55,18 @@ class Rows:
 
         The training loss is left at 0 unless it is ``scored``.
         """
-        n_folds, n_cells, n_logits = values.shape
-        found = Sums(np.zeros((n_folds, n_cells, 2 * n_logits + 1)), np.zeros((n_folds, 4)))
+        rows, totals = (
+            (self.cells, self.classes, self.weights, self.folds),
+            np.zeros((len(values), 4)),
+        )
 
-        def add(fold: int) -> None:
-            rows = self.cells, self.classes, self.weights, self.folds
-            _add_rows(*rows, fold, scored, values[fold], found.by_cell[fold], found.totals[fold])
+        def add(fold: int) -> Floats:
+            by_cell = np.zeros((values.shape[1], 2 * values.shape[2] + 1))
+            _add_rows(*rows, fold, scored, values[fold], by_cell, totals[fold])
+            return by_cell
 
-        parallel_map(add, range(n_folds), n_jobs=self.n_jobs, workers="shared memory")
-        return found
+        folds = range(len(values))
+        return Sums(parallel_map(add, folds, n_jobs=self.n_jobs, workers="shared memory"), totals)
 
     def held_out(self, values: Floats) -> tuple[Indices, Floats]:
         """Give the held-out rows, and their logits under the models that did not see them."""
@@ -117,12 +120,12 @@ def boost(
     random, groves = np.random.default_rng(seed), list[Grove]()
     values, steps, promised = start.copy(), np.zeros(start.shape), 0.0
     rate = min(schedule.rate, 2 * schedule.pace / (len(design.term_cells) - 1))
-    best_loss, best_round, best_values = np.inf, 0, start
+    best_loss, best_round, best_values = np.inf, 0, start.copy()
     for n_rounds in range(schedule.most_rounds + 1):
         by_cell, totals = sums_of(values)
         loss, _, squares, curvature = totals.sum(axis=0)
         if loss < best_loss - _LEAST_PROGRESS:
-            best_loss, best_round, best_values = loss, n_rounds, values.copy()
+            best_loss, best_round, best_values[...] = loss, n_rounds, values
         if n_rounds - best_round >= schedule.patience or n_rounds == schedule.most_rounds:
             break
         # Terms overlap, so their steps add up. What is left of the slope says by how much.
@@ -150,8 +153,9 @@ def boost(
     return [own._replace(values=own.values / n_folds) for own in kept], best_values
 
 
-def _slope(by_cell: Floats, steps: Floats) -> float:
-    return float(np.einsum("fck,fck->", by_cell[..., : steps.shape[-1]], steps))
+def _slope(by_cell: Sequence[Floats], steps: Floats) -> float:
+    pairs = zip(by_cell, steps, strict=True)
+    return sum(np.einsum("ck,ck->", sums[:, : own.shape[1]], own) for sums, own in pairs)
 
 
 @compiled

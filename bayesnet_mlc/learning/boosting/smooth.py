@@ -91,19 +91,19 @@ def _regression(
     def values(coefficients: Floats) -> Floats:
         return (basis @ coefficients).reshape(-1, n_folds, n_logits).transpose(1, 0, 2).copy()
 
-    def by_function(functions: Matrix, by_cell: Floats) -> Floats:
-        return functions @ by_cell.transpose(1, 0, 2).reshape(by_cell.shape[1], -1)
+    def by_function(functions: Matrix, part: slice) -> Floats:
+        return functions @ np.hstack([own[:, part] for own in sums.by_cell])
 
     def objective(scaled: Floats, scale: Floats, penalties: Floats) -> tuple[float, Floats]:
         nonlocal sums
         coefficients = scale * scaled.reshape(scale.shape)
         sums, pull = sums_of(values(coefficients), True), penalties * coefficients
-        slope = pull - by_function(across, sums.by_cell[..., :n_logits])
+        slope = pull - by_function(across, slice(n_logits))
         return sums.totals[:, 1].sum() + np.vdot(pull, coefficients) / 2, (scale * slope).ravel()
 
     sums = sums_of(values(found), False)
     for update in range(_N_UPDATES):
-        curvatures = by_function(squared, sums.by_cell[..., n_logits:-1])
+        curvatures = by_function(squared, slice(n_logits, -1))
         if update:
             settled = curvatures / (curvatures + 1 / variances[owners, None])
             freedom = np.bincount(owners, settled.sum(axis=1)) / n_folds

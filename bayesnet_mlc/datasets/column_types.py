@@ -73,8 +73,8 @@ class ColumnType:
             # Whole floats are integers, as they would be from text, unless the file types them.
             if self._is_whole and self.starts_with_floats:
                 numbers = self._without_missing_numbers(cells)
-                parts = numbers[:1], numbers  # The first cell usually settles it.
-                self._is_whole = all(np.array_equal(part, np.round(part)) for part in parts)
+                # The first cell usually settles it.
+                self._is_whole = numbers[0].is_integer() and (numbers == numbers.round()).all()
             return
         texts = cells.texts(self._missing)
         if len(cells.packed) > limits.MAX_CELL_CHARACTERS and len(texts.distinct):

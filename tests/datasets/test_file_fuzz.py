@@ -192,6 +192,7 @@ def test_pandas_parser_changes_no_result(tmp_path, edits, marks, n_clean, block_
     header, _, rows = FLOATS_CSV.translate(str.maketrans(",.", marks)).partition("\n")
     path = write(tmp_path, f"{header}\n{rows * n_clean}{edited(rows, edits)}".replace("\n", end))
     with (
+        patch.object(delimited, "_WIDE", n_clean),
         patch.object(delimited, "_MOST_RAW_BYTES", block_size),
         patch.object(grid, "HEAD_ROWS", 4),
         patch.object(grid, "LEAST_HEAD_ROWS", 4),

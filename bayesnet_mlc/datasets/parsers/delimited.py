@@ -11,13 +11,12 @@ import io
 import os
 import re
 import warnings
-from bisect import bisect
 from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import accumulate, chain, islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -34,11 +33,12 @@ from bayesnet_mlc.errors import FileFormatError, listing, option
 from bayesnet_mlc.values.numbers import CERTAIN_DECIMAL, EXACT_INTEGERS
 
 _SEPARATORS = "\t;,|"
-_SAMPLE_CHARACTERS = 2**16  # Enough to find the separator, given a few lines at least.
+_SAMPLE_CHARACTERS = 2**13  # Enough to find the separator, given a few lines at least.
 # A bulk block fits the processor's cache, unless pandas' fixed cost for each column would show.
 _BULK_CHARACTERS = 2**22, 2**25
 _BULK_CHARACTERS_A_COLUMN = 2**15
 _MOST_RAW_BYTES = 2**28  # A larger file is read in blocks, so that it is never held twice over.
+_WIDE = 50  # columns of numbers for each of text
 _LONE_RETURN = re.compile(rb"\r(?!\n)")
 _EXCEL_HINT = re.compile(r'"?sep=([^"\n])"?\W*', re.IGNORECASE)
 _WEKA_QUOTED = r"'((?:[^'\\\n]|\\.)*+)'"
@@ -64,12 +64,13 @@ class DelimitedFile:
         before = options.precedent.options
         self._encoding = options.encoding or "utf-8"
         first = max((options.header_row or 0) - 1, 0)
-        head = list(islice(read_lines(path, self._encoding), first + HEAD_ROWS))
+        lines = read_lines(path, self._encoding)
+        head = list(islice(lines, first + LEAST_HEAD_ROWS))
+        if sum(map(len, head[first:])) < _SAMPLE_CHARACTERS:
+            head += islice(lines, HEAD_ROWS - LEAST_HEAD_ROWS)
         hint = _EXCEL_HINT.fullmatch(head[0]) if head else None
         self._n_hints = int(bool(hint))
         head = head[max(first, self._n_hints) :]
-        n_lines = bisect(list(accumulate(map(len, head))), _SAMPLE_CHARACTERS)
-        head = head[: max(n_lines, LEAST_HEAD_ROWS)]
         # Weka quotes every value that has a space, and never with double quotes.
         telling = (line for line in head if " " in line or '"' in line or "'" in line)
         self._is_wekas = all(map(_WEKA_LINE.fullmatch, telling))
@@ -177,17 +178,21 @@ class DelimitedFile:
         starts = {word.encode()[:1] for word in self._options.missing}
         starts = {start for start in starts if start in data}
         gaps = ["", *(word for word in self._options.missing if word.encode()[:1] in starts)]
+        # A dtype costs it time for each column, and a converter for each text cell.
+        is_wide = width > _WIDE * (1 + len(others))
         try:
             with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
                 frame = pd.read_csv(
                     io.BytesIO(data) if n_above is None else os.path.realpath(self.path),
                     sep=sep,
                     decimal=decimal,
-                    header=None,
-                    skiprows=n_above,
+                    header=0 if n_above == 1 else None,  # which is quicker than skipping it
+                    names=range(width),
+                    skiprows=None if n_above == 1 else n_above,
                     compression=None,
                     skipinitialspace=b" " in data,
-                    dtype=dict.fromkeys(others, object) or None,
+                    dtype=None if is_wide else dict.fromkeys(others, object) or None,
+                    converters=dict.fromkeys(others, str) if is_wide else None,
                     keep_default_na=False,
                     na_values=dict.fromkeys(numeric, gaps),
                     low_memory=n_above is not None,
@@ -195,9 +200,9 @@ class DelimitedFile:
                 )
         except (ValueError, OverflowError):
             raise NotPlainError from None
-        if frame.shape != (n_rows, width):
+        if frame.shape != (n_rows, width) or not isinstance(frame.index, pd.RangeIndex):
             raise NotPlainError
-        texts = {place: frame.pop(place).to_numpy() for place in others}
+        texts = {place: frame.pop(place).to_numpy(object) for place in others}
         if not all(dtype.kind in "if" for dtype in frame.dtypes.tolist()):
             raise NotPlainError
         numbers = frame.to_numpy(np.float64).T

@@ -116,6 +116,14 @@ def asia_posterior():
 
 
 @figure
+def credit_effects():
+    path = Path(os.environ.get("BAYESNET_MLC_DATA", ""), "tables", "credit_data.csv.gz")
+    X, y = bm.read_dataset(path, "Status")
+    model = bm.AugmentedNaiveBayes("boosted", monotone={"Income": -1, "Amount": 1})
+    return bm.plot_effects(model.fit(X.drop(columns="rownames"), y), X, max_effects=5)
+
+
+@figure
 def greedy_and_mode():
     """The example of Dembczyński, Cheng and Hüllermeier: three vectors share all the mass."""
     cpds = [

@@ -2,6 +2,7 @@
 
 import json
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 import bayesnet_mlc as bm
 from bayesnet_mlc.cli import main
 from tests.exchange.cases import made_up_rows
+from tests.exchange.test_onnx import run as run_onnx
 
 X, LABELS, CLASS = made_up_rows(160)
 X["mass"] = np.random.default_rng(1).normal(X["legs"] / 2 + X["size"].fillna(0)).round(2)
@@ -20,6 +22,7 @@ NOTES = X.assign(note=[f"a {kind} was seen at dusk by hide {at}" for at, kind in
 Bayes, Chain = bm.AugmentedNaiveBayes, bm.ProbabilisticClassifierChain
 MODELS = {
     "tan": (Bayes(), X, CLASS),
+    "boosted": (Bayes("boosted"), X, CLASS),
     "aode": (Bayes("aode"), X, CLASS),
     "discriminative": (Bayes(parameters="discriminative"), X, CLASS),
     "gaussian": (Bayes(numeric="gaussian"), X, CLASS),
@@ -32,6 +35,7 @@ MODELS = {
     "text": (Chain(structure="auto"), NOTES, LABELS),
     "kernel": (Chain("kernel", C=1.0, max_landmarks=20), X, LABELS),
     "trees": (Chain("trees"), X, LABELS),
+    "label tree": (bm.LabelTree(), NOTES, LABELS),
     "foreign": (Chain(LogisticRegression()), X, LABELS),
 }
 
@@ -50,6 +54,7 @@ class Subject:
         proba = self.model.predict_proba(self.row)[0]
         self.proba = proba if y.ndim == 1 else np.array([1 - proba[-1], proba[-1]])
         self.states = self.model.network_.variable(self.target).states
+        self.event = self.target, self.states[1]
 
     def agrees(self, network, evidence, within=1e-9):
         found = bm.query(network, self.target, evidence).marginals().to_numpy()[0]
@@ -132,15 +137,48 @@ def command_line(it):
     assert main(["show", "model.bnm"]) == 0
 
 
+def contributions(it):
+    parts = bm.contributions(it.model, it.X[:3], it.event).iloc[1]
+    assert parts.sum() == pytest.approx(np.log(it.proba[1] / (1 - it.proba[1])), abs=1e-6)
+
+
+def effects(it):
+    assert bm.importance(it.model, it.X[:40], it.event).iloc[0, 0] > 0
+    assert bm.effect(it.model, it.X[:40], "size", it.event)["rows"].sum() == 40
+
+
+def monitoring(it):
+    moved = it.X.assign(size=it.X["size"] * 1000)
+    assert bm.drift(it.model, moved)["psi"].idxmax() == "size"
+    assert bm.unusual(it.model, it.X[:9].assign(mass=250.0))["feature"].eq("mass").all()
+
+
+def report(it):
+    bm.write_report(it.model, it.X[:40], it.y[:40], "report.html")
+    assert it.target in Path("report.html").read_text(encoding="utf-8")
+
+
+def onnx(it):
+    assert run_onnx(bm.to_onnx(it.model), it.row)[0] == pytest.approx(it.proba)
+
+
+def top_labels(it):
+    proba, best = it.model.predict_proba(it.row)[0], it.model.posterior(it.row).top_labels(2)
+    assert best["probability"].tolist() == pytest.approx(sorted(proba)[:-3:-1])
+
+
 FEATURES = [
     *(query, explain, change, next_test, sensitivity, plot, save, export, page, predictor),
-    *(conformal, bootstrap, command_line),
+    *(conformal, bootstrap, command_line, contributions, effects, monitoring, report, onnx),
+    top_labels,
 ]
-CHAINS = "chain", "ensemble", "text", "kernel", "trees", "foreign"
+CHAINS = "chain", "ensemble", "text", "kernel", "trees", "label tree", "foreign"
 REFUSALS = {(sensitivity, name): "has weights instead" for name in CHAINS} | {
     (export, "pool"): "Export each of its .members",
     (page, "foreign"): "runs Python code",
 }
+TABLES = "tan", "boosted", "aode", "discriminative", "components", "searched"
+REFUSALS |= {(onnx, name): "tables with one class" for name in MODELS if name not in TABLES}
 
 
 @cache

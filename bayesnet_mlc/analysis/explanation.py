@@ -271,7 +271,7 @@ def _likelihood_ratios(
             cells = [
                 f.table[tuple(map(known.get, own))] for f, own in zip(forms, families, strict=True)
             ]
-            logs = sum(np.log(np.broadcast_to(each, 2)) for each in cells)
+            logs = np.log([np.broadcast_to(each, 2) for each in cells]).sum(axis=0)
             ratios[name] = logs[0] - logs[1]
         climb(new)
     return ratios

@@ -173,6 +173,8 @@ def as_evidence(source: Model, row: Any) -> Case:
                 f"The row has {len(frame.names)} values, and the model {len(trained_on)} features."
             )
         frame = frame.renamed(trained_on)
+    if isinstance(source, NetworkClassifier):  # Times need their zone, and dates their parts.
+        frame = source.schema_.convert(frame)
     network = network_of(source)
     features = {name for node in network.inputs for name in node.features}
     features |= _telling_blanks(network)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -145,7 +146,8 @@ def _from_joints(inquiry: Inquiry, now: Posterior, names: list[str]) -> Outlook:
 
 def _from_cases(inquiry: Inquiry, now: Posterior, names: list[str]) -> Outlook:
     """Put each outcome to the model as a case of its own, all in one query."""
-    pool, outcomes, is_exact = inquiry.network, {}, True
+    pool, is_exact = inquiry.network, True
+    outcomes: dict[str, tuple[Any, Floats]] = {}
     by_member: dict[Any, list[str]] = {}
     for name in names:  # A pool has no one outlook on what its members model differently.
         is_own = isinstance(pool, Pool) and name in pool.differing
@@ -163,7 +165,7 @@ def _from_cases(inquiry: Inquiry, now: Posterior, names: list[str]) -> Outlook:
             is_exact &= outlook.exact
             for name, (shares,) in _by_name(outlook).items():
                 values = inquiry.findings(asked.network.variable(name))
-                outcomes[name] = [values[at] for at in np.flatnonzero(shares)], shares[shares > 0]
+                outcomes[name] = list(compress(values, shares)), shares[shares > 0]
     cases = inquiry.variants([{name: value} for name in names for value in outcomes[name][0]])
     then = inquiry.ask(now.targets, cases)
     possible = ~then.impossible.to_numpy()

@@ -129,8 +129,8 @@ def _joint_and_slopes(inquiry: Inquiry, variable: Variable) -> tuple[Floats, Flo
         totals, derivatives, log_unit = _elimination(cases).derivatives(cases)
         slopes = _in_proportion(cases.network, derivatives)[:, _own_cells(member, cases.network)]
         parts.append((totals, slopes, log_unit + log_weight))
-    largest = max((log for totals, _, log in parts if totals.any()), default=None)
-    if largest is None:
+    largest = max((log for totals, _, log in parts if totals.any()), default=-np.inf)
+    if largest == -np.inf:
         inquiry.ask([variable.name]).marginals()  # Raises the error that names the evidence.
     joint = np.sum([totals * np.exp(log - largest) for totals, _, log in parts], axis=0)
     slopes = np.hstack([slopes * np.exp(log - largest) for _, slopes, log in parts])

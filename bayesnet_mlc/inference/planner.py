@@ -30,7 +30,7 @@ from bayesnet_mlc.inference.engine import (
     Scope,
     gathered,
 )
-from bayesnet_mlc.inference.exact.by_row import ByRow, Program, all_vectors, has_program
+from bayesnet_mlc.inference.exact.by_row import ByRow, Program, all_vectors, has_program, is_plain
 from bayesnet_mlc.inference.exact.elimination import Elimination
 from bayesnet_mlc.inference.exact.enumeration import Enumeration
 from bayesnet_mlc.inference.exact.forward import ForwardPass, entangled_nodes
@@ -173,7 +173,7 @@ class Planner:
         network, pattern, settings = self.network, cases.pattern, self.settings
         if task not in ("marginals", "joint") or not (pattern.soft and settings.tries_exact):
             return None
-        if cases.likelihoods or pattern.fixed.union(pattern.soft).intersection(self.targets):
+        if not is_plain(cases, self.targets).any():
             return None
         if not network.memo("has program", lambda: (has_program(network),))[0]:
             return None
@@ -192,7 +192,9 @@ class Planner:
         if cost * len(cases) < _LEAST_STEPS_BY_ROW or look_ups > room:
             return None
         program = partial(Program.of, [(network, 1.0)], names, network.positions)
-        return ByRow(network.memo(("program", names), program), sizes, int(most), room)
+        return ByRow(
+            network.memo(("program", names), program), self.targets, sizes, int(most), room
+        )
 
     def _engines(self, task: str, group: Group, size: int) -> list[Engine]:
         """Choose the method. Each engine after the first takes the rows that are still unproved."""

@@ -110,3 +110,11 @@ def test_numbers_below_a_missing_category_are_summed_over_it(answered):
     found = bm.query(bm.Network(cpds), "c", cases).marginals()
     assert_allclose(found, [marginals_of(own.sum(axis=1)) for own in joint])
     assert answered == [True, True, False]
+
+
+def test_only_the_rows_with_a_set_or_a_known_target_leave_the_way_by_row(answered):
+    network = grouped_network(np.random.default_rng(0))
+    cases = pd.DataFrame({"x0": [0, {0, 1}, None], "x1": [None, 1, 2], "c": [None, None, 1]})
+    alone = [bm.query(network, "c", cases[at : at + 1]).marginals() for at in range(3)]
+    assert_allclose(bm.query(network, "c", cases).marginals(), pd.concat(alone))
+    assert answered == [True, False, False]

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesnet_mlc._compiled import compiled
-from bayesnet_mlc._typing import Codes, Floats, Indices
-from bayesnet_mlc.inference.engine import Cases, Estimate, Plan
+from bayesnet_mlc._typing import Codes, Flags, Floats, Indices
+from bayesnet_mlc.inference.engine import Cases, Estimate, Plan, Scope
 from bayesnet_mlc.network.forms import LikelihoodForm, TableForm
 from bayesnet_mlc.network.network import Network
 
@@ -96,6 +96,7 @@ class ByRow(NamedTuple):
     """Runs a network's program on a batch, at up to ``most_steps`` and ``most_cells`` a row."""
 
     program: Program
+    targets: Scope
     sizes: list[int]
     """The targets' numbers of states."""
     most_steps: int
@@ -132,7 +133,14 @@ class ByRow(NamedTuple):
         limits = self.most_steps, self.most_cells
         while done < n_rows:
             done = eliminate_rows(*self.program, *limits, *evidence, done, *found)
+        found[0][~is_plain(cases, self.targets)] = -1
         return found
+
+
+def is_plain(cases: Cases, targets: Scope) -> Flags:
+    """Flag the rows that a program can answer: those with no soft evidence or known target."""
+    is_hard = [(rows == 1).all(axis=1) for rows in cases.likelihoods.values()]
+    return np.logical_and.reduce([(cases.codes[list(targets)] < 0).all(axis=0), *is_hard])
 
 
 def has_program(network: Network) -> bool:

@@ -5,7 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
+import numpy as np
+
 from bayesnet_mlc._parallel import one_blas_thread
+from bayesnet_mlc.decisions.thresholds import fit_thresholds
 from bayesnet_mlc.encoding.features import Encoding
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, listing
@@ -21,7 +24,7 @@ from bayesnet_mlc.learning.tables.auto_mixture import auto_mixture
 from bayesnet_mlc.learning.tables.bases import with_fine_bins, with_graph_bins, with_lasting_bins
 from bayesnet_mlc.learning.tables.batches import PartitionedSample, announced
 from bayesnet_mlc.learning.tables.discriminative import fit_discriminative, select_discriminative
-from bayesnet_mlc.learning.tables.em import fit_tables
+from bayesnet_mlc.learning.tables.em import family_scopes, fit_tables, tables_of
 from bayesnet_mlc.learning.tables.held_out import HeldOut, leave_one_out_loss
 from bayesnet_mlc.learning.tables.options import (
     SEARCHES,
@@ -37,7 +40,9 @@ from bayesnet_mlc.learning.tables.scoring import scoring_of
 from bayesnet_mlc.learning.tables.smoothing import Family
 from bayesnet_mlc.learning.tables.structures import Structures
 from bayesnet_mlc.learning.tables.tally import Blueprint, Tally
+from bayesnet_mlc.network.network import Network
 
+_THRESHOLD_ROWS = 2000  # Enough to place a cut in their probabilities.
 # The structures that are chosen by conditional mutual information, and so report it.
 _FROM_INFORMATION = ("tan", "forest", "kdb", "auto", *SEARCHES)
 
@@ -128,7 +133,24 @@ def estimate_tables(
     if options.missing == "em":
         return fit_tables(blueprints, sample, options)
     tally = Tally.of(blueprints, sample)
-    return TableFit(tally.network(), tally=tally.plain())
+    fit = TableFit(tally.network(), tally=tally.plain())
+    is_plain = isinstance(sample, Sample) and isinstance(fit.network, Network)
+    if is_plain and sample.sizes[0] == 2 and sample.codes.min() >= 0:
+        return replace(fit, thresholds=_thresholds(cast(Network, fit.network), sample))
+    return fit
+
+
+def _thresholds(network: Network, sample: Sample) -> Any:
+    """Look up some complete rows' probabilities, as a query would take longer than the counting."""
+    rows = np.random.default_rng(0).permutation(len(sample))[:_THRESHOLD_ROWS]
+    codes, joint = sample.codes[:, rows].astype(np.intp), np.ones((2, len(rows)))
+    for table, scope in zip(tables_of(network), family_scopes(network), strict=True):
+        cells = np.ravel_multi_index(codes[list(scope)], table.shape)
+        joint *= table.reshape(2, -1).take(cells, axis=1, mode="wrap")  # Under either class.
+        joint /= joint[0] + joint[1]
+    return fit_thresholds(
+        sample.variables[:1], [joint.T], sample.codes[:1, rows], sample.weights[rows]
+    )
 
 
 @one_blas_thread()

@@ -89,7 +89,10 @@ class TableClassifier(TableOptions, NetworkClassifier):
         self, training: TrainingSet, learn: Callable[[TrainingSet], Fitted] | None = None
     ) -> Self:
         read_prior(self.class_prior, training.targets.variables)  # Refuse it before the work.
-        return super()._fit_checked(training, learn)
+        if self.class_prior is None:
+            return super()._fit_checked(training, learn)
+        learner = learn or self._learn  # Its thresholds would be for the training rows' shares.
+        return super()._fit_checked(training, lambda rows: replace(learner(rows), thresholds=None))
 
     def _find_thresholds(self, training: TrainingSet) -> Any:
         targets, weights = training.targets, training.weights

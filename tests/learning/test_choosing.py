@@ -81,3 +81,12 @@ def test_the_options_of_em_reach_the_components():
     assert fit(em_tol=0.1).n_iter_ < fit().n_iter_ < fit(em_tol=1e-7).n_iter_
     with pytest.warns(bm.BayesNetWarning, match="did not converge in 2 steps"):
         assert not fit(em_steps=2, em_tol=0).converged_
+
+
+def test_thresholds_from_the_tables_are_those_from_a_query():
+    X, y = corners()
+    model = bm.AugmentedNaiveBayes(bins=4)
+    looked_up = model.fit(X, y).thresholds_
+    shares = model.network_.cpd("class").table
+    queried = model.set_params(class_prior=list(shares)).fit(X, y).thresholds_
+    pd.testing.assert_frame_equal(looked_up, queried, atol=0.01)

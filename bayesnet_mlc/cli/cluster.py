@@ -124,7 +124,8 @@ def _text(arguments: Namespace, stack: ExitStack) -> tuple[Any, pd.DataFrame]:
             f"The workers at {arguments.cluster} need Parquet files that they can all read. "
             "Convert the data, or pass --cluster local."
         )
-    folder, paths = Path(stack.enter_context(tempfile.TemporaryDirectory())), []
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    paths: list[Path] = []
     for part in bm.iter_table(arguments.data, _PART_ROWS, **cli.inputs.reading_options(arguments)):
         paths.append(folder / str(len(paths)))
         part.to_pickle(paths[-1])

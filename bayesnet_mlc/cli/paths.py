@@ -26,6 +26,10 @@ def check_outputs(arguments: Namespace) -> None:
             os.path.samestat(os.stat(path), s) for s in _inputs(arguments)
         ):
             raise BayesNetError(f"{path} is also an input, and would be lost. Choose another name.")
+        if (data := getattr(arguments, "data", None)) and Path(data).resolve() in Path(
+            path
+        ).resolve().parents:
+            raise BayesNetError(f"{path} is in the folder of the data. Write it elsewhere.")
         if name == "output" and "format" in arguments:
             _check_kind(path, "a table", barred=(MODEL, NETWORK))
         elif name == "plot" or arguments.command == "plot":

@@ -163,7 +163,8 @@ class Decision:
             )
         self._space.require_binary("A list of tags")
         names = np.array(list(map(tag_of_label, self._space.names)), dtype=object)
-        if sparse.issparse(chosen := self._choice.values):
+        chosen: Any = self._choice.values
+        if sparse.issparse(chosen):
             tags, answered = names[chosen.indices], np.arange(chosen.shape[0])
             own = [tags[slice(*ends)].tolist() for ends in pairwise(chosen.indptr)]
             lists = [None if at < 0 else own[at] for at in _widened(answered, self._possible, -1)]

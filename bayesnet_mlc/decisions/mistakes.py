@@ -59,7 +59,7 @@ class HammingLoss(Loss):
 
     def _check(self, space: LabelSpace) -> None:
         false_positive, false_negative = self.label_costs(space)
-        differ = np.atleast_2d(false_positive != false_negative).any(axis=0)
+        differ: Any = np.atleast_2d(false_positive != false_negative).any(axis=0)
         space.require_binary("A cost for each kind of error", differ)
 
     def _losses(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:

@@ -132,20 +132,18 @@ def bin_edges(
 def _safe_edges(values: Floats, cuts: Indices, row_copies: Floats) -> list[float]:
     """Put an edge halfway across each cut of sorted values, without giving a row's number away.
 
-    A bin of a row or two joins its neighbour. An edge beside a rare value is rounded to two digits
-    of the gap, since the value could be worked out from the exact middle.
+    A bin of a row or two joins its neighbour. An edge is rounded to a hundredth of the gap or so,
+    since from the exact middle and one side, the other could be worked out.
     """
     before, kept = np.append(0.0, row_copies.cumsum()), [0]
     total = before[-1]
     for cut in cuts.tolist():
         if not are_few(min(before[cut] - before[kept[-1]], total - before[cut]), total):
             kept.append(cut)
-    sides = values[np.add.outer(kept[1:], [-1, 0]).astype(np.intp)]
-    counts = before[values.searchsorted(sides, "right")] - before[values.searchsorted(sides)]
     edges = []
-    for (below, above), is_rare in zip(sides.tolist(), are_few(counts, total), strict=True):
+    for below, above in (values[cut - 1 : cut + 1].tolist() for cut in kept[1:]):
         middle, half_gap = below / 2 + above / 2, above / 2 - below / 2
-        if is_rare.any() and half_gap > 0:
+        if half_gap > 0:
             middle = round(middle, 2 - math.floor(math.log10(half_gap) + math.log10(2) + 1e-6))
         edges.append(middle if below <= middle < above else below)
     return edges

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from itertools import compress, islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -98,7 +99,7 @@ def blank_predicts(blank: Flags, targets: Codes, row_copies: Floats) -> bool:
 
 
 def _dense(frame: Frame, names: list[str]) -> Floats:
-    cells = frame.numbers(names) if names else np.empty((len(frame), 0))
+    cells: Any = frame.numbers(names) if names else np.empty((len(frame), 0))
     return cells.toarray() if sparse.issparse(cells) else cells
 
 

@@ -47,7 +47,9 @@ def without_rare_states(
     kept = n_rows >= LEAST_ROWS
     if not kept.all():
         counts = np.bincount(codes + np.intp(1), row_copies, len(states) + 1)[1:]
-        is_common = ~are_few(counts, row_copies.sum())
+        total = row_copies.sum()
+        # A table of counts has a row for each class, so a heavy row that stands alone is one case.
+        is_common = np.where(n_rows > 1, ~are_few(counts, total), counts >= _LEAST_SHARE * total)
         for at in np.flatnonzero(~kept).tolist():
             is_ordinary = is_common[at] and (ordered or is_plain_word(states[at]))
             kept[at] = is_ordinary or _names_nobody(states[at])

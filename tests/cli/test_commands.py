@@ -247,7 +247,7 @@ def test_evaluate_prints_the_librarys_tables(run):
         ("fit class.csv", "required: -o"),
         ("fit class.csv --model forest -o new", "invalid choice: 'forest'"),
         ("fit absent.csv -o new", "absent.csv: No such file"),
-        ("fit . -o new", "a folder of other files than Parquet"),
+        ("fit . -o ../new", "a folder of other files than Parquet"),
         ("fit ragged.csv -o new", "--separator"),
         ("fit class.csv --target knd -o new", "Did you mean 'kind'"),
         ("fit class.csv --target kind --set depth=3 -o new", "'depth'"),

@@ -40,6 +40,7 @@ def files():
         ("evaluate d.csv --graph graph.csv -o graph.csv", "also an input"),
         ("bootstrap d.csv --graph graph.csv -o graph.csv", "also an input"),
         ("predict m.bnm d.csv -o link.csv", "also an input"),
+        ("predict m.bnm . -o graph.csv", "in the folder of the data"),
         ("fit d.csv -o graph.csv", "is a table, and would hold a model"),
         ("fit d.csv -o new.xlsx", "is named like a table"),
         ("fit d.csv -o other.txt", "another kind"),

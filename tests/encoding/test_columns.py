@@ -69,6 +69,7 @@ def test_rare_texts_are_pooled_and_new_ones_join_them(make, weight, dtype, tmp_p
         (["sun", "rain"] * 50 + ["Sun "], None, ("rain", "sun")),
         (["no"] * 99 + ["yes"], None, ("no", "yes")),
         (["sun", "rain", "fog"] * 2, [90, 40, 5] * 2, ("fog", "rain", "sun")),
+        (["sun", "rain"] * 50 + ["Zoe"], [5] * 101, ("rain", "sun", "(other)")),
         ([0, 1] * 50 + [7, 48213], None, (0, 1, 7)),
     ],
 )

@@ -52,6 +52,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _unfitted(arguments: Namespace, Y: Any) -> tuple[str, Any]:
+    from bayesnet_mlc.decisions.loss import LabelSpace
     from bayesnet_mlc.encoding.training import encode_targets
 
     name, model = cli.inputs.chosen_model(arguments, Y)
@@ -59,6 +60,8 @@ def _unfitted(arguments: Namespace, Y: Any) -> tuple[str, Any]:
     if cli.losses.states_a_loss(arguments):
         targets = () if arguments.loss else encode_targets(Y).variables
         model.set_params(loss=cli.losses.loss_of(arguments, model.loss, targets))
+        if targets:
+            model.loss.check(LabelSpace(targets))
     if rules := cli.inputs.constraints_of(arguments, list(Y) if Y.ndim == 2 else []):
         if "constraints" not in model.get_params():
             raise BayesNetError(f"Constraints are for labels, and {name} has one class column.")

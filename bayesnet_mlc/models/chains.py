@@ -22,7 +22,7 @@ from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.decisions.decision import LossLike
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError
-from bayesnet_mlc.inference.planner import Budget
+from bayesnet_mlc.inference.settings import Budget
 from bayesnet_mlc.learning.arcs import ARCS
 from bayesnet_mlc.learning.chains.chain_fit import (
     LINEAR_KINDS,

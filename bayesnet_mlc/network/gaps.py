@@ -13,8 +13,9 @@ from bayesnet_mlc.errors import BayesNetError
 
 PROBIT_SCALE = math.pi / 8
 """Normal noise of variance v flattens a logit by about sqrt(1 + v * this) (MacKay, 1992)."""
-_LEAST_NOISE = 1e-6
-"""Of a logit's variance. It settles 0 / 0 where nothing that is known bears on the logit."""
+_LEAST_NOISE, _MODEL_NOISE = 1e-6, 0.01
+"""Shares of a logit's variance. The first settles 0 / 0. The second is added when all parts are
+missing, and less for fewer, so that a small known part is never magnified into a sure answer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +84,7 @@ class GapModel:
         known = np.maximum(1 - share, 0)
         # The noises sum to zero, so there is none left when every part is missing.
         noise = np.maximum(noise * (1 - noise / (all_noise + 1e-30)), 0)
-        noise += _LEAST_NOISE * variance + 1e-30
+        noise += (_LEAST_NOISE + _MODEL_NOISE * share * share) * variance + 1e-30
         spread = known * known * variance + noise
         gain, doubt = known * variance / spread, noise / spread
         expected = mean + gain * (columns_of(logits[rows], self.rates) + offset - mean)

@@ -63,6 +63,8 @@ class Input:
         Each number is clipped to these, so that a wild one counts as the most extreme in training.
     flagged : sequence of str
         Numbers and prose whose blank says something, and so is no gap.
+    fillers : array of shape (n_numeric,), optional
+        For each flagged number, a value such as -999 that stands for a blank, or NaN if none does.
     marks_gaps : bool
         Whether the design tells the nodes of its gaps. See `split`.
 
@@ -86,6 +88,7 @@ class Input:
         trees: Trees | None = None,
         bounds: Floats | None = None,
         flagged: Sequence[str] = (),
+        fillers: Floats | None = None,
         marks_gaps: bool = False,
     ) -> None:
         self.trees, self.flagged, self.marks_gaps = trees, tuple(flagged), marks_gaps
@@ -101,6 +104,9 @@ class Input:
             self.bounds.shape == (2, len(self.numeric)) and np.less_equal(*self.bounds).all()
         ):
             raise BayesNetError("bounds needs a lowest and a highest value for each number.")
+        self.fillers = None if fillers is None else np.array(fillers, dtype=np.float64)
+        if self.fillers is not None and not (flagged and self.fillers.shape == (len(numeric),)):
+            raise BayesNetError("fillers needs flagged columns, and a value for each number.")
         self._flaggable = self.numeric + (text.columns if text else ())
         if not set(self.flagged) <= set(self._flaggable):
             raise BayesNetError("Only the input's numbers and prose can be flagged.")
@@ -134,7 +140,7 @@ class Input:
 
     def through(self, kernel: Kernel | None = None, trees: Trees | None = None) -> "Input":
         """Give the input whose design is this one's, passed through a kernel or trees."""
-        names = "means", "name", "text", "bounds", "flagged", "marks_gaps"
+        names = "means", "name", "text", "bounds", "flagged", "fillers", "marks_gaps"
         same: dict[str, Any] = {name: getattr(self, name) for name in names}
         return Input(self.numeric, self.categories, kernel=kernel, trees=trees, **same)
 
@@ -171,7 +177,8 @@ class Input:
         """Give the numbers, the categories' codes and the prose of some rows."""
         table.require(self.features)
         texts = table.texts(self.text.columns) if self.text else ()
-        return table.numbers(self.numeric), table.codes(self.categories, on_unknown), texts
+        numbers = without_fillers(table.numbers(self.numeric), self.fillers)
+        return numbers, table.codes(self.categories, on_unknown), texts
 
     def assemble(
         self, numbers: Matrix, codes: Codes, texts: Texts = (), encoded: Matrix | None = None
@@ -187,10 +194,6 @@ class Input:
         if self.text:
             design = side_by_side(design, self.text.encode(texts) if encoded is None else encoded)
         return design
-
-    def training_design(self, numbers: Matrix, codes: Codes, text: Matrix | None) -> Matrix:
-        """Give the design with prose that is already encoded."""
-        return self.assemble(numbers, codes, encoded=text)
 
     def transformed(self, design: Matrix) -> Matrix:
         """Pass an assembled design through the kernel or the trees."""
@@ -257,6 +260,14 @@ class Input:
         return with_cells(numbers, self.clipped(cells, columns))
 
 
+def without_fillers(numbers: Matrix, fillers: Floats | None) -> Matrix:
+    """Put NaN in place of each column's filler."""
+    if fillers is None:
+        return numbers
+    cells = cells_of(numbers)
+    return with_cells(numbers, np.where(cells == by_cell(numbers, fillers), np.nan, cells))
+
+
 def blanks(numbers: Matrix, texts: Texts = ()) -> Matrix:
     """Flag the missing cells of the numbers, and then of the columns of prose."""
     flags = with_cells(numbers, np.isnan(cells_of(numbers)))
@@ -270,6 +281,11 @@ def _blank_texts(texts: Texts) -> Flags:
 def cells_of(matrix: Matrix) -> Floats:
     """Give the cells that are stored."""
     return matrix.data if sparse.issparse(matrix) else matrix
+
+
+def by_cell(matrix: Matrix, by_column: Floats) -> Floats:
+    """Spread a value for each column over the cells that are stored."""
+    return by_column[matrix.indices] if sparse.issparse(matrix) else by_column
 
 
 def with_cells(matrix: Matrix, cells: Any) -> Matrix:

@@ -44,7 +44,7 @@ def test_a_gap_leaves_a_node_as_unsure_as_it_should_be(estimator):
     gaps = [{}, {"b": None}, {"dose": None}, {"ward": None}, dict.fromkeys(row)]
     rows = pd.DataFrame([row | gap for gap in gaps])
     whole, *each, none = proba = model.predict_proba(rows)
-    assert_allclose(np.diag(each), [norm.cdf(0.6), *Y.mean()[1:]], atol=0.13)
+    assert_allclose(np.diag(each), [norm.cdf(0.6), *Y.mean()[1:]], atol=0.15)
     assert_allclose(none, Y.mean(), atol=0.04)
     assert whole.min() > 0.8 and each[0][1:].min() > 0.75
     assert_allclose([model.predict_proba(rows[at : at + 1])[0] for at in range(5)], proba)
@@ -103,6 +103,23 @@ def test_wild_numbers_in_training_do_not_blind_a_node(estimator, wild):
     X.loc[: len(wild) - 1, "a"] = wild
     model = PCC(estimator, max_landmarks=100).fit(X[:350], Y["sum"][:350])
     assert model.score(X[350:], Y["sum"][350:]) > 0.85
+
+
+def test_a_filler_counts_as_a_blank_in_new_rows_too(tmp_path):
+    X, Y = measurements()
+    bm.save(PCC().fit(X.assign(a=X.a.mask(X.index % 7 == 0, -999)), Y), tmp_path / "m.bnm")
+    model, row = bm.load(tmp_path / "m.bnm"), {"b": 0.0, "dose": 1.0, "ward": "p"}
+    filled, blank = model.predict_proba(pd.DataFrame({"a": [-999, None]} | row))
+    assert_array_equal(filled, blank)
+    assert model.predictor().proba(row | {"a": -999})["sum"] == pytest.approx(blank[0])
+    assert model.predict_proba(X.assign(a=-999))[:, 0].mean() == pytest.approx(0.5, abs=0.15)
+
+
+def test_rare_huge_amounts_that_decide_the_class_stay_apart():
+    random = np.random.default_rng(0)
+    y = np.arange(2000) % 80 == 0
+    X = (random.uniform(10, 50, 2000) * np.where(y, random.uniform(100, 900, 2000), 1))[:, None]
+    assert PCC().fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) == 1
 
 
 def test_a_wild_count_among_zeros_is_tamed_and_a_far_group_is_not():

@@ -1,7 +1,9 @@
 """Fitting each node's `GapModel`, from how its logits vary with each feature on some rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import count, repeat
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,10 +11,10 @@ from scipy import sparse
 from bayesnet_mlc._typing import Floats, Indices, Matrix
 from bayesnet_mlc.learning.chains.labels import Labels
 from bayesnet_mlc.learning.chains.newton import logits_of, probabilities
-from bayesnet_mlc.learning.chains.scaling import by_cell, compact, extremes
+from bayesnet_mlc.learning.chains.scaling import compact, extremes
 from bayesnet_mlc.network.classifier import ClassifierCPD, finite_log_odds
 from bayesnet_mlc.network.gaps import PROBIT_SCALE, GapModel, columns_of
-from bayesnet_mlc.network.input import Input, cells_of, dense
+from bayesnet_mlc.network.input import Input, by_cell, cells_of, dense
 from bayesnet_mlc.network.logistic import LogisticCPD
 
 _MOST_ROWS, _MOST_CELLS = 1000, 2**18
@@ -20,6 +22,8 @@ _MOST_ROWS, _MOST_CELLS = 1000, 2**18
 _PROBED_ROWS, _MOST_PROBES, _FEWEST_ROWS = 4096, 128, 32
 """Where a feature's part can only be found by blanking it, that is done for about this many rows
 in all, and for the features that go best with the logits."""
+_LEAST_PROBED_NOISE = 0.25
+"""Parts that are found one by one need not add up, so they never quite stand in for each other."""
 _MOST_STEPS, _CLOSE_ENOUGH = 20, 1e-3
 """Of the search for the logits that give the base rates."""
 
@@ -28,73 +32,74 @@ Node = LogisticCPD | ClassifierCPD
 
 def add_gap_models(nodes: Sequence[Node], design: Matrix, labels: Labels, seed: int) -> None:
     """Give a model of gaps to nodes on one input, from the training rows' assembled design."""
-    input, positions = nodes[0].input, {name: at for at, name in enumerate(labels.names)}
-    nodes = [node for node in nodes if node.variable.size > 1]
+    input, nodes = nodes[0].input, [node for node in nodes if node.variable.size > 1]
     if not (nodes and input and input.marks_gaps and input.n_parts):
         return
     is_linear = input.is_linear and isinstance(nodes[0], LogisticCPD)
     n_rows = min(_MOST_ROWS, _MOST_CELLS // sum(node.variable.size - 1 for node in nodes))
-    n_rows = max(
-        _FEWEST_ROWS, n_rows if is_linear else min(n_rows, _PROBED_ROWS // (input.n_parts + 8))
-    )
-    rows = np.sort(np.random.default_rng(seed).permutation(design.shape[0])[:n_rows])
-    sample = _Sample(
-        input, compact(design[rows]), labels.weights[rows] / labels.weights[rows].sum()
-    )
-    rates = [labels.shares(positions[node.name]) for node in nodes]
-    indicators = labels.rows(rows).indicators()
-    parents = [indicators[:, labels.columns(map(positions.__getitem__, n.parents))] for n in nodes]
-
-    def in_columns(log_odds: Sequence[Floats]) -> Floats:
-        return np.hstack(list(map(columns_of, log_odds, rates)))
-
-    if additive := [node for node in nodes if isinstance(node, LogisticCPD)]:
-        weights = in_columns([node.weights for node in additive])
-        intercepts = in_columns([node.intercept[None] for node in additive])
-        terms = in_columns(
-            [own @ n.parent_weights for n, own in zip(additive, parents, strict=True)]
-        )
-
-        def logits_at(design: Matrix) -> Floats:
-            return input.transformed(design) @ weights + intercepts
+    n_rows = n_rows if is_linear else min(n_rows, _PROBED_ROWS // input.n_parts, _PROBED_ROWS // 8)
+    rows = np.random.default_rng(seed).permutation(design.shape[0])[: max(n_rows, _FEWEST_ROWS)]
+    shares = labels.weights[rows] / labels.weights[rows].sum()
+    sample, joined = _Sample(input, compact(design[rows]), shares), _Logits(nodes, labels, rows)
+    logits = joined(sample.design)
+    mean = shares @ logits
+    variance = shares @ np.square(logits - mean)
+    if is_linear:
+        offset, covariance, spread = sample.linear_parts(joined.weights, logits - mean)
     else:
-        terms = np.zeros((len(rows), sum(len(logits_of(own)) for own in rates)))
-
-        def logits_at(design: Matrix) -> Floats:
-            repeated = (np.tile(own, (design.shape[0] // len(rows), 1)) for own in parents)
-            known = [[labels.variables[positions[name]] for name in node.parents] for node in nodes]
-            proba = map(ClassifierCPD.proba, nodes, [design] * len(nodes), known, repeated)  # type: ignore[arg-type]
-            return in_columns(list(map(finite_log_odds, proba, rates)))
-
-    logits = logits_at(sample.design)
-    mean = sample.shares @ logits
-    variance = sample.shares @ np.square(centred := logits - mean)
-    offset, covariance, spread = (
-        sample.linear_parts(weights, centred)
-        if is_linear
-        else sample.probed_parts(logits_at, logits)
-    )
+        offset, covariance, spread = sample.probed_parts(joined, logits)
     share = covariance / (variance + 1e-30)
     # This undoes the shrinking of each noise by the rule that all of them sum to zero.
     others = np.maximum(1 - spread / (spread.sum(axis=0) + 1e-30), 1e-6)
     noise = np.maximum(spread - share * covariance, 0) / others
+    if not is_linear:
+        noise = np.maximum(noise, _LEAST_PROBED_NOISE * covariance)
     parts = np.stack([offset, share, noise], axis=1)[: input.n_parts].clip(-1e30, 1e30)
-    wholes = np.array([mean, variance, noise.sum(axis=0), mean, mean])
-    stops = np.cumsum([len(logits_of(own)) for own in rates])
-    spans = np.split(np.arange(stops[-1]), stops[:-1])
-    for batch in _alike(rates):
-        places = np.array([spans[at] for at in batch])
-        own = np.array([rates[at] for at in batch])
-        pivot, base = _base_logits(logits[:, places], terms[:, places], own, sample.shares)
-        flattening = np.sqrt(1 + PROBIT_SCALE * variance[places])
-        wholes[3:, places] = pivot, (base + pivot) * flattening - pivot - mean[places]
-    for node, own, span in zip(nodes, rates, spans, strict=True):
-        node.gaps = GapModel(own, parts[..., span].astype(np.float32), wholes[:, span])
+    pivot, base = np.empty((2, len(mean)))
+    for size in {node.variable.size for node in nodes}:
+        alike = [at for at, node in enumerate(nodes) if node.variable.size == size]
+        places, rates = (
+            np.array([own[at] for at in alike]) for own in (joined.spans, joined.rates)
+        )
+        terms = joined.parent_terms[:, places]
+        pivot[places], base[places] = _base_logits(logits[:, places], terms, rates, shares)
+    shift = (base + pivot) * np.sqrt(1 + PROBIT_SCALE * variance) - pivot - mean
+    wholes = np.array([mean, variance, noise.sum(axis=0), pivot, shift])
+    for node, rates, span in zip(nodes, joined.rates, joined.spans, strict=True):
+        node.gaps = GapModel(rates, parts[..., span].astype(np.float32), wholes[:, span])
 
 
-def _alike(rates: Sequence[Floats]) -> list[Indices]:
-    sizes = np.array(list(map(len, rates)))
-    return [np.flatnonzero(sizes == size) for size in np.unique(sizes)]
+class _Logits:
+    """The logits of some nodes side by side, for designs that are variants of the same rows.
+
+    They are a(x) for logistic nodes. For classifiers, they are given the rows' own parents.
+    """
+
+    def __init__(self, nodes: Sequence[Any], labels: Labels, rows: Indices) -> None:
+        places, indicators = dict(zip(labels.names, count())), labels.rows(rows).indicators()
+        families = [[places[name] for name in node.parents] for node in nodes]
+        self.nodes, self.rates = nodes, [labels.shares(places[node.name]) for node in nodes]
+        stops = np.cumsum([len(logits_of(own)) for own in self.rates])
+        self.spans = np.split(np.arange(stops[-1]), stops[:-1])
+        self._parents = [[labels.variables[at] for at in family] for family in families]
+        self._given = [indicators[:, labels.columns(family)] for family in families]
+        self.parent_terms = np.zeros((len(rows), stops[-1]))
+        if isinstance(nodes[0], LogisticCPD):
+            self.weights = self._joined(node.weights for node in nodes)
+            self.parent_terms = self._joined(
+                map(np.dot, self._given, (n.parent_weights for n in nodes))
+            )
+
+    def __call__(self, design: Matrix) -> Floats:
+        if isinstance(first := self.nodes[0], LogisticCPD) and first.input:
+            intercepts = self._joined(node.intercept[None] for node in self.nodes)
+            return first.input.transformed(design) @ self.weights + intercepts
+        given = (np.tile(own, (design.shape[0] // len(own), 1)) for own in self._given)
+        proba = map(ClassifierCPD.proba, self.nodes, repeat(design), self._parents, given)
+        return self._joined(map(finite_log_odds, proba, self.rates))
+
+    def _joined(self, log_odds: Iterable[Floats]) -> Floats:
+        return np.hstack(list(map(columns_of, log_odds, self.rates)))
 
 
 def _base_logits(
@@ -151,9 +156,8 @@ class _Sample:
         chosen = np.arange(self.input.n_parts)
         if len(chosen) > _MOST_PROBES:
             scaled = self.design / (np.ptp(extremes(self.design), axis=0) + 1e-290)
-            chosen = np.argsort(-(groups @ np.square(scaled.T @ centred).sum(axis=1)))[
-                :_MOST_PROBES
-            ]
+            strengths = groups @ np.square(scaled.T @ centred).sum(axis=1)
+            chosen = np.argsort(-strengths)[:_MOST_PROBES]
         masks = [*(dense(groups[[part]]) for part in chosen), groups.sum(axis=0)[None]]
         stack = sparse.vstack if sparse.issparse(self.design) else np.vstack
         blanked = logits_at(compact(stack([self._blanked(mask) for mask in masks])))
@@ -161,10 +165,14 @@ class _Sample:
             self._moments(logits - each, centred) for each in np.split(blanked, len(masks))
         )
         moments = np.zeros((3, self.input.n_parts, logits.shape[1]))
+        if len(chosen) < self.input.n_parts:  # The others are taken to be like the weaker ones.
+            moments[:] = np.mean(own[len(own) // 2 :], axis=0)[:, None]
         moments[:, chosen] = np.stack(own, axis=1)
-        # Features that stand in for each other, or were passed over, make up the whole together.
-        moments[1] = np.maximum(moments[1], 0)
-        moments[1] *= np.maximum(whole[1] / (moments[1].sum(axis=0) + 1e-30), 1)
+        offset, covariance, spread = moments
+        # Features that stand in for each other must still make up the whole together.
+        np.maximum(covariance, 0, out=covariance)
+        covariance *= np.maximum(whole[1] / (covariance.sum(axis=0) + 1e-30), 1)
+        offset += (whole[0] - offset.sum(axis=0)) * spread / (spread.sum(axis=0) + 1e-30)
         return moments
 
     def _moments(self, part: Floats, centred: Floats) -> Floats:

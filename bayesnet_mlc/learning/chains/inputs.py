@@ -3,17 +3,26 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 
 from bayesnet_mlc._typing import Codes, Flags, Floats, Matrix
 from bayesnet_mlc.encoding.features import chain_categories, with_missing_state
 from bayesnet_mlc.encoding.identifiers import blank_predicts
-from bayesnet_mlc.encoding.rare import are_few
+from bayesnet_mlc.encoding.rare import LEAST_ROWS, are_few
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, option
-from bayesnet_mlc.learning.chains.scaling import by_cell, compact, extremes
-from bayesnet_mlc.network.input import Input, blanks, cells_of, dense, with_cells
+from bayesnet_mlc.learning.chains.scaling import compact, extremes
+from bayesnet_mlc.network.input import (
+    Input,
+    blanks,
+    by_cell,
+    cells_of,
+    dense,
+    with_cells,
+    without_fillers,
+)
 from bayesnet_mlc.network.text import Census, TextFeatures, TransformedText, Vocabulary
 from bayesnet_mlc.network.variable import MISSING_STATE, Variable
 
@@ -23,8 +32,11 @@ _MOST_SHARED_STATES, _MOST_SHARED_BLANKS = 16, 10
 """A gap fills a cell for each state, so many blanks in a wide category are a state instead."""
 _WILD_JUMP = 8.0
 """A wild number is this many times as far from the median as any ordinary one."""
-_MOST_WILD, _MOST_FILLED = 0.02, 0.4
-"""A larger share of far numbers is a real group, unless they are one filler such as -999."""
+_MOST_WILD, _MOST_FILLED, _FEWEST_VALUES = 0.02, 0.25, 10
+"""A larger share of far numbers than the first is a real group. Up to the second, one value among
+many different ones is a filler, such as -999."""
+_TAMED_REACH = 1.5
+"""Wild numbers are put this far out, relative to the ordinary ones, so that they still differ."""
 _BOUND_STEP = 0.25
 """In standard deviations. A bound is rounded outward by such steps, and so is no row's value."""
 _FEWEST_WORDS, _WORDS_REACH = 20, 4.0
@@ -59,11 +71,16 @@ def learn_input(
     numbers, texts = frame.numbers(numeric), training.features.texts(training.prose)
     text, encoded = _learn_text(training, texts, text_encoder, most_terms, census)
 
+    means, bounds = _means_and_bounds(numbers, shares, copies)
+    fillers = _fillers(numbers, bounds, copies)
+    if has_fillers := not (coded or np.isnan(fillers).all()):
+        numbers = without_fillers(numbers, fillers)
+        means, bounds = _means_and_bounds(numbers, shares, copies)
     is_blank, flags = blanks(numbers, texts), {}
     for at in np.flatnonzero(is_blank.sum(axis=0) * (not coded)):
-        if blank_predicts(own := dense(is_blank[:, [at]])[:, 0] > 0, targets, copies):
+        own = dense(is_blank[:, [at]])[:, 0] > 0
+        if np.isfinite(fillers[at : at + 1]).any() or blank_predicts(own, targets, copies):
             flags[(*numeric, *training.prose)[at]] = shares @ own
-    means, bounds = _means_and_bounds(numbers, shares, copies)
     counts = [
         np.bincount(own + np.intp(1), shares, v.size + 1)[1:] for v, own in categories.items()
     ]
@@ -76,6 +93,7 @@ def learn_input(
         text=text,
         bounds=None if coded else bounds,
         flagged=list(flags),
+        fillers=fillers if has_fillers else None,
         marks_gaps=marks_gaps,
     )
     return node, node.assemble(numbers, codes, texts, encoded)
@@ -134,13 +152,25 @@ def _means_and_bounds(numbers: Matrix, shares: Floats, copies: Floats) -> tuple[
         return 4 * (centres + means * peaks), np.nan_to_num(4 * (centres + (means + reach) * peaks))
 
 
+def _fillers(numbers: Matrix, bounds: Floats, copies: Floats) -> Floats:
+    """Give the wild value that several rows of a column share, or else NaN."""
+    cells, fillers = cells_of(numbers), np.full(numbers.shape[1], np.nan)
+    is_wild = (cells < by_cell(numbers, bounds[0])) | (cells > by_cell(numbers, bounds[1]))
+    if is_wild.any():
+        wild = sparse.coo_array(
+            with_cells(numbers, np.where(is_wild & np.isfinite(cells), cells, 0))
+        )
+        counts = pd.Series(copies[wild.row] * (wild.data != 0)).groupby([wild.col, wild.data]).sum()
+        for column, value in counts[counts >= LEAST_ROWS].sort_values(kind="stable").index:
+            fillers[column] = value
+    return fillers
+
+
 def _rough_medians(cells: Floats, is_known: Flags) -> Floats:
     """Give the medians of a few rows. A column that they lack takes its first known cell."""
     some, columns = slice(None, None, 1 + len(cells) // 64), np.arange(cells.shape[1])
-    ordered, counts = (
-        np.sort(np.where(is_known[some], cells[some], np.inf), axis=0),
-        is_known[some].sum(axis=0),
-    )
+    ordered = np.sort(np.where(is_known[some], cells[some], np.inf), axis=0)
+    counts = is_known[some].sum(axis=0)
     return np.where(counts, ordered[counts // 2, columns], cells[is_known.argmax(axis=0), columns])
 
 
@@ -153,19 +183,22 @@ def _tame(deviations: Matrix, shares: Floats) -> None:
     near = shares @ with_cells(sizes, is_near & (cells > 0))
     between = shares @ with_cells(sizes, ~is_near & (cells < by_cell(sizes, farthest)))
     suspects = np.flatnonzero(between < _MOST_WILD * near)
+    if not len(suspects):
+        return
     limits = np.array([[-np.inf], [np.inf]]).repeat(len(farthest), axis=1)
     columns = sparse.csc_array(deviations[:, suspects])
-    for column, start, stop in zip(suspects, columns.indptr, columns.indptr[1:], strict=False):
-        order = start + abs(columns.data[start:stop]).argsort()
-        values, beyond = columns.data[order], shares[columns.indices[order]][::-1].cumsum()[::-1]
-        for first in np.flatnonzero(abs(values[1:]) / _WILD_JUMP > abs(values[:-1])) + 1:
-            is_filler = values[first] == values[-1] and beyond[first] <= _MOST_FILLED * beyond[0]
-            if is_filler or beyond[first] <= _MOST_WILD * beyond[0]:
-                edge = abs(values[first - 1])
-                limits[:, column] = values[:first].min(initial=0), values[:first].max(initial=0)
-                # On a side with no ordinary number, a wild one must still differ from the centre.
-                limits[:, column] += (limits[:, column] == 0) * [-edge, edge]
-                break
-    if len(suspects):
-        cells = cells_of(deviations)
-        np.clip(cells, *(by_cell(deviations, own) for own in limits), out=cells)
+    for column, own in zip(suspects, map(slice, columns.indptr, columns.indptr[1:]), strict=True):
+        reach = _ordinary_reach(columns.data[own], shares[columns.indices[own]])
+        limits[:, column] = -_TAMED_REACH * reach, _TAMED_REACH * reach
+    cells = cells_of(deviations)
+    np.clip(cells, *(by_cell(deviations, own) for own in limits), out=cells)
+
+
+def _ordinary_reach(deviations: Floats, shares: Floats) -> float:
+    """Give the size of the largest deviation before a jump to wild ones, or else infinity."""
+    sizes, places = np.unique(abs(deviations), return_inverse=True)
+    beyond = np.bincount(places, shares / shares.sum())[::-1].cumsum()[::-1]
+    is_wild = beyond <= _MOST_WILD
+    is_wild[-1] |= len(sizes) > _FEWEST_VALUES and beyond[-1] <= _MOST_FILLED
+    jumps = is_wild[1:] & (sizes[1:] / _WILD_JUMP > sizes[:-1])
+    return sizes[:-1][jumps].min(initial=np.inf)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesnet_mlc._typing import Floats, Matrix
+from bayesnet_mlc.encoding.rare import LEAST_ROWS
 from bayesnet_mlc.learning.chains.labels import ChainGraph
 from bayesnet_mlc.learning.chains.logistic_nodes import LogisticNodes
 from bayesnet_mlc.learning.chains.scaling import Basis, compact, variances
@@ -88,8 +89,9 @@ def _landmarks(design: Matrix, kernel: Kernel, max_landmarks: int, seed: int) ->
     parts = np.ones(groups.size), groups.ravel(), np.arange(0, groups.size + 1, size)
     members = sparse.csr_array(parts, (len(groups), pool.shape[0]))
     means = members @ pool / size
-    if sparse.issparse(pool):  # A word that only one of the rows has would point to that row.
-        means = sparse.csr_array(means * (members @ (pool != 0) > 1))
+    if sparse.issparse(pool):  # A word that only a row or two have would point to them.
+        means = sparse.csr_array(means * ((pool != 0).sum(axis=0) >= LEAST_ROWS))
+        means.eliminate_zeros()
     if pool.shape[0] > 1:
         first, second = np.partition(_squared_distances(kernel.points(means), points), 1)[:, :2].T
         means = means[np.flatnonzero(first > _LEAST_DISTANCE_RATIO**2 * second)[:count]]

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from bayesnet_mlc._typing import Floats, Matrix
 from bayesnet_mlc.network.classifier import with_short_indices
-from bayesnet_mlc.network.input import Input, cells_of, dense, side_by_side
+from bayesnet_mlc.network.input import Input, by_cell, cells_of, dense, side_by_side
 from bayesnet_mlc.network.text import Vocabulary
 
 _MOST_SPARSE_DENSITY = 0.2
@@ -166,8 +166,3 @@ def extremes(matrix: Matrix) -> Floats:
     np.minimum.at(found[0], matrix.indices, matrix.data)
     np.maximum.at(found[1], matrix.indices, matrix.data)
     return found
-
-
-def by_cell(matrix: Matrix, by_column: Floats) -> Floats:
-    """Spread a value for each column over the cells of a dense or CSR matrix."""
-    return by_column[matrix.indices] if sparse.issparse(matrix) else by_column

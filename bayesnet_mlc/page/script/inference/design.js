@@ -75,7 +75,8 @@ export class Design {
   #read(findings, at) {
     const typed = findings.get(this.variables[at].name);
     const blank = this.input.blankCodes[this.input.categories.indexOf(at)];
-    return typed === undefined && blank >= 0 ? blank : read(this.variables[at], typed);
+    const found = typed === undefined && blank >= 0 ? blank : read(this.variables[at], typed);
+    return found === this.input.fillers?.[this.input.numeric.indexOf(at)] ? NaN : found;
   }
 
   /** @param {Findings} findings @param {number} at */
@@ -181,7 +182,8 @@ function adjusted({ rates, parts, wholes }, logits, gaps) {
       (row) => wholes[row * length + at],
     );
     const known = Math.max(1 - share, 0);
-    const noise = Math.max(lost * (1 - lost / (allNoise + 1e-30)), 0) + 1e-6 * variance + 1e-30;
+    const floor = (1e-6 + 0.01 * share * share) * variance + 1e-30;
+    const noise = Math.max(lost * (1 - lost / (allNoise + 1e-30)), 0) + floor;
     const spread = known * known * variance + noise;
     const doubt = noise / spread;
     const expected = mean + ((known * variance) / spread) * (logit - centre + offset - mean);

@@ -20,6 +20,7 @@ from bayesnet_mlc.network.text import TOKEN
 from bayesnet_mlc.network.variable import Variable
 
 BASELINE, OTHER_LABELS = "(baseline)", "(other labels)"
+MISSING_CELLS = "(missing cells)"
 # A smaller probability has lost digits to underflow, so its logarithm is asked for instead.
 _TINY = 1e-300
 # A remainder this small is rounding, and is not worth a row.
@@ -47,7 +48,8 @@ def explain(
     The terms add up to the log odds of what ``predict_proba`` gives. For a label with a linear
     node, a term is a weight times the feature's distance from its training mean. Parent labels
     count as they stand in the most probable vector, and ``(other labels)`` is what their
-    uncertainty adds. Otherwise a term is the change when that feature is revealed, parents first,
+    uncertainty adds, as ``(missing cells)`` is for gaps.
+    Otherwise a term is the change when that feature is revealed, parents first,
     and prose is revealed word by word.
     For naive Bayes and its augmented forms, that is the feature's log likelihood ratio.
 
@@ -190,6 +192,9 @@ def _weighted_terms(
         words = text.contributions([own for (own,) in row.texts(text.columns)], text_weights)
         for (column, word), total in words.items():
             terms.append((_word_term(word, column) if word else column, word or None, total))
+    if form.gaps and cpd.input.split(whole := cpd.input.design(row))[1] is not None:
+        change = form.bind(whole) - form.bind(cpd.input.split(whole)[0])
+        terms.append((MISSING_CELLS, None, float(change[0] @ contrast)))
     if cpd.parents:
         mode = inquiry.ask(list(dict.fromkeys([*network.targets, *cpd.parents]))).mode()
     for at, parent in enumerate(cpd.parent_variables):

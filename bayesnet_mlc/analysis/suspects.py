@@ -105,10 +105,8 @@ def _judged(model: Any, frame: Frame, tags: Matrix, below: float) -> pd.DataFram
     rows, labels = (listed + top.spread(top.p + 1, tags.shape[1])).nonzero()
     # The row's own set is scored as one more change, of nothing.
     order = np.argsort(owners := np.append(rows, np.arange(len(frame))), kind="stable")
-    flips = sparse.csr_array(
-        (np.ones(len(rows)), (np.arange(len(rows)), labels)), (len(owners), tags.shape[1])
-    )
-    sets = abs(tags[owners] - flips)[order]
+    flips = sparse.eye_array(tags.shape[1] + 1, tags.shape[1], format="csr")
+    sets = abs(tags[owners] - flips[np.pad(labels, (0, len(frame)), constant_values=-1)])[order]
     sets.eliminate_zeros()
     logs, exact = np.empty(len(owners)), True
     if is_forest:

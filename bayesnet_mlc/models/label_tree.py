@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from bayesnet_mlc._options import POSITIVE, Legal, whole_number
+from bayesnet_mlc._options import POSITIVE, Legal, one_of, whole_number
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.decisions.decision import LossLike
@@ -19,7 +19,7 @@ from bayesnet_mlc.encoding.hierarchy import hierarchy_pairs
 from bayesnet_mlc.encoding.tagged import TaggedSet, read_tags
 from bayesnet_mlc.encoding.tags import check_label_cells
 from bayesnet_mlc.encoding.training import TrainingSet
-from bayesnet_mlc.inference.planner import Budget
+from bayesnet_mlc.inference.settings import Budget
 from bayesnet_mlc.learning import partitions
 from bayesnet_mlc.learning.chains.chain_fit import as_seed
 from bayesnet_mlc.learning.label_tree.learner import FittedLabelTree
@@ -56,8 +56,9 @@ class LabelTree(NetworkClassifier):
         A tag then implies its ancestors. Those that ``y`` lacks become labels after its own.
     n_trees : int
         Time and size grow in proportion, and accuracy a little.
-    C : float
-        The inverse L2 strength of the nodes, on rows of about unit length.
+    C : "auto" or float
+        The inverse L2 strength of the nodes, on rows of about unit length. A lower one gives a
+        smaller model. By default 1, or 0.5 for many rows.
     categorical, text, text_encoder, positive, loss, method, budget, memory_limit, on_unknown
         As in `ProbabilisticClassifierChain`, and so are ``random_state``, ``n_jobs`` and
         ``constraints``.
@@ -82,7 +83,7 @@ class LabelTree(NetworkClassifier):
     hierarchy: Any = None
     _: KW_ONLY
     n_trees: int = 4
-    C: float = 1.0
+    C: float | str = "auto"
     categorical: Any = "auto"
     text: Any = "auto"
     text_encoder: Any = None
@@ -101,7 +102,7 @@ class LabelTree(NetworkClassifier):
     _naming_options = ("categorical",)
     _options: ClassVar[Mapping[str, Legal]] = {
         "n_trees": whole_number(1, most=_MOST_TREES),
-        "C": POSITIVE,
+        "C": one_of("auto") | POSITIVE,
         **{name: _AS_IN_CHAINS[name] for name in ("text", "text_encoder")},
     }
 

@@ -153,9 +153,8 @@ class LabelForest(Mixture):
         return pd.DataFrame(ends).assign(strength=np.nan, measure="implied", member=trees)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: kept for name, kept in vars(self).items() if name not in ("arrays", "members")
-        }
+        rebuilt = "arrays", "members"
+        return {name: kept for name, kept in vars(self).items() if name not in rebuilt}
 
     def __repr__(self) -> str:
         trees, tags = counted(len(self.parents), "label tree"), counted(len(self.labels), "tag")
@@ -169,22 +168,14 @@ class LabelForest(Mixture):
         contexts = self.variables[n_nodes:]
         nodes: list[CPD] = []
         for context in contexts:
-            own, first = weights[n_nodes:].toarray().T, intercepts[n_nodes]
-            terms: dict[str, Any] = {"input": self.input, "weights": own[:, 1:] - own[:, :1]}
-            nodes.append(
-                LogisticCPD(
-                    CONTEXT, context, (), (), intercepts[-context.size + 1 :] - first, **terms
-                )
-            )
+            own = np.vstack([intercepts[n_nodes:], weights[n_nodes:].toarray().T])
+            first, rest = np.split(own[:, 1:] - own[:, :1], [1])
+            nodes += [LogisticCPD(CONTEXT, context, (), (), first, input=self.input, weights=rest)]
         for at, parent in enumerate(self.parents[tree]):
             variable, gates = self.variables[at], self.variables[parent:n_nodes][:1]
-            parents, logits = (
-                [v.name for v in (*contexts, *gates)],
-                intercepts[at] + self.offsets[tree, at],
-            )
-            nodes.append(
-                GatedCPD(variable.name, variable, parents, self.input, weights[at : at + 1], logits)
-            )
+            terms = self.input, weights[at : at + 1], intercepts[at] + self.offsets[tree, at]
+            parents = [other.name for other in (*contexts, *gates)]
+            nodes.append(GatedCPD(variable.name, variable, parents, *terms))
         return Network(nodes, self.targets, hidden=self.hidden)
 
     def _check(self) -> None:

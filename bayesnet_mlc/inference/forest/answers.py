@@ -25,7 +25,7 @@ from bayesnet_mlc.errors import ImpossibleEvidenceError, option
 from bayesnet_mlc.inference.answers import Answers
 from bayesnet_mlc.inference.engine import METHOD_BITS, Estimate, Plan
 from bayesnet_mlc.inference.forest import loops
-from bayesnet_mlc.inference.planner import Settings
+from bayesnet_mlc.inference.settings import Settings
 from bayesnet_mlc.network.label_forest import CONTEXT, LabelForest
 from bayesnet_mlc.network.variable import Variable
 

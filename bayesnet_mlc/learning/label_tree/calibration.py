@@ -11,13 +11,14 @@ from scipy import sparse
 from scipy.special import softmax
 
 from bayesnet_mlc._typing import Array, Flags, Floats, Indices, Matrix
+from bayesnet_mlc.decisions.shortlist import Shortlist
 from bayesnet_mlc.learning.label_tree.families import Rows
 from bayesnet_mlc.network.label_forest import lineage
 
-N_LIKELIEST = 10
-"""Each held-out row is scored on this many tags, on its true ones, and on a sample of the rest."""
-_N_SAMPLED = 4
-_USUAL_SLOPE, _USUAL_SHIFT = 4.0, 0.5
+N_LIKELIEST = 64
+"""A held-out row's cells come from this many tags by their marginals, and evenly from others."""
+_SURE_MARGINAL, _LEAST_CHANCE, _N_OTHERS = 0.03, 0.04, 2
+USUAL_SLOPE, _USUAL_SHIFT = 4.0, 0.5
 _PRIOR_ROWS = 0.3  # How firmly the parameters are held at the usual ones, where rows are few.
 _MOST_STEPS = 25
 _SCORES_AT_ONCE = 2**23
@@ -39,19 +40,15 @@ class Scales(NamedTuple):
         above = np.full(counts.shape, total)
         above[:, :n_nodes] = np.take_along_axis(np.insert(counts, n_nodes, total, 1), parents, 1)
         priors = np.log((counts + 0.5) / (np.maximum(above - counts, 0) + 0.5))
-        is_node = np.broadcast_to(np.arange(counts.shape[1]) < n_nodes, counts.shape)
-        is_parent = (
-            np.array([np.isin(np.arange(counts.shape[1]), own) for own in parents]) & is_node
-        )
-        kinds = np.stack([is_node & ~is_parent, is_parent, ~is_node], axis=-1)
-        kinds &= (is_learned := ~is_lone & (counts > 0) & (counts < above * (1 - 1e-9)))[..., None]
-        traits = [kinds]
+        kinds = np.zeros(counts.shape, np.intp)  # Leaves, parents and contexts are scaled apart.
+        np.put_along_axis(kinds, parents, 1, axis=1)
+        kinds[:, n_nodes:] = 2
+        is_learned = ~is_lone & (counts > 0) & (counts < above * (1 - 1e-9))
+        traits = [flags := np.eye(3)[kinds] * is_learned[..., None]]
         for values in (np.log1p(counts), priors):
-            means = np.einsum("tn,tnk->k", values * counts, kinds) / np.maximum(
-                np.einsum("tn,tnk->k", counts, kinds), 1e-9
-            )
-            traits.append(kinds * (values[..., None] - means) / 3)
-        start = np.outer([_USUAL_SLOPE, _USUAL_SHIFT], np.arange(9) < 3)
+            sums, sizes = (np.tensordot(each, flags) for each in (values * counts, counts))
+            traits.append(flags * (values[..., None] - sums / np.maximum(sizes, 1e-9)) / 3)
+        start = np.outer([USUAL_SLOPE, _USUAL_SHIFT], np.arange(9) < 3)
         return cls(np.concatenate(traits, axis=-1), np.where(is_learned, 0.0, priors), start)
 
     @property
@@ -74,16 +71,23 @@ class Cells(NamedTuple):
     weights: Floats
 
     @classmethod
-    def draw(cls, held: Rows, likeliest: Indices, random: np.random.Generator) -> "Cells":
-        """Take each row's ``likeliest`` tags, its true tags, and a few of the others."""
+    def draw(cls, held: Rows, top: Shortlist, random: np.random.Generator) -> "Cells":
+        """Take every true tag, most of the likely ones, and a few of the rest."""
         n_rows, n_tags = held.tags.shape
+        true = np.ravel_multi_index(held.tags.nonzero(), held.tags.shape)
         firsts = np.arange(n_rows)[:, None] * n_tags
-        sure = np.union1d(firsts + likeliest, true := np.flatnonzero(held.tags.toarray()))
-        others = (firsts + random.integers(n_tags, size=(n_rows, _N_SAMPLED))).ravel()
-        cells = np.append(sure, others[~np.isin(others, sure)])
-        rows, tags = np.divmod(cells, n_tags)
-        weights = np.where(np.arange(len(cells)) < len(sure), 1.0, n_tags / _N_SAMPLED)
-        return cls(rows, tags, 1.0 * np.isin(cells, true), weights * held.weights[rows])
+        listed, chances = firsts + top.labels, (top.p / _SURE_MARGINAL).clip(_LEAST_CHANCE, 1)
+        is_drawn = (random.random(chances.shape) < chances) & ~np.isin(listed, true)
+        others = firsts + random.integers(n_tags, size=(n_rows, _N_OTHERS))
+        others = others[~np.isin(others, np.append(listed, true))]
+        rows, tags = np.divmod(np.concatenate([true, listed[is_drawn], others]), n_tags)
+        weights = (
+            np.ones(len(true)),
+            1 / chances[is_drawn],
+            np.full(len(others), n_tags / _N_OTHERS),
+        )
+        truth = 1.0 * (np.arange(len(rows)) < len(true))
+        return cls(rows, tags, truth, np.concatenate(weights) * held.weights[rows])
 
 
 def calibrate(
@@ -100,14 +104,12 @@ def calibrate(
     owners = np.repeat(np.arange(paths.shape[0]), np.diff(paths.indptr))
     steps = paths.indices // n_nodes * width + paths.indices % n_nodes
     contexts = np.arange(n_trees * width).reshape(n_trees, width)[:, n_nodes:]
-    biases = weights[n_columns:].toarray()
-    step_rows = cells.rows[owners // n_trees]
-    margins = (
-        _products(design, weights, step_rows, steps)[:, None] + (biases[0] + biases[1:]).T[steps]
-    )
-    of_contexts = (
-        design @ weights[:n_columns][:, contexts.ravel()] + biases[:2].sum(0)[contexts.ravel()]
-    )
+    offsets = weights[n_columns + 1 :].toarray().T
+    design = sparse.hstack([design, np.ones((n_rows, 1), np.float32)], format="csr")
+    design.resize(n_rows, weights.shape[0])
+    margins = _products(design, weights, cells.rows[owners // n_trees], steps)
+    margins = margins[:, None] + offsets[steps]
+    of_contexts = (design @ weights[:, contexts.ravel()]).toarray()
     of_contexts = of_contexts.reshape(n_rows, *contexts.shape)[cells.rows]
     traits = scales.traits.reshape(n_trees * width, -1)
 
@@ -142,12 +144,8 @@ def calibrate(
 def _products(design: Matrix, weights: Matrix, rows: Indices, columns: Indices) -> Array:
     """Give some cells of ``design @ weights``, which would be too large to hold."""
     found, step = np.empty(len(rows), np.float32), max(1, _SCORES_AT_ONCE // weights.shape[1])
-    padded = sparse.csr_array(
-        (design.data, design.indices, design.indptr), (design.shape[0], weights.shape[0])
-    )
     for start in range(0, design.shape[0], step):
         own = (rows >= start) & (rows < start + step)
-        found[own] = (padded[start : start + step] @ weights).toarray()[
-            rows[own] - start, columns[own]
-        ]
+        block = (design[start : start + step] @ weights).toarray()
+        found[own] = block[rows[own] - start, columns[own]]
     return found

@@ -87,12 +87,12 @@ class Solver(NamedTuple):
     held_share: float
     seed: int
     floors: Array
-    """The least weight to keep in each column: without the held-out rows, and then with them."""
+    """The least weight to keep in each column: without the held-out rows, then maybe with them."""
 
     def fit(self, rows: Rows, tree: Tree, families: Indices, scale: int) -> list[Matrix]:
-        """Give some families' weights without the held-out rows, and then with them.
+        """Give some families' weights for each row of ``floors``.
 
-        Both are (columns, the intercept, then the contexts) × (nodes, then contexts). The rows
+        They are (columns, the intercept, then the contexts) × (nodes, then contexts). The rows
         stand for ``scale`` times as many, and the weights are that share of the answer.
         """
         truths, contexts = sparse.csc_array(tree.truths(rows.tags)), tree.contexts.of(rows.tags)
@@ -100,7 +100,7 @@ class Solver(NamedTuple):
         design = rows.design.indptr.astype(np.intp), rows.design.indices, rows.design.data
         biases = n_columns + np.arange(1 + len(tree.contexts.centres), dtype=np.int32)
         floors = np.pad(self.floors, ((0, 0), (0, len(biases))))
-        slots, found = np.full(n_columns, -1, np.int32), []
+        slots, found = np.full(n_columns, -1, np.int32), [[] for _ in floors]
         for parent in families:
             children = np.flatnonzero(owners == parent).astype(np.int32)
             own = _true_rows(truths, parent) if parent < n_nodes else np.arange(len(contexts))
@@ -113,11 +113,11 @@ class Solver(NamedTuple):
             ridges = (0.5 / (self.C * scale * rows.weights[own])).astype(np.float32)
             family = _Family(*cells, len(words), contexts[own], has_contexts, signs, ridges)
             stages = self._descend(family, len(columns), rows.keys[own], parent)
-            for weights, least in zip(stages, floors, strict=True):
+            for least, weights, parts in zip(floors, stages, found, strict=False):
                 kept = np.flatnonzero(abs(weights) > least[columns, None])
                 at, lanes = np.divmod(kept, signs.shape[1])
-                found.append((weights[at, lanes] / scale, columns[at], children[lanes]))
-        return [_matrix(found[stage::2], (floors.shape[1], len(owners))) for stage in range(2)]
+                parts.append((weights[at, lanes] / scale, columns[at], children[lanes]))
+        return [_matrix(parts, (floors.shape[1], len(owners))) for parts in found]
 
     def _descend(self, family: _Family, n_columns: int, keys: Floats, seed: int) -> Iterator[Array]:
         """Yield the weights without the held-out rows, and go on from them to those with all."""
@@ -138,6 +138,7 @@ def _true_rows(truths: Matrix, node: int) -> Indices:
 
 def _matrix(parts: list[tuple[Array, Array, Array]], shape: tuple[int, int]) -> Matrix:
     values, rows, columns = map(np.concatenate, zip(*parts, strict=True))
+    parts.clear()
     return sparse.csr_array((values, (rows, columns)), shape)
 
 

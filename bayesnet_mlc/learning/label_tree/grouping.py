@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from bayesnet_mlc._typing import Flags, Floats, Indices, Matrix
@@ -56,7 +57,7 @@ def _split(profiles: Matrix, n_groups: int, random: np.random.Generator) -> list
     n_rows, n_left = profiles.shape[0], n_groups // 2
     if n_groups == 1:
         return [np.arange(n_rows)]
-    used, columns = np.unique(profiles.indices, return_inverse=True)
+    columns, used = pd.factorize(profiles.indices)
     profiles = sparse.csr_array((profiles.data, columns, profiles.indptr), (n_rows, len(used)))
     sides, transposed = (
         random.choice(n_rows, 2, replace=False)[:, None] == range(n_rows),

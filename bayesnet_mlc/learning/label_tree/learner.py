@@ -9,16 +9,23 @@ import pandas as pd
 from scipy import sparse
 
 from bayesnet_mlc._parallel import one_blas_thread, parallel_map
-from bayesnet_mlc._typing import Array, Floats, Indices, Matrix
+from bayesnet_mlc._typing import Floats, Indices, Matrix
+from bayesnet_mlc.decisions.shortlist import Shortlist
 from bayesnet_mlc.decisions.thresholds import fit_tag_thresholds
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.rare import are_few
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.inference.forest.answers import ForestAnswers
-from bayesnet_mlc.inference.planner import Settings
+from bayesnet_mlc.inference.settings import Settings
 from bayesnet_mlc.learning.chains.scaling import standardised
 from bayesnet_mlc.learning.fitted import Fitted
-from bayesnet_mlc.learning.label_tree.calibration import N_LIKELIEST, Cells, Scales, calibrate
+from bayesnet_mlc.learning.label_tree.calibration import (
+    N_LIKELIEST,
+    USUAL_SLOPE,
+    Cells,
+    Scales,
+    calibrate,
+)
 from bayesnet_mlc.learning.label_tree.families import Rows, Solver, Tree
 from bayesnet_mlc.learning.label_tree.grouping import Contexts, tag_profiles, with_groups
 from bayesnet_mlc.learning.partitions import Partitions
@@ -27,10 +34,14 @@ from bayesnet_mlc.network.label_forest import LabelForest
 from bayesnet_mlc.network.variable import Variable
 
 _HELD_SHARE, _MOST_HELD_ROWS = 0.2, 1500
+_MANY_ROWS = 75_000
+"""Past this, a stronger penalty saves many weights and loses little, and the held-out rows are too
+few to repay a second set of weights."""
 _CONTEXT_ROWS = 5000  # Enough to place a few dozen clusters.
 _LEAST_SWEEPS, _MOST_SWEEPS, _SWEPT_ROWS = 3, 20, 100_000  # Few rows can afford more sweeps.
 _BESIDE_TEXT = 0.3  # All the other columns together count as a few words of a text.
-_MOST_DIGITS = 32
+_MOST_DIGITS = 32  # Single precision holds weights of this many digits before or after the point.
+_COLUMNS_AT_ONCE = 1024
 _LEAST_WEIGHT = 0.1
 """Smaller weights are dropped, except in columns that most rows have. They add only size."""
 _BLOCK_CELLS = 2**25
@@ -91,7 +102,7 @@ def fit_label_tree(
     scaling: Scaling,
     *,
     n_trees: int,
-    C: float,
+    C: float | str,
     seed: int,
     n_jobs: int | None,
 ) -> FittedLabelTree:
@@ -102,15 +113,18 @@ def fit_label_tree(
     held, random = _with_keys_under(sample, held_share), np.random.default_rng(seed)
     profiles = tag_profiles(parts.sum(_sums_by_tag, held_share))
     n_sweeps = int(np.clip(_SWEPT_ROWS // n_rows, _LEAST_SWEEPS, _MOST_SWEEPS))
-    floors = np.tile(np.float32(_LEAST_WEIGHT) * (filled <= n_rows / 2), (2, 1))
-    floors[0, np.bincount(held.design.indices, minlength=len(filled)) == 0] = np.inf
+    floors = np.float32(_LEAST_WEIGHT) * (filled <= n_rows / 2)[None]
+    if not (is_many := n_rows > _MANY_ROWS):  # The first weights are only for the held-out rows.
+        is_held = np.bincount(held.design.indices, minlength=len(filled)) > 0
+        floors = np.vstack([np.where(is_held, floors, np.float32(np.inf)), floors])
+    penalty = (0.5 if is_many else 1.0) if isinstance(C, str) else C
 
     def grow(own_seed: int) -> tuple[Any, ...]:
         parents = with_groups(hierarchy, profiles, np.random.default_rng(own_seed))
         tree = Tree(parents, Contexts.learn(sample.tags, own_seed))
-        counts, n_true, cells = parts.sum(_node_sizes, tree)
+        counts, n_true, cells = parts.sum(_node_sizes, tree, held_share * is_many)
         cells = np.append(cells[: len(parents)], [filled.sum()] * 2)
-        solver = Solver(C, n_sweeps, held_share, own_seed, floors)
+        solver = Solver(penalty, n_sweeps, held_share, own_seed, floors)
         # The weights of a node with one row would spell out that row's words.
         is_lone = (n_true == 1) & are_few(n_true, n_rows)
         return parents, counts, is_lone, *_fit_families(parts, solver, tree, cells)
@@ -118,17 +132,15 @@ def fit_label_tree(
     with one_blas_thread():
         seeds = random.integers(2**31, size=n_trees).tolist()
         trees = parallel_map(grow, seeds, n_jobs=n_jobs, workers="shared memory")
-        parents, counts, is_lone, trials, finals = map(list, zip(*trees, strict=True))
+        parents, counts, is_lone, *stages = map(list, zip(*trees, strict=True))
         del trees
-        shapes, trial = np.array(parents), _side_by_side(trials)
+        shapes, weights = np.array(parents), list(map(_side_by_side, stages))
         scales = Scales.usual(shapes, np.array(counts), total, np.array(is_lone))
-        unscaled = Scaling(np.empty(0), np.ones(len(filled)))
-        forest = _forest(labels, input, shapes, trial.copy(), scales, unscaled)
-        cells = Cells.draw(held, _likeliest(forest, held.design), random)
-        del forest
-        scales, p = calibrate(scales, shapes, trial, held.design, cells)
-        del trial
-    forest = _forest(labels, input, shapes, _side_by_side(finals), scales, scaling)
+        rough = _forest(labels, input, shapes, weights[0], scales, np.empty(0))
+        cells = Cells.draw(held, _likeliest(rough, held.design * USUAL_SLOPE), random)
+        scales, p = calibrate(scales, shapes, weights[0], held.design, cells)
+    _to_log_odds(weights[-1], scales.slopes.ravel(), scaling.factors)
+    forest = _forest(labels, input, shapes, weights[-1], scales, scaling.shift)
     forest.always_tagged = bool(n_tagged == n_rows)
     scored = cells.tags, p, cells.truth, cells.weights
     thresholds = fit_tag_thresholds(forest.targets, counts[0][: len(labels)], *scored)
@@ -183,24 +195,41 @@ def _sums_by_tag(rows: Rows, held_share: float) -> Matrix:
     return sparse.csr_array((rows.tags * weights[:, None]).T) @ rows.design
 
 
-def _node_sizes(rows: Rows, tree: Tree) -> Floats:
-    sizes = rows.weights, np.ones(len(rows.keys)), np.diff(rows.design.indptr)
+def _node_sizes(rows: Rows, tree: Tree, unused_share: float) -> Floats:
+    sizes = rows.weights, rows.keys >= unused_share, np.diff(rows.design.indptr)
     return np.array(sizes) @ tree.truths(rows.tags)
 
 
 def _side_by_side(trees: list[Matrix]) -> Matrix:
-    """Join the trees' weights, and let go of the parts."""
-    joined = sparse.hstack(trees, format="csr")
-    trees.clear()
+    """Join the trees' weights, and let go of each in turn. SciPy's hstack holds three copies."""
+    n_rows, width = trees[0].shape
+    joined = sparse.csr_array((n_rows, width * len(trees)), dtype=np.float32)
+    while trees:
+        last = trees.pop()
+        last.resize(joined.shape)
+        last.indices += width * len(trees)
+        joined += last
     return joined
 
 
-def _likeliest(forest: LabelForest, design: Matrix) -> Indices:
+def _likeliest(forest: LabelForest, design: Matrix) -> Shortlist:
     n_rows = design.shape[0]
     evidence = Evidence(
         pd.RangeIndex(n_rows), np.empty((0, n_rows), np.int16), {}, {forest.input: design}
     )
-    return ForestAnswers(forest, forest.labels, evidence, Settings()).top_labels(N_LIKELIEST).labels
+    return ForestAnswers(forest, forest.labels, evidence, Settings()).top_labels(N_LIKELIEST)
+
+
+def _to_log_odds(weights: Matrix, slopes: Floats, factors: Floats) -> None:
+    """Turn the columns' weights, in place, from margins under a scaling to log odds without it."""
+    for first in range(0, len(factors), _COLUMNS_AT_ONCE):
+        starts = weights.indptr[: len(factors) + 1][first : first + _COLUMNS_AT_ONCE + 1]
+        values, nodes = (own[starts[0] : starts[-1]] for own in (weights.data, weights.indices))
+        values *= slopes[nodes] * factors[first : first + _COLUMNS_AT_ONCE].repeat(np.diff(starts))
+        bits = values.view(np.uint32)
+        bits += 1 << 15  # Rounded to 8 significant bits, the weights take half the room in a file.
+        bits &= 0xFFFF0000
+    weights.eliminate_zeros()
 
 
 def _forest(
@@ -209,19 +238,14 @@ def _forest(
     parents: Indices,
     weights: Matrix,
     scales: Scales,
-    scaling: Scaling,
+    shift: Floats,
 ) -> LabelForest:
-    """Turn the solver's weights, in place, into log odds on the design itself."""
-    n_columns, slopes = len(scaling.factors), scales.slopes
+    """Make a forest with the columns' weights as they are, and the other rows under ``scales``."""
+    n_columns, slopes = input.width, scales.slopes
     biases = weights[n_columns:].toarray().reshape(-1, *slopes.shape) * slopes
-    weights.resize(n_columns, weights.shape[1])
-    weights.data *= slopes.ravel().astype(np.float32)[weights.indices]
-    weights.data *= scaling.factors.astype(np.float32).repeat(np.diff(weights.indptr))
-    bits: Array = weights.data.view(np.uint32)
-    bits += 1 << 15  # Rounded to 8 significant bits, the weights take half the room in a file.
-    bits &= 0xFFFF0000
-    weights.eliminate_zeros()
-    at_shift = scaling.shift @ weights[: len(scaling.shift)]
-    intercepts = biases[0] + biases[1] + scales.shifts - at_shift.reshape(slopes.shape)
+    at_shift = (shift @ weights[: len(shift)]).reshape(slopes.shape)
+    intercepts = biases[0] + biases[1] + scales.shifts - at_shift
     offsets = np.moveaxis(biases[1:] - biases[1], 0, -1)[:, : parents.shape[1]]
-    return LabelForest(labels, input, parents, weights, intercepts, offsets)
+    arrays = weights.data, weights.indices, weights.indptr[: n_columns + 1]
+    own = sparse.csr_array(arrays, (n_columns, weights.shape[1]))
+    return LabelForest(labels, input, parents, own, intercepts, offsets)

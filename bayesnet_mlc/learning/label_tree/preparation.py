@@ -36,7 +36,7 @@ class TreeOptions(NamedTuple):
     hierarchy: tuple[tuple[str, str], ...]
     seed: int
     n_trees: int
-    C: float
+    C: float | str
     categorical: Any
     text_encoder: Any
     n_jobs: int | None

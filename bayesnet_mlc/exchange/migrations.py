@@ -20,7 +20,7 @@ _ADDED: dict[int, dict[str, Fields]] = {
     3: {
         "ClassifierCPD": {"gaps": None},
         "GaussianCPD": {"limits": None},
-        "Input": {"bounds": None, "flagged": (), "marks_gaps": False},
+        "Input": {"bounds": None, "flagged": (), "fillers": None, "marks_gaps": False},
         "Kernel": {"holds_rows": True},
         "Trees": {"holds_rows": True},
         "LogisticCPD": {"gaps": None},

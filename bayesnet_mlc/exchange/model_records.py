@@ -143,10 +143,11 @@ def _input(
     trees: Trees | None,
     bounds: np.ndarray | None,
     flagged: Names,
+    fillers: np.ndarray | None,
     marks_gaps: bool,
 ) -> Input:
     encoders: dict[str, Any] = {"kernel": kernel, "text": text, "trees": trees}
-    encoders |= {"bounds": bounds, "flagged": flagged, "marks_gaps": marks_gaps}
+    encoders |= {"bounds": bounds, "flagged": flagged, "fillers": fillers, "marks_gaps": marks_gaps}
     return Input(numeric, categories, means=means, name=name, coded=coded, **encoders)
 
 

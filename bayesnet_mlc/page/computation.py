@@ -141,6 +141,7 @@ class Networks:
             "means": node.means,
             "bounds": node.bounds,
             "flagged": [places[name] for name in node.flagged],
+            "fillers": node.fillers,
             "folded": bool(node.text and node.text.folded),
             "kernel": node.kernel and _kernel(node.kernel),
             "trees": node.trees and _trees(node.trees),

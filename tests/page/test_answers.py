@@ -150,6 +150,21 @@ def test_hundreds_of_findings_do_not_underflow(open_page):
     assert page.tab.locator(".card:visible").count() == 25
 
 
+def test_a_chain_reads_wild_numbers_telling_blanks_and_rare_words_as_python_does(open_page):
+    rows, labels = letters()
+    wet, place = labels["wet"].to_numpy() > 0, np.arange(len(rows))
+    rows = rows.assign(
+        length=rows["length"].mask(place % 9 == 0, -99999),
+        stamp=np.where(wet, np.nan, place % 13 + 0.5),
+        box=np.where(wet, None, np.where(place % 2, "red", "blue")),
+        body=rows["body"].mask(place < 3, rows["body"] + " οδός straße kırık"),
+    )
+    model = bm.ProbabilisticClassifierChain(text=["subject", "body"]).fit(rows, labels)
+    assert model.network_.input.flagged == ("length", "stamp")
+    odd = [{"length": -99999}, {"length": 1e9, "box": "red"}, {"body": "ΟΔΟΣ STRA\xadSSE KIRIK"}]
+    assert_same_bars(open_page(model), model.network_, pd.DataFrame(odd, columns=rows.columns))
+
+
 def test_text_is_split_into_the_same_terms_and_reasons(open_page):
     rows, labels = letters()
     model = bm.ProbabilisticClassifierChain(text=["subject", "body"]).fit(rows, labels)

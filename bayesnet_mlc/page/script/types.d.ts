@@ -184,6 +184,8 @@ interface Input {
   bounds: Floats | null;
   /** The variables whose blank has a column of its own, after the categories'. */
   flagged: number[];
+  /** For each number, a value that stands for a blank, or NaN. */
+  fillers: Floats | null;
   folded: boolean;
   token: string;
   pieceLengths: number[];

@@ -48,9 +48,8 @@ class Encoding:
         codes = np.empty((n_targets + len(frame.names), len(frame)), dtype=np.int16)
         codes[:n_targets], row_copies = targets.codes, training.copies
         for row, name in zip(codes[n_targets:], frame.names, strict=True):
-            if name not in own_rules and (
-                category := _as_category(frame, name, forced, row_copies)
-            ):
+            category = name not in own_rules and _as_category(frame, name, forced, row_copies)
+            if category:
                 variable, row[:] = category
             elif name not in own_rules and self._is_gaussian(training, name):
                 variable, row[:] = ContinuousVariable(name), 0
@@ -58,14 +57,12 @@ class Encoding:
                 values, rule = frame.floats(name), own_rules.get(name, common_rule)
                 variable = binned(name, values, rule, targets.codes, training.weights)
                 row[:] = variable.encode(values)
-            if (
-                self.missing in ("auto", "state")
-                and (blank := row < 0).any()
-                and (
-                    self.missing == "state"
-                    or blank_is_state(variable, blank, targets.codes, row_copies)
-                )
-            ):
+            blank = row < 0
+            if self.missing == "auto":
+                is_state = blank_is_state(variable, blank, targets.codes, row_copies)
+            else:
+                is_state = self.missing == "state" and bool(blank.any())
+            if is_state:
                 variable = with_missing_state(variable)
                 row[blank] = variable.size - 1
             variables.append(variable)
@@ -159,7 +156,17 @@ def _as_category(
     if not states or (by_values and not _are_codes(states)):
         return None
     ordered = by_values and max(-states[0], states[-1]) < _EXACT_IN_FLOATS
-    return without_rare_states(name, states, codes, row_copies, ordered)
+    return _with_empty_text_last(*without_rare_states(name, states, codes, row_copies, ordered))
+
+
+def _with_empty_text_last(variable: Variable, codes: Array) -> tuple[Variable, Array]:
+    """Make an empty text the missing state, so that "" and None mean the same in every row."""
+    empty = (s for s in variable.states if isinstance(s, str) and not s.strip())
+    if (blank := next(empty, None)) is None:
+        return variable, codes
+    states = (*(state for state in variable.states if state != blank), blank)
+    moved = replace(variable, states=states, missing_state=True)
+    return moved, np.array([*map(moved.code, variable.states), moved.size - 1]).take(codes)
 
 
 def _is_whole(frame: Frame, name: str, values: Any) -> bool:

@@ -10,7 +10,7 @@ way is negligible unless the total is tiny too; the rows where it is are run aga
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial, reduce
 from string import ascii_letters
 from typing import Any, cast
 
@@ -61,7 +61,7 @@ class Elimination:
 
         A partial vector's score is that of its best completion, so a beam of ``k`` is exact.
         """
-        factors, _ = self.forward(cases, _log_sum_product, maximised=set(self.schedule.last))
+        factors = self._maximised(cases, k)
         scores = np.broadcast_to(factors[self.schedule.root], len(cases))[:, None]
         rows, steps = np.arange(len(cases))[:, None], self._reversed_steps(self.schedule.last)
         slots = {step.removed: slot for slot, step in enumerate(steps)}
@@ -162,7 +162,7 @@ class Elimination:
                     factors[at] = leaf.logs(cases)
         for (operands, removed, result), scopes in zip(schedule.steps, self._scopes, strict=True):
             if result not in factors:
-                operation = _log_max_product if removed in maximised else contract
+                operation = partial(_max_product, contract) if removed in maximised else contract
                 arrays = [factors[at] for at in operands]
                 factors[result] = operation(arrays, scopes, schedule.scopes[result])
         if contract not in self._constants:
@@ -190,6 +190,18 @@ class Elimination:
                     derivatives[own] = contract((outer, factors[other]), pair, scopes[own])
                 if own in wanted:
                     yield own, derivatives[own]
+
+    def _maximised(self, cases: Cases, k: int) -> Factors:
+        """Give the logs of the root and of the factors from which the targets are maximised out."""
+        last, root = set(self.schedule.last), self.schedule.root
+        if k == 1 and self.schedule.free - last:  # Sums are much quicker on plain probabilities.
+            factors, log_scale = self.forward(cases, _sum_product, last)
+            if factors[root].min() >= SMALLEST_SAFE_TOTAL:
+                read = {at for step in self._reversed_steps(last) for at in step.operands}
+                with np.errstate(divide="ignore"):
+                    logs = {at: np.log(factors[at]) for at in read}
+                return logs | {root: np.log(factors[root]) + log_scale}
+        return self.forward(cases, _log_sum_product, last)[0]
 
     def _way_back(self, wanted: frozenset[int]) -> WayBack:
         if wanted not in self._ways_back:
@@ -498,14 +510,17 @@ def _matrix_product(
 
 def _log_sum_product(factors: Sequence[Floats], scopes: tuple[Scope, ...], scope: Scope) -> Floats:
     """Sum out, on logarithms."""
-    product, axes = _log_product(factors, scopes, scope)
+    aligned, axes = _aligned(factors, scopes, scope)
+    product = reduce(np.add, aligned)
     return log_sum(product, axes) if axes else product
 
 
-def _log_max_product(factors: Sequence[Floats], scopes: tuple[Scope, ...], scope: Scope) -> Floats:
-    """Maximise out, on logarithms."""
-    product, axes = _log_product(factors, scopes, scope)
-    return product.max(axis=axes)
+def _max_product(
+    summing: Contraction, factors: Sequence[Floats], scopes: tuple[Scope, ...], scope: Scope
+) -> Floats:
+    """Maximise out, on the scale on which ``summing`` works."""
+    aligned, axes = _aligned(factors, scopes, scope)
+    return reduce(np.multiply if summing is _sum_product else np.add, aligned).max(axis=axes)
 
 
 @lru_cache(maxsize=2**14)
@@ -516,9 +531,9 @@ def _subscripts(scopes: tuple[Scope, ...], scope: Scope) -> str:
     return f"{','.join(inputs)}->{output}"
 
 
-def _log_product(
+def _aligned(
     factors: Sequence[Floats], scopes: tuple[Scope, ...], scope: Scope
-) -> tuple[Floats, tuple[int, ...]]:
+) -> tuple[list[Floats], tuple[int, ...]]:
     removed = [n for n in dict.fromkeys(n for each in scopes for n in each) if n not in scope]
     union = [*removed, *scope]
     aligned = []
@@ -526,4 +541,4 @@ def _log_product(
         axes = [own.index(node) for node in union if node in own]
         spread = tuple(slice(None) if node in own else None for node in union)
         aligned.append(factor.transpose(*axes, -1)[spread])
-    return sum(aligned[1:], start=aligned[0]), tuple(range(len(removed)))
+    return aligned, tuple(range(len(removed)))

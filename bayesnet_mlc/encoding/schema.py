@@ -242,7 +242,7 @@ class Schema:
     def loose_code(self, variable: Variable, cell: Any) -> int:
         """Give the code of a cell, which may be another spelling of a state."""
         if self.current and isinstance(cell, str) and variable.name in self.states:
-            cell = self._respellers[variable.name](cell)
+            cell = self._respellers[variable.name](cell) if cell.strip() else None
         return variable.code(cell)
 
     def __repr__(self) -> str:

@@ -89,6 +89,17 @@ def test_a_column_that_is_ticked_or_blank_predicts(make, mark):
     assert make().fit(X, ILL).score(X, ILL) == 1
 
 
+@pytest.mark.parametrize(("blank", "later"), [("", None), (None, " ")])
+@each_family
+def test_an_empty_text_is_a_blank(make, blank, later):
+    X = pd.DataFrame({"smoker": ["yes" if ill else blank for ill in ILL], "age": AGE})
+    model, new = make().fit(X, ILL), X[~ILL].assign(smoker=later)
+    assert_allclose(model.predict_proba(new), model.predict_proba(X[~ILL]))
+    assert model.predictor().proba(new.iloc[0])[True] == pytest.approx(
+        model.predict_proba(new)[0, 1]
+    )
+
+
 @pytest.mark.parametrize("numeric", ["bins", "gaussian"])
 def test_a_blank_is_a_state_only_where_it_predicts_and_an_absent_feature_is_summed_out(numeric):
     income = np.where(ILL & (np.arange(N) % 4 > 0), np.nan, np.arange(N) % 7 + 0.5)

@@ -27,7 +27,7 @@ _MOST_STATES = 20
 """A category with more is hashed into this many bins. Its commonest would seem to drift."""
 _MOST_ROWS, _LEAST_SAMPLE, _MOST_CELLS = 5_000, 400, 2**17
 """A sample gives shares to a point or two, and is quick to count beside any fit."""
-_ROWS_FOR_PAIRING, _MOST_PAIR_CELLS = 1_000, 2**21
+_ROWS_FOR_PAIRING, _MOST_PAIR_CELLS = 500, 2**21
 _MOST_LINKED = 500
 """Beyond this many columns, finding the related pairs would slow a fit."""
 _N_PARTNERS, _LEAST_R2 = 2, 0.05
@@ -187,17 +187,22 @@ class Profile:
 
     def _related(self, bins: Codes) -> Indices:
         """Pair features by the squared correlations of numbers' bins and states' indicators."""
-        n_numbers = len(self.numbers)
-        numbers = bins[:n_numbers]
-        parts = list(np.where(numbers == GAP, numbers.mean(axis=1)[:, None], numbers)[:, None])
-        for own, states in zip(bins[n_numbers:], self.categories.values(), strict=True):
-            parts.append(own == np.arange(2, 2 + max(len(states or ()), 1))[:, None] * bool(states))
-        if len(parts) < 2:
+        n_numbers, widths = len(self.numbers), (len(own or ()) for own in self.categories.values())
+        # The second of two states says no more than the first. A hashed bin says nothing.
+        sizes = np.array([1] * n_numbers + [n if n > 2 else 1 for n in widths], np.intp)
+        if len(sizes) < 2:
             return self.pairs
-        scores, sizes = np.vstack(parts, dtype=np.float32), np.array(list(map(len, parts)))
+        starts, owners = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(sizes)), sizes)
+        scores = (bins[owners] == (2 + np.arange(len(owners)) - starts[owners])[:, None]).astype(
+            "f"
+        )
+        scores[
+            starts[n_numbers:][np.array([not own for own in self.categories.values()], bool)]
+        ] = 0
+        numbers = bins[:n_numbers]
+        scores[:n_numbers] = np.where(numbers == GAP, numbers.mean(axis=1)[:, None], numbers)
         scores -= scores.mean(axis=1, keepdims=True)
         scores /= np.linalg.norm(scores, axis=1, keepdims=True).clip(min=1e-9)
-        starts = np.cumsum(sizes) - sizes
         shared = np.add.reduceat(np.add.reduceat((scores @ scores.T) ** 2, starts), starts, axis=1)
         shared -= 2 * np.outer(sizes, sizes) / bins.shape[1]  # Twice what chance would give.
         np.fill_diagonal(shared, 0)

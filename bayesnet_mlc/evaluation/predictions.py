@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnet_mlc._typing import Array, Codes, Floats, Indices
+from bayesnet_mlc._typing import Array, Codes, Floats
 from bayesnet_mlc.decisions.joint import JointLoss
 from bayesnet_mlc.decisions.loss import LabelSpace, Loss
 from bayesnet_mlc.decisions.rank import RankLoss
@@ -138,11 +138,3 @@ class ConstantPredictions(Predictions):
         nothing = Evidence.gather(network, cases, None)
         posterior = Posterior(network, self.space.names, nothing, Settings(), thresholds=thresholds)
         return posterior.decide(loss).values.repeat(n_rows // len(posterior), axis=0), np.nan
-
-
-def mean_and_error(terms: Floats, weights: Floats, clusters: Indices) -> tuple[float, float]:
-    """Give a weighted mean and its standard error. The rows of a cluster may be dependent."""
-    mean = float(np.average(terms, weights=weights))
-    return mean, float(
-        np.linalg.norm(np.bincount(clusters, weights * (terms - mean))) / weights.sum()
-    )

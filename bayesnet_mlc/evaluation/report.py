@@ -100,7 +100,8 @@ def write_report(
     if by is not None:
         listed = by if isinstance(by, list) and len(by) != len(frame) else [by]
         by = [_named_column(X, own, "by") for own in listed]
-    X = frame.without([name for name in frame.names if name not in model.schema_.kinds]).data
+    used = set(model.schema_.kinds) - set(model.ignored_features_ if frame.is_named else ())
+    X = frame.without(set(frame.names) - used).data
     template, y = _on_own_targets(model, y)
     sampling = {name: validation.get(name) for name in ("groups", "sample_weight")}
     own = as_fitted(template, X, y, **sampling)

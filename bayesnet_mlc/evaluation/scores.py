@@ -22,7 +22,8 @@ from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.errors import BayesNetError, check_choice, check_count, check_share, listing
 from bayesnet_mlc.evaluation.folds import Split
 from bayesnet_mlc.evaluation.model_names import as_model
-from bayesnet_mlc.evaluation.predictions import Predictions, mean_and_error
+from bayesnet_mlc.evaluation.predictions import Predictions
+from bayesnet_mlc.evaluation.terms import auc_terms, ks_terms, mean_and_error, ndcg_terms
 from bayesnet_mlc.evaluation.trial import Problem, column_of, take_rows
 from bayesnet_mlc.network.variable import Variable
 
@@ -89,7 +90,7 @@ class OutOfFold:
         columns = {"precision": precision, "recall": recall, "f1": f1, "auc": auc, "brier": brier}
         table = pd.DataFrame({"support": support, **columns}, self.truth.columns)
         total, weights = support.sum(), self._weights.repeat(p.shape[1])
-        pooled_auc = np.average(_auc_terms(true.ravel(), p.ravel(), weights), weights=weights)
+        pooled_auc = np.average(auc_terms(true.ravel(), p.ravel(), weights), weights=weights)
         rows = {
             "micro avg": [
                 total,
@@ -264,7 +265,7 @@ class OutOfFold:
     def _auc_terms(self) -> Floats:
         true, _, p = self._arrays
         return np.column_stack(
-            [_auc_terms(*own, self._weights) for own in zip(true.T, p.T, strict=True)]
+            [auc_terms(*own, self._weights) for own in zip(true.T, p.T, strict=True)]
         )
 
     @cached_property
@@ -286,12 +287,16 @@ class OutOfFold:
             "micro_f1": 1 - ratio_terms(shared.sum(axis=1), whole.sum(axis=1), weights, 0.0),
             "macro_f1": 1 - ratio_terms(shared, whole, weights, 0.0).mean(axis=1),
             **{f"precision@{k}": hits.mean(axis=1) for k, hits in self._hits_at_k.items()},
-            **{f"ndcg@{k}": _ndcg(hits, true) for k, hits in self._hits_at_k.items() if k > 1},
+            **{
+                f"ndcg@{k}": ndcg_terms(hits, true.sum(axis=1))
+                for k, hits in self._hits_at_k.items()
+                if k > 1
+            },
         }
         if (defined := ~np.isnan(self._auc_terms[0])).any():
             terms["auc"] = self._auc_terms[:, defined].mean(axis=1)
             if (at := self._positive) is not None:
-                terms["ks"] = _ks_terms(true[:, at], p[:, at], weights)
+                terms["ks"] = ks_terms(true[:, at], p[:, at], weights)
         return terms | {"brier": ((p - true) ** 2).mean(axis=1), "log_loss": self._log_losses}
 
     @cached_property
@@ -458,33 +463,3 @@ def _events(space: LabelSpace) -> tuple[pd.Index, Indices, Indices]:
             events.append((state if len(space) == 1 else f"{variable.name}={state}", at, code))
     names, targets, states = zip(*events, strict=True)
     return pd.Index(names, tupleize_cols=False), np.array(targets), np.array(states)
-
-
-def _rank_shares(true: Flags, p: Floats, weights: Floats) -> tuple[Indices, Floats, Floats]:
-    """Rank the probabilities. For the positive and the negative rows, give each rank's share."""
-    _, ranks = np.unique(p, return_inverse=True)
-    on, off = (np.bincount(ranks, weights * own) for own in (true, ~true))
-    return ranks, on / on.sum(), off / off.sum()
-
-
-def _auc_terms(true: Flags, p: Floats, weights: Floats) -> Floats:
-    """Split the AUC into row terms whose mean it is, and whose spread gives DeLong's error."""
-    if true.all() or not true.any() or np.isnan(p).any():
-        return np.full(len(p), np.nan)
-    ranks, on, off = _rank_shares(true, p, weights)
-    in_order = np.where(true, (off.cumsum() - off / 2)[ranks], (1 - on.cumsum() + on / 2)[ranks])
-    auc, share = on @ (off.cumsum() - off / 2), np.average(true, weights=weights)
-    return auc + (in_order - auc) / np.where(true, share, 1 - share)
-
-
-def _ks_terms(true: Flags, p: Floats, weights: Floats) -> Floats:
-    """Split the greatest excess of the true over the false positive rate into row terms."""
-    ranks, on, off = _rank_shares(true, p, weights)
-    is_above = ranks > (off - on).cumsum().argmax()
-    missed, passed = (ratio_terms(own & is_above, own, weights, 0.0) for own in (true, ~true))
-    return passed - missed
-
-
-def _ndcg(hits: Flags, true: Flags) -> Floats:
-    discounts = 1 / np.log2(np.arange(hits.shape[1]) + 2)
-    return hits @ discounts / discounts.cumsum()[true.sum(axis=1).clip(1, len(discounts)) - 1]

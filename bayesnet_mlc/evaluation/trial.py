@@ -25,7 +25,8 @@ from bayesnet_mlc.encoding.tags import Tags, tags_as_labels
 from bayesnet_mlc.encoding.training import checked_weights, encode_targets
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing, option, warn
 from bayesnet_mlc.evaluation.folds import Split, make_splits
-from bayesnet_mlc.evaluation.predictions import ConstantPredictions, Predictions, mean_and_error
+from bayesnet_mlc.evaluation.predictions import ConstantPredictions, Predictions
+from bayesnet_mlc.evaluation.terms import mean_and_error
 from bayesnet_mlc.network.variable import Variable
 
 Record = dict[str, Any]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import dates, pyplot
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
+from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -29,7 +29,6 @@ _LEAST_PAIR = 0.1
 """A pair is drawn unasked if it has this share of the greatest importance."""
 _SKEWED = 20
 """A number whose top is this many times its middle gets a logarithmic axis."""
-_COLOURS = LinearSegmentedColormap.from_list("effect", [style.BLUE, style.WHITE, style.VERMILION])
 
 
 def plot_effects(
@@ -177,7 +176,7 @@ def _draw_states(ax: Axes, table: pd.DataFrame, are_words: bool) -> None:
         shown = table.iloc[kept].sort_values("effect", ascending=False)
     labels = [f"{style.fitted_name(name, 20, 1)} ({n:,})" for name, n in shown["rows"].items()]
     note = f"; {len(shown)} of {len(table):,}" * (len(shown) < len(table))
-    colours = np.where(shown["effect"] > 0, style.VERMILION, style.BLUE)
+    colours = np.where(shown["effect"] > 0, style.BLUE, style.VERMILION)
     _bars(ax, labels, shown["effect"], colours, f"log odds (rows){note}")
     ax.axvline(0, color=style.GREY, linewidth=0.8)
     if "low" in shown:
@@ -191,7 +190,7 @@ def _draw_curve(ax: Axes, table: pd.DataFrame, edges: Sequence[float] | None, un
     style.style_chart(ax, x=label, y="log odds", grid="y")
     ax.axhline(0, color=style.GREY, linewidth=0.8)
     for _, gap in table[table.index.isna()].iterrows():
-        line = ax.axhline(gap["effect"], color=style.VERMILION, linewidth=1, linestyle=(0, (2, 2)))
+        line = ax.axhline(gap["effect"], color=style.INK, linewidth=1, linestyle=(0, (2, 2)))
         style.add_legend(ax, [(line, f"missing ({gap['rows']:,})")], loc="best")
     if known.empty:
         return
@@ -247,7 +246,7 @@ def _draw_pair(ax: Axes, table: pd.DataFrame, levels: list[Levels], names: Seque
         axis.set_ticks(
             places, [style.fitted_name(text, 19, 1) for text in texts], **slant, **style.PLAIN
         )
-    colours = _COLOURS.with_extremes(bad=style.MIST)
+    colours = style.SIGNED.with_extremes(bad=style.GREY)
     image = ax.imshow(grid.T, cmap=colours, norm=CenteredNorm(), aspect="auto", origin="lower")
     style.style_chart(
         ax, x=style.fitted_name(names[0], 30, 1), y=style.fitted_name(names[1], 20, 1)

@@ -21,7 +21,6 @@ _NUMBER_SIZE = 7.0  # Cells are the tightest place for a number.
 _MOST_NUMBERED_COLUMNS = 16  # More cells wide enough for a number do not fit across a page.
 _SCALE_LENGTH = 120.0  # In points: longer than the wording under it.
 _AMOUNTS = LinearSegmentedColormap.from_list("amounts", ["#f4f8fb", style.BLUE, "#06304a"])
-_SIGNED = LinearSegmentedColormap.from_list("signed", [style.VERMILION, "#f7f7f7", style.BLUE])
 
 
 def plot_cmi(
@@ -207,7 +206,7 @@ def _row_labels(index: pd.Index) -> list[list[str]]:
 
 
 def _colours(values: Floats, limits: tuple[float, float]) -> Floats:
-    palette = _SIGNED if limits[0] < 0 else _AMOUNTS
+    palette = style.SIGNED if limits[0] < 0 else _AMOUNTS
     colours = palette(Normalize(*limits)(values))
     colours[np.isnan(values)] = to_rgba(style.WHITE)
     return colours

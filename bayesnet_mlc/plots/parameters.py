@@ -12,13 +12,12 @@ from bayesnet_mlc.models.base import network_of
 from bayesnet_mlc.network.cpd import CPD
 from bayesnet_mlc.network.forms import TableForm
 from bayesnet_mlc.plots import style
-from bayesnet_mlc.plots.canvas import Canvas, box_key
+from bayesnet_mlc.plots.bars import Bars
+from bayesnet_mlc.plots.canvas import box_key
 from bayesnet_mlc.plots.densities import draw_gaussian
 from bayesnet_mlc.plots.heat_maps import heat_map
 
 _MOST_STATES = 40  # As many narrow columns as fit across a page.
-# In points: a row, the span of the bars, and the room for a number at the end of one.
-_ROW, _BARS, _NUMBER_ROOM = 15.0, 240.0, 44.0
 
 
 def plot_cpd(
@@ -108,26 +107,17 @@ def _draw_weights(table: pd.DataFrame, max_rows: int, title: str, ax: Axes | Non
 def _draw_bars(weights: pd.Series, title: str, note: str, ax: Axes | None) -> Axes:
     """Draw a bar a term. The last, the intercept, is only written: it would dwarf the rest."""
     names = [style.fitted_name(term, lines=1) for term in weights.index]
-    low, high = np.min(weights.values[:-1], initial=0), np.max(weights.values[:-1], initial=0)
-    scale, left = _BARS / ((high - low) or 1), style.text_room(names, style.SMALL_FONT_SIZE)[0]
-    zero = left + _NUMBER_ROOM * (low < 0) + 8 - low * scale
+    lengths = np.append(weights.values[:-1], 0)
     state = style.fitted_name(weights.name, width=16, lines=1)
     keys = [
         (box_key(style.BLUE), f"raises the odds of {state}"),
         (box_key(style.VERMILION), "lowers them"),
     ]
-    canvas = Canvas(ax, (zero + high * scale + _NUMBER_ROOM, len(names) * _ROW), keys, note, title)
-    for row, (name, weight) in enumerate(zip(names, weights, strict=True)):
-        y, length = (row + 0.5) * _ROW, weight * scale * (row < len(names) - 1)
-        if row % 2 == 0:
-            band = style.tint(style.MIST, 0.35)
-            canvas.box((-4, row * _ROW), (zero + high * scale + _NUMBER_ROOM + 4, _ROW), band)
-        colour = style.BLUE if weight > 0 else style.VERMILION
-        canvas.text(left, y, name, style.SMALL_FONT_SIZE, ha="right")
-        canvas.box((zero + min(length, 0), y - 4.5), (abs(length), 9), colour, rounding=1)
-        x, side = (zero + length - 3, "right") if length < 0 else (zero + length + 3, "left")
-        canvas.text(x, y, style.signed(weight), style.NUMBER_FONT_SIZE, ha=side, color=style.SLATE)
-    return canvas.ax
+    bars = Bars(ax, names, (lengths.min(), lengths.max()), 0.0, keys, note, title)
+    for row, (weight, length) in enumerate(zip(weights, lengths, strict=True)):
+        bars.draw(row, 0, length, style.BLUE if weight > 0 else style.VERMILION)
+        bars.write(row, length, style.signed(weight), "right" if length < 0 else "left")
+    return bars.canvas.ax
 
 
 def _left_out(whole: pd.DataFrame, shown: pd.DataFrame, rows: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import to_hex, to_rgb
+from matplotlib.colors import LinearSegmentedColormap, to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
@@ -25,6 +25,8 @@ BLUE, VERMILION, GREEN, ORANGE = "#0072b2", "#d55e00", "#009e73", "#e69f00"
 PURPLE, SKY = "#cc79a7", "#56b4e9"
 INK, SLATE, GREY, MIST, WHITE = "#1f2933", "#52606d", "#9aa5b1", "#e4e7eb", "#ffffff"
 PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, INK)
+SIGNED = LinearSegmentedColormap.from_list("signed", [VERMILION, "#f7f7f7", BLUE])
+"""Blue raises the odds, and vermilion lowers them, in every picture."""
 MARKERS = "osD^vPX"
 
 # In points. The smallest is for numbers, and is the least that still prints clearly.

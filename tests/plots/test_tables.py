@@ -52,7 +52,7 @@ def test_weights_come_largest_first():
     x = bm.Input(["small", "$large^$"])
     node = bm.LogisticCPD("b", [0, 1], ["a"], [1.5], -9, input=x, weights=[0.01, -2])
     ax = bm.plot_cpd(bm.Network([bm.LogisticCPD("a", [0, 1]), node]), "b", max_rows=2)
-    assert texts(ax)[-6:] == ["$large^$", "−2", "a=1", "+1.5", "(intercept)", "−9"]
+    assert texts(ax)[-6:] == ["$large^$", "a=1", "(intercept)", "−2", "+1.5", "−9"]
     assert any("the smallest 1 of 3 terms" in text.replace("\n", " ") for text in texts(ax))
     assert_readable(ax)
 

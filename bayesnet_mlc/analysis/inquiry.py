@@ -12,7 +12,7 @@ from scipy import sparse
 from bayesnet_mlc._typing import Indices
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.frame import Frame, as_pandas
-from bayesnet_mlc.errors import BayesNetError, listing
+from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing, option
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.inference.settings import Settings
 from bayesnet_mlc.models.base import NetworkClassifier, network_of, query_settings
@@ -24,6 +24,8 @@ from bayesnet_mlc.network.variable import UNKNOWN, UNOBSERVED, Variable
 
 Model = NetworkClassifier | AnyNetwork
 Case = dict[str, Any]
+
+_MOST_CELLS = 2**28  # Variants of a row with more would take gigabytes.
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,7 @@ class Inquiry:
 
     def variants(self, changes: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
         """Give a row for each of the ``changes``: this case, with those values in place."""
+        _check_size(len(changes), len(set(self.case).union(*changes)))
         columns: dict[str, tuple[list[Any], Indices]] = {}
         for row, change in enumerate(changes):
             for name, value in change.items():
@@ -154,6 +157,7 @@ class Inquiry:
 
     def table(self, columns: Mapping[str, tuple[Sequence[Any], Indices]], n_rows: int) -> Any:
         """Repeat this case. Each of ``columns`` has values, and the one that each row takes."""
+        _check_size(n_rows, len(self.case))
         first = np.zeros(n_rows, dtype=np.int8)
         given = {name: ([value], first) for name, value in self.case.items()} | dict(columns)
         cells = {name: _column(*pair) for name, pair in given.items()}
@@ -202,6 +206,15 @@ def _one_row(row: Any) -> Frame:
 
 def _cells(frame: Frame) -> Case:
     return {name: frame.column(name)[0] for name in frame.names}
+
+
+def _check_size(n_rows: int, n_columns: int) -> None:
+    if n_rows * n_columns > _MOST_CELLS:
+        raise TooLargeError(
+            f"This takes {n_rows:,} variants of a row of {n_columns:,} cells, and the limit is "
+            f"{_MOST_CELLS:,} cells in all. Ask about fewer, as {option('costs')} or "
+            f"{option('fixed')} can, or use contributions."
+        )
 
 
 def _column(values: Sequence[Any], picks: Indices) -> Any:

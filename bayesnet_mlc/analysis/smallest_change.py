@@ -149,7 +149,8 @@ def _moves(inquiry: Inquiry, name: str, given: Sequence[Any] | None) -> tuple[li
         own = variable.code(value)
         codes = [c for c in range(variable.size - variable.missing_state) if c != own]
         steps = np.abs(np.subtract(codes, own)) / max(variable.size - 1, 1)
-        is_ordered = variable.edges and own >= 0  # A range or a set has no one place to move from.
+        # A range, a set or a blank has no one place to move from.
+        is_ordered = variable.edges and 0 <= own < variable.size - variable.missing_state
         findings = inquiry.findings(variable)
         return [findings[c] for c in codes], steps if is_ordered else np.ones(len(codes))
     for node in inquiry.network.inputs:

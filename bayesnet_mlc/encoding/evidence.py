@@ -344,7 +344,7 @@ def _check_absent(network: AnyNetwork, features: Frame, *others: Frame | None) -
         if not features.is_case:
             warn(
                 f"The features {listing(absent)} were not given, and count as unobserved. If that "
-                "is meant, pass each row as a dict, or give those cells as '(unobserved)'.",
+                "is meant, give them as NaN, or as '(unobserved)' where a blank is a state.",
                 stacklevel=4,
             )
 

@@ -1,8 +1,8 @@
 """The choice of a method for each query, by planned cost and never by the kind of model.
 
-`Planner.answer` takes a task and some rows. It groups the rows, picks the engines for each group
-in `Planner._engines`, and runs them. There are four tasks: "marginals", "joint", "top_k" and
-"draws".
+`Planner.answer` takes a task and some rows. It groups the rows, picks the engines for each group in
+`Planner._engines`, and runs them. Rows with gaps in a network of tables first go one by one, in
+`Planner._by_row`. There are four tasks: "marginals", "joint", "top_k" and "draws".
 """
 
 import math
@@ -37,7 +37,7 @@ from bayesnet_mlc.inference.exact.forward import ForwardPass, entangled_nodes
 from bayesnet_mlc.inference.exact.schedule import Schedule, TooWide, relevant_nodes
 from bayesnet_mlc.inference.ranking import improve, rank_candidates
 from bayesnet_mlc.inference.refusals import MOST_RESULT_BYTES, too_large
-from bayesnet_mlc.inference.settings import METHODS, Budget, Settings  # noqa: F401
+from bayesnet_mlc.inference.settings import Settings
 from bayesnet_mlc.inference.tree.particles import Particles
 from bayesnet_mlc.inference.tree.paths import Paths
 from bayesnet_mlc.inference.tree.pruning import MOST_DROPPED, MOST_NODES, Pruning
@@ -54,7 +54,8 @@ _MOST_UNPRUNED_STEPS = 2**18
 # steps, since a small job should not wait for compiled code. One row may take the second number.
 _LEAST_STEPS_BY_ROW, _MOST_STEPS_BY_ROW = 2**23, 2**23
 # With so few nodes the whole joint is short enough to list, and a schedule is quick to make.
-_FEW_NODES, _FEW_VECTORS = 10, 2**10
+_FEW_NODES = 10
+_FEW_VECTORS = 64  # Their joint takes no more room than a row's evidence may.
 # A size table with this many paths takes 10 ms a row at worst. In a larger tree, a row that keeps
 # more than the second number of prefixes is given up and sampled.
 _MOST_WHOLE_PATHS, _MOST_PRUNED_PREFIXES = 2**21, 2**19
@@ -96,8 +97,9 @@ class Planner:
         """Give an `Estimate`, or a `Ranking` or `Draws` of ``size`` vectors a row."""
         if not len(cases):
             return self._no_rows(task, size)
-        n_vectors = math.prod(self.network.sizes[node] for node in self.targets)
-        if task == "draws" and n_vectors <= _FEW_VECTORS and self.settings.tries_exact:
+        sizes = [self.network.sizes[node] for node in self.targets]
+        is_few = len(sizes) == 1 or math.prod(sizes) <= _FEW_VECTORS
+        if task == "draws" and is_few and self.settings.tries_exact:
             return self._draws(cases, size)
         cases = cases.grouped()
         if not (by_row := self._by_row(task, cases)):
@@ -170,31 +172,23 @@ class Planner:
 
     def _by_row(self, task: str, cases: Cases) -> ByRow | None:
         """Give the engine for rows with different gaps, unless their shared plan is cheap."""
-        network, pattern, settings = self.network, cases.pattern, self.settings
-        if task not in ("marginals", "joint") or not (pattern.soft and settings.tries_exact):
-            return None
-        if not is_plain(cases, self.targets).any():
-            return None
-        if not network.memo("has program", lambda: (has_program(network),))[0]:
+        network, settings = self.network, self.settings
+        if task not in ("marginals", "joint") or not (cases.pattern.soft and settings.tries_exact):
             return None
         whole = self._group(task, cases, slice(None))
         cost = whole.exact.plan.cost if whole.affordable else math.inf
-        # A row that costs more than this is better off under the shared plan, or one of its own.
-        most = min(
-            _PER_ELIMINATED_CELL * cost,
-            _PER_PLANNED_VARIABLE * len(network.cpds),
-            _MOST_STEPS_BY_ROW,
-        )
-        names = tuple(network.cpds[node].name for node in self.targets)
-        sizes = [network.sizes[node] for node in self.targets]
-        room = int(min(most, settings.memory_limit / 32))
-        look_ups = math.prod(sizes) * len(network.cpds)
-        if cost * len(cases) < _LEAST_STEPS_BY_ROW or look_ups > room:
+        if cost * len(cases) < _LEAST_STEPS_BY_ROW or not has_program(network):
             return None
-        program = partial(Program.of, [(network, 1.0)], names, network.positions)
-        return ByRow(
-            network.memo(("program", names), program), self.targets, sizes, int(most), room
-        )
+        # A row that costs more than this is better off under the shared plan, or one of its own.
+        most = min(_PER_ELIMINATED_CELL * cost, _PER_PLANNED_VARIABLE * len(network.cpds))
+        most = int(min(most, _MOST_STEPS_BY_ROW))
+        room = min(most, int(settings.memory_limit / 32))
+        sizes = [network.sizes[node] for node in self.targets]
+        if math.prod(sizes) * len(network.cpds) > room or not is_plain(cases, self.targets).any():
+            return None
+        names = tuple(network.cpds[node].name for node in self.targets)
+        build = partial(Program.of, [(network, 1.0)], names, network.positions)
+        return ByRow(network.memo(("program", names), build), self.targets, sizes, most, room)
 
     def _engines(self, task: str, group: Group, size: int) -> list[Engine]:
         """Choose the method. Each engine after the first takes the rows that are still unproved."""

@@ -304,12 +304,6 @@ class TableCPD(CPD, saved_as="TableCPD"):
         twin.table.flags.writeable = False
         return twin
 
-    @property
-    def log_table(self) -> Floats:
-        """The table's logarithm, with -inf for zero."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.table)
-
     def form(self) -> TableForm:
         return TableForm(self.table)
 

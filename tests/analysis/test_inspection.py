@@ -204,3 +204,10 @@ def test_the_word_that_decides_is_found_at_the_end_of_a_long_text():
     model = bm.BinaryRelevance(C=100.0).fit(pd.DataFrame({"text": texts}), y)
     row = {"text": " ".join([*words, *["refund"] * 200])}
     assert bm.smallest_change(model, row).loc["text", "changed_to"] == " ".join(words)
+
+
+def test_a_question_with_too_many_variants_is_refused(monkeypatch):
+    monkeypatch.setattr("bayesnet_mlc.analysis.inquiry._MOST_CELLS", 20)
+    network = grouped_network(np.random.default_rng(0))
+    with pytest.raises(bm.TooLargeError, match="9 variants of a row of 3 cells"):
+        bm.smallest_change(network, {"x0": 0, "x1": 0, "x2": 0})

@@ -1,6 +1,8 @@
 """Chains fitted on a local cluster of two worker processes, beside the same fits in memory."""
 
 import logging
+import os
+import signal
 import threading
 import time
 
@@ -52,7 +54,7 @@ def main() -> None:
             report(f"{what}: log loss over that in memory", f"{ratio:.4f}", "≤ 1.01", ratio <= 1.01)
 
             process = next(iter(cluster.workers.values())).process.process
-            killer = threading.Timer(0.6 * together, process.kill)
+            killer = threading.Timer(0.6 * together, os.kill, (process.pid, signal.SIGKILL))
             killer.start()
             again = timed_fit(*parts)[0]
             killer.cancel()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -105,7 +106,8 @@ class _Chain(NetworkClassifier):
         self._check_options()
         if not set(node_kinds(self.estimator) or ["classifier"]) <= set(LINEAR_KINDS):
             return None  # Other nodes need all the rows on one machine.
-        return lambda *rows: self._fitted_chain(partitioned_fit(*rows, self._chain_options()))
+        prepare = partial(partitioned_fit, options=self._chain_options())
+        return lambda *rows: self._fitted_chain(prepare(*rows))
 
     def _screened(self, training: TrainingSet, complete: bool = False) -> TrainingSet:
         if self._reads_prose():

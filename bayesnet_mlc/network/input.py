@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from bayesnet_mlc._typing import Codes, Flags, Floats, Matrix
+from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Matrix
 from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.network.kernel import Kernel
 from bayesnet_mlc.network.text import TextFeatures, Texts
@@ -248,7 +248,7 @@ class Input:
 
     def _filled(self, numbers: Matrix) -> Matrix:
         is_sparse, cells = sparse.issparse(numbers), cells_of(numbers)
-        columns = numbers.indices if is_sparse else slice(len(self.numeric))
+        columns: Any = numbers.indices if is_sparse else slice(len(self.numeric))
         if not np.isfinite(cells).all():
             if (infinite := np.isinf(cells)).any():
                 places = np.unique(columns[infinite] if is_sparse else infinite.nonzero()[1])
@@ -283,7 +283,7 @@ def cells_of(matrix: Matrix) -> Floats:
     return matrix.data if sparse.issparse(matrix) else matrix
 
 
-def by_cell(matrix: Matrix, by_column: Floats) -> Floats:
+def by_cell(matrix: Matrix, by_column: Array) -> Array:
     """Spread a value for each column over the cells that are stored."""
     return by_column[matrix.indices] if sparse.issparse(matrix) else by_column
 

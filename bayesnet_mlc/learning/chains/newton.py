@@ -194,7 +194,7 @@ class _Point:
         return self.rows.design.gather(moved)
 
     def _errors(self) -> Array:
-        errors = observed(self.rows.states, self.proba.shape[-1]) - self.proba
+        errors: Array = observed(self.rows.states, self.proba.shape[-1]) - self.proba
         errors *= self.rows.weights[..., None]
         return errors
 
@@ -211,7 +211,7 @@ class _Point:
         return curvature
 
 
-def observed(states: Array, n_logits: int) -> Flags:
+def observed(states: Array, n_logits: int) -> Array:
     """Flag each observed state along a new last axis, which has a place for each logit."""
     return states[..., None] == (1 if n_logits == 1 else np.arange(n_logits, dtype=states.dtype))
 

@@ -216,10 +216,9 @@ class Input:
     def _gaps(self, numbers: Matrix, codes: Codes, texts: Texts) -> Matrix | None:
         """Give rows × parts with 1 at each gap, or None if there is none."""
         others = codes.T == MISSING
-        if self.text and set(self.flagged).isdisjoint(self.text.columns):
-            others = np.column_stack([others, _blank_texts(texts).all(axis=1)])
-        elif self.text:
-            others = np.column_stack([others, np.zeros(len(others), bool)])
+        if self.text:
+            is_unflagged = set(self.flagged).isdisjoint(self.text.columns)
+            others = np.column_stack([others, _blank_texts(texts).all(axis=1) & is_unflagged])
         if not (others.any() or np.isnan(cells_of(numbers)).any()):
             return None
         counted = np.isin(np.arange(len(self.numeric)), self._flags, invert=True) * 1.0

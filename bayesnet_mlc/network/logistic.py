@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesnet_mlc._typing import Codes, Floats
 from bayesnet_mlc.network.cpd import CPD
 from bayesnet_mlc.network.forms import AdditiveForm
 from bayesnet_mlc.network.gaps import GapModel
@@ -70,7 +69,3 @@ class LogisticCPD(CPD, saved_as="LogisticCPD"):
 
     def form(self) -> AdditiveForm:
         return AdditiveForm(self, self.intercept, self.parent_weights, self.weights, gaps=self.gaps)
-
-    def parent_logits(self, parent_codes: Codes) -> Floats:
-        """Give the parents' part of the logits, which is the same for every row."""
-        return self.form().parent_logits(parent_codes)

@@ -131,6 +131,12 @@ def test_a_foreign_node_gives_scikit_learns_chain(sample):
     assert_array_equal(found, expected)
 
 
+def test_a_node_that_takes_no_weights_takes_repeated_rows():
+    X, Y = (np.repeat(own, 2, axis=0) for own in linked(60, n_labels=1))
+    expected = KNeighborsClassifier(4).fit(X, Y[:, 0]).predict_proba(X)
+    assert_allclose(PCC(KNeighborsClassifier(4)).fit(X, Y[:, 0]).predict_proba(X), expected)
+
+
 def test_weights_reach_the_last_step_of_a_pipeline():
     X, Y = linked()
     weights = 1 + 9 * Y[:, 0]

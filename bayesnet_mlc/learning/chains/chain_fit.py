@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
@@ -124,6 +125,8 @@ class ChainFit:
 
     def in_canonical_rows(self) -> "ChainFit":
         """Give a fit that depends neither on the rows' order nor on how weights are written."""
+        if not node_kinds(self.options.estimator):  # Merged copies would need sample_weight.
+            return self
         codes, weights = self.labels.codes, self.labels.weights
         rows, weights = canonical_rows(compact(self.design), codes, weights, self.is_resample)
         other = self.variant(rows)
@@ -150,9 +153,7 @@ class ChainFit:
         The first chain settles C, the kernel and the weights of the kinds of node for all.
         """
         n_weights = len(orders) * len(self.labels.owners) * (self.input.width + len(self.labels))
-        self._check_size(
-            "weights, which is terms × labels × chains", n_weights, "MAX_CHAIN_WEIGHTS"
-        )
+        self._check_size("weights (terms × labels × chains)", n_weights, "MAX_CHAIN_WEIGHTS")
         graphs, candidates = self._graphs(orders)
         candidates, outcome = self._tuned(candidates, graphs[0])
         self.options.on_step("final fit")
@@ -160,11 +161,9 @@ class ChainFit:
         used, shares = zip(*((nodes, share) for nodes, share in pairs if share), strict=True)
         by_kind, marginals = zip(*(nodes.fit(graphs) for nodes in used), strict=True)
         for chains in by_kind:
-            add_gap_models(
-                [n for chain in chains for n in chain], self.design, self.labels, self.seed
-            )
+            add_gap_models([*chain(*chains)], self.design, self.labels, self.seed)
         names, C, thresholds, selection = self.labels.names, None, None, None
-        networks = [Network(chain, names) for chains in by_kind for chain in chains]
+        networks = [Network(nodes, names) for nodes in chain(*by_kind)]
         if node_kinds(self.options.estimator):
             C = pd.Series(used[np.argmax(shares)].C, names, name="C")
             proba, rows = self.held_out = _mixed(marginals, shares)
@@ -248,10 +247,8 @@ class ChainFit:
         """Prepare each kind of node that ``estimator`` asks for."""
         options, kinds = self.options, node_kinds(self.options.estimator)
         if not kinds:
-            data = options.calibration, self.input, self.design, self.labels
-            return {
-                "classifier": ClassifierNodes(options.estimator, *data, self.seed, options.n_jobs)
-            }
+            data = options.calibration, self.input, self.design, self.labels, self.seed
+            return {"classifier": ClassifierNodes(options.estimator, *data, options.n_jobs)}
         if options.estimator in ("logistic", "auto") and self._calls_for_ridge():
             has_table = len(self.input.means) and len(self.labels) <= _MANY_LABELS
             kinds = ["ridge", "trees"] if has_table and "trees" in kinds else ["ridge"]
@@ -282,14 +279,9 @@ class ChainFit:
     @cached_property
     def _linear(self) -> LogisticNodes:
         rows = TrainingRows(self.basis.matrix, self.labels, np.arange(len(self.labels.weights)))
-        data = (
-            self.input,
-            self.basis,
-            rows,
-            self.sample_of[1] if self.sample_of else Partitions([rows]),
-        )
-        folds = self.labels.tuning_folds(self.seed)
-        linear = LogisticNodes(*data, self.fixed_C, folds, self.options.n_jobs)
+        everything = self.sample_of[1] if self.sample_of else Partitions([rows])
+        settings = self.fixed_C, self.labels.tuning_folds(self.seed), self.options.n_jobs
+        linear = LogisticNodes(self.input, self.basis, rows, everything, *settings)
         # The kernel weighs each word by its linear weights.
         weighs_words = "kernel" in node_kinds(self.options.estimator) and holds_word_counts(linear)
         return linear.validated(self.no_arcs) if weighs_words else linear

@@ -13,6 +13,8 @@ from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
 from bayesnet_mlc.learning.arcs import Arc
 from bayesnet_mlc.learning.chains.newton import Design, Likelihood, log_losses, observed
 from bayesnet_mlc.learning.folds import Fold, deal_folds
+from bayesnet_mlc.network.input import Input
+from bayesnet_mlc.network.logistic import LogisticCPD
 from bayesnet_mlc.network.variable import Variable
 
 _ENOUGH_HELD_OUT_CELLS = 5000
@@ -175,6 +177,18 @@ class Labels:
         cells_per_row = self.known.mean(axis=1) @ np.maximum(1, sizes / _STATES_PER_CELL)
         enough = _ENOUGH_HELD_OUT_CELLS / cells_per_row
         return deal_folds(len(self.weights), seed, strata=self.codes, enough=enough)
+
+    def logistic_node(
+        self, label: int, parents: Sequence[int], input: Input, *coefficients: Floats
+    ) -> LogisticCPD:
+        """Make a node from the parents' weights, the intercept and the weights of each logit."""
+        variable, names = self.variables[label], [self.variables[at].name for at in parents]
+        by_parent, intercept, weights = (
+            own if variable.size == 2 else own[..., 1:] - own[..., :1] for own in coefficients
+        )
+        return LogisticCPD(
+            variable.name, variable, names, by_parent, intercept, input=input, weights=weights
+        )
 
     def batches(self, labels: Iterable[int]) -> list[list[int]]:
         """Group labels that can be fitted together, because they have as many states."""

@@ -189,9 +189,7 @@ class LogisticNodes:
         """Fit some nodes on a fold's training rows, and give their logits on its other rows."""
         train, held = map(self.rows.select, fold)
         C = {label: self.C[label] for label in which}
-        fits = _Fitter(train, Partitions([train]), _SCORING_TOLERANCE, self.n_jobs).nodes(
-            graph, C, {}
-        )
+        fits = _Fitter.for_scoring(train, self.n_jobs).nodes(graph, C, {})
         return held.logits([fits[label] for label in which])
 
     def fit(self, graphs: Sequence[ChainGraph]) -> tuple[list[list[LogisticCPD]], Marginals]:
@@ -223,20 +221,10 @@ class LogisticNodes:
         return chains, Marginals(proba, np.concatenate(rows))
 
     def _cpd(self, label: int, parents: tuple[int, ...], coefficients: Floats) -> LogisticCPD:
-        labels, first = self.labels, self.rows.first_parent_term
-        variable = labels.variables[label]
-        if variable.size != 2:
-            coefficients = coefficients[:, 1:] - coefficients[:, :1]
-        intercept, weights = self.basis.raw(coefficients[0], coefficients[1:first])
-        return LogisticCPD(
-            variable.name,
-            variable,
-            [labels.variables[parent].name for parent in parents],
-            coefficients[first + labels.columns(parents)],
-            intercept,
-            input=self.input,
-            weights=weights,
-        )
+        first = self.rows.first_parent_term
+        by_parent = coefficients[first + self.labels.columns(parents)]
+        raw = self.basis.raw(coefficients[0], coefficients[1:first])
+        return self.labels.logistic_node(label, parents, self.input, by_parent, *raw)
 
 
 def _forward_pass(graph: ChainGraph, rows: TrainingRows, fit: dict[int, Floats]) -> list[Floats]:
@@ -261,6 +249,10 @@ class _Fitter:
     partitions: Partitions[TrainingRows]
     tolerance: float
     n_jobs: int | None
+
+    @classmethod
+    def for_scoring(cls, rows: TrainingRows, n_jobs: int | None) -> "_Fitter":
+        return cls(rows, Partitions([rows]), _SCORING_TOLERANCE, n_jobs)
 
     def graph(self, C: Floats, starts: dict[int, Floats], graph: ChainGraph) -> dict[int, Floats]:
         """Fit all nodes, giving each unknown cell its expected value before a child needs it."""
@@ -347,9 +339,7 @@ def _validate(
     for step, value in enumerate(series):
         trial = dict.fromkeys(rising, value)
         fits = [
-            _Fitter(train, Partitions([train]), _SCORING_TOLERANCE, n_jobs).nodes(
-                graph, trial, starts
-            )
+            _Fitter.for_scoring(train, n_jobs).nodes(graph, trial, starts)
             for (train, _), starts in zip(splits, fits, strict=True)
         ]
         by_fold = [

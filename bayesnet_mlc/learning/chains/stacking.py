@@ -171,25 +171,16 @@ class StackedNodes:
 
     def _cpd(self, label: int, parents: Sequence[int], fit: _Fit) -> LogisticCPD:
         """Fold a node's coefficients into weights on the design."""
-        labels, variable = self.labels, self.labels.variables[label]
         full = np.zeros((len(self._terms), fit.coefficients.shape[1]))
         full[fit.terms] = fit.coefficients
-        full = full if variable.size == 2 else full[:, 1:] - full[:, :1]
         (intercept,), *by_score, by_parent = np.vsplit(full, self._firsts)
         weights = np.zeros((self.input.width, full.shape[1]))
         for scores, part in zip(self.stack.scores, by_score, strict=True):
             used = slice(None) if scores.own is None else np.flatnonzero(part.any(axis=1))
             intercept = intercept + scores.intercepts[used] @ part[used]
             weights += scores.weights[:, used] @ part[used]
-        return LogisticCPD(
-            variable.name,
-            variable,
-            [labels.variables[parent].name for parent in parents],
-            by_parent[labels.columns(parents)],
-            intercept,
-            input=self.input,
-            weights=weights,
-        )
+        by_parent = by_parent[self.labels.columns(parents)]
+        return self.labels.logistic_node(label, parents, self.input, by_parent, intercept, weights)
 
 
 def calibration_rows(n_rows: int, n_logits: int, seed: int) -> Indices:

@@ -91,7 +91,8 @@ class TreeBeliefs(ABC):
         if not self.has_all_tags:
             return LabelSpace(self.variables, thresholds)
         if self.forest not in _SPACES:
-            _SPACES[self.forest] = LabelSpace(self.variables)
+            _SPACES[self.forest] = space = LabelSpace(self.variables)
+            space.decode(space.positive)  # Its copies then share the table of values.
         space = copy.copy(_SPACES[self.forest])
         space.thresholds = thresholds
         return space

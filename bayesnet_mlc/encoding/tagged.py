@@ -23,14 +23,15 @@ from bayesnet_mlc.encoding.tags import (
 from bayesnet_mlc.encoding.training import Targets, TrainingSet, checked_weights, encode_targets
 from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.network.variable import Variable
+from bayesnet_mlc.values.tags import split
 
 _MANY_TAGS, _TOO_MANY_TAGS = 256, 1024
-_N_SCREENING_TAGS = 16  # Whether a column tells anything is tested on the commonest tags.
+_N_BUNDLES = 16  # One tag of thousands has too few rows to show whether a column tells anything.
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaggedSet(TrainingSet):
-    """Rows with all their tags. ``targets`` has only the commonest, to screen columns by."""
+    """Rows with all their tags. ``targets`` are a few bundles of them, to screen columns by."""
 
     labels: tuple[Variable, ...]
     tags: Matrix
@@ -44,7 +45,7 @@ class TaggedSet(TrainingSet):
         return replace(super().rows(rows), tags=self.tags[rows])
 
     @classmethod
-    def read(cls, X: Any, y: Any, sample_weight: Any = None, positive: Any = None) -> "TaggedSet":
+    def read(cls, X: Any, y: Any, weights: Any = None, positive: Any = None) -> "TaggedSet":
         """Check what a user passed to ``fit``. Rows whose tags are unknown are left out."""
         features = Frame.of(X)
         index = labels_of(y) if features.labels is None else features.labels
@@ -53,13 +54,14 @@ class TaggedSet(TrainingSet):
             raise BayesNetError(
                 f"{listing(shared)} is both a feature and a target. Drop it from X, or rename it."
             )
-        commonest = np.argsort(-tags.sum(axis=0), kind="stable")[:_N_SCREENING_TAGS]
-        names = [labels[at].name for at in commonest]
-        table = Frame(tags[:, commonest].toarray().astype(np.int8), names)
-        weights = checked_weights(
-            in_row_order(sample_weight, index, "sample_weight"), len(features)
+        n_bundles = min(len(labels), _N_BUNDLES)
+        bundles = tags @ np.eye(n_bundles, dtype=np.float32)[np.arange(len(labels)) % n_bundles]
+        table = Frame((bundles > 0).astype(np.int8), [label.name for label in labels[:n_bundles]])
+        plain, weights = (
+            TrainingSet.checked(features, table),
+            in_row_order(weights, index, "sample_weight"),
         )
-        plain = TrainingSet.checked(features, table)
+        weights = checked_weights(weights, len(features))
         targets = replace(plain.targets, are_tags=True)
         whole = cls(plain.features, targets, weights, labels=labels, tags=tags)
         is_kept = is_known if weights is None else is_known & (weights > 0)
@@ -104,6 +106,10 @@ def read_tags(
     if isinstance(y, list) and all(isinstance(row, list) for row in y):
         # Even if they are equally long, lists with more than two values are no binary labels.
         y = pd.Series(y) if len({str(cell) for row in y for cell in row} - {"nan"}) > 2 else y
+    if isinstance(y, pd.Series) and pd.api.types.infer_dtype(y) == "string":
+        # Dask, and a trip through a CSV file, turn lists into their texts.
+        is_listed = y.str.fullmatch(r"\[(['\"].*)?\]").all()
+        y = y.astype(object).map(lambda text: split(text, ","), "ignore") if is_listed else y
     if (tags := Tags.of(y, known, features)) is None:
         warn_if_like_tags(y)
         return _of_targets(encode_targets(y, positive=positive), features)
@@ -114,7 +120,8 @@ def in_order_of(targets: Sequence[str], labels: Sequence[Variable], tags: Matrix
     """Move the columns of some labels to their places among a model's. Others are left out."""
     names = [label.name for label in labels]
     places = pd.Index(targets).get_indexer(names)
-    if names == [f"y{at}" for at in range(len(names))] and len(names) <= len(targets):
+    is_unnamed = names == [f"y{at}" for at in range(len(names))] and len(names) <= len(targets)
+    if is_unnamed and (places < 0).all():
         places = np.arange(len(names))
     if (places < 0).all():
         raise BayesNetError(f"y has {listing(names, most=3)}, and none of the model's labels.")

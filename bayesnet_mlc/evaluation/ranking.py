@@ -20,6 +20,7 @@ def ranking_report(model: Any, X: Any, y: Any, cv: int = 3) -> pd.Series:
 
     A fitted model is scored on these rows, and an unfitted one on ``cv`` random folds. Ancestors
     in a model's hierarchy count as true. ``calibration_error`` is that of the top five.
+    ``constant_precision@k`` is that of naming the scored rows' commonest tags every time.
 
     Examples
     --------
@@ -35,11 +36,15 @@ def ranking_report(model: Any, X: Any, y: Any, cv: int = 3) -> pd.Series:
         ) > 0
         top = Shortlist.of(judge.posterior(frame.rows(rows)).answers, max(_CUTOFFS))
         hits = true[np.arange(len(rows))[:, None], top.labels].toarray()
-        parts.append((hits, top.p, true.sum(axis=1) + n_unseen.astype(int)))
-    hits, p, n_true = map(np.concatenate, zip(*parts, strict=True))
+        commonest = np.argsort(-true.sum(axis=0), kind="stable")[: hits.shape[1]]
+        parts.append(
+            (hits, true[:, commonest].toarray(), top.p, true.sum(axis=1) + n_unseen.astype(int))
+        )
+    hits, constant_hits, p, n_true = map(np.concatenate, zip(*parts, strict=True))
     discounts, scores = 1 / np.log2(np.arange(hits.shape[1]) + 2), {}
     for k in (k for k in _CUTOFFS if k <= hits.shape[1]):
         scores[f"precision@{k}"] = hits[:, :k].mean()
+        scores[f"constant_precision@{k}"] = constant_hits[:, :k].mean()
         scores[f"recall@{k}"] = hits[:, :k].sum() / max(n_true.sum(), 1)
         scores[f"ndcg@{k}"] = np.mean(
             hits[:, :k] @ discounts[:k] / discounts.cumsum()[n_true.clip(1, k) - 1]

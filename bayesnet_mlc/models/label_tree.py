@@ -22,9 +22,8 @@ from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.inference.settings import Budget
 from bayesnet_mlc.learning import partitions
 from bayesnet_mlc.learning.chains.chain_fit import as_seed
-from bayesnet_mlc.learning.label_tree.learner import FittedLabelTree
+from bayesnet_mlc.learning.label_tree.learner import FittedLabelTree, TreeOptions
 from bayesnet_mlc.learning.label_tree.preparation import (
-    TreeOptions,
     fit_to_tags,
     with_ancestors,
     with_hierarchy,
@@ -122,10 +121,10 @@ class LabelTree(NetworkClassifier):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the share of rows whose likeliest set of tags is right, ancestors included."""
         self._check_fitted()
-        table = self.label_table(X, y)
-        if not set(table).isdisjoint(targets := list(self.network_.targets)):
-            table = table.reindex(columns=targets, fill_value=0)
-        return super().score(X, table, sample_weight)
+        table, targets = self.label_table(X, y), list(self.network_.targets)
+        if set(table).isdisjoint(targets):  # Columns with no names are matched by position.
+            return super().score(X, y, sample_weight)
+        return super().score(X, table.reindex(columns=targets, fill_value=0), sample_weight)
 
     @classmethod
     def fit_for(
@@ -133,6 +132,7 @@ class LabelTree(NetworkClassifier):
     ) -> FittedLabelTree:
         """Fit with the options of a model that has turned to a label tree, and say so."""
         options = chooser.get_params(deep=False)
+        options["n_trees"] = min(cls.n_trees, options["max_members"])
         twin = cls(**{name: options[name] for name in cls().get_params() if name in options})
         fitted = twin._learn(training, sample_of)
         verdict = Verdict(np.full(1, np.nan), np.ones(1), ["it suits this many tags"])

@@ -152,6 +152,7 @@ def test_the_form_and_the_order_of_the_rows_change_nothing(tmp_path):
         bm.LabelTree(n_trees=2, n_jobs=2).fit(X[::-1], tags[::-1]),
         bm.LabelTree(n_trees=2).fit(X, sparse.csr_array(table)),
         bm.LabelTree(n_trees=2).fit(X, table == 1),
+        bm.LabelTree(n_trees=2).fit(X, tags.map(str)),
         bm.load(tmp_path / "tree.bnm"),
         pickle.loads(pickle.dumps(model)),
     ]
@@ -265,6 +266,8 @@ def test_scores_count_the_ancestors_that_rows_do_not_list(pets):
     X = pd.DataFrame({"says": ["yap", "miaow", "rustle", "bark"]})
     assert pets.score(X, ["pug", "cat", "oak", "pug"]) == 0.75
     assert evaluation.ranking_report(pets, X[:1], [{"pug"}])["precision@3"] == 1
+    report = evaluation.ranking_report(pets, X, ["pug", "cat", "oak", "pug"])
+    assert report["constant_precision@1"] == 0.75  # Three of the four are animals.
 
 
 def test_partitions_give_about_the_fit_in_memory(monkeypatch):
@@ -298,6 +301,21 @@ def test_a_tag_with_one_row_keeps_none_of_its_words():
     tags[1].append("pair"), tags[2].append("pair")
     (tree,) = bm.LabelTree(n_trees=1).fit(X, tags).network_.members
     assert tree.cpd("lone").weights.nnz == 0 < tree.cpd("pair").weights.nnz
+
+
+def test_the_units_of_a_dense_column_among_sparse_words_change_nothing():
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.normal(size=300), random.random((300, 60)) < 0.1])
+    Y = np.column_stack([X[:, 0] > 0, X[:, 1:9].any(axis=1)])
+    shifted = sparse.csr_array(X * [1e6, *[1] * 60] + [1.7e9, *[0] * 60])
+    plain, other = (bm.LabelTree(n_trees=1).fit(own, Y).predict_proba(own) for own in (X, shifted))
+    assert ((plain > 0.5) == Y).mean() > 0.9 and other == pytest.approx(plain, abs=0.02)
+
+
+def test_a_wide_category_that_tells_only_of_rare_tags_is_kept():
+    shelves = np.random.default_rng(0).integers(400, size=2000)
+    X, tags = pd.DataFrame({"shelf": [f"s{at}" for at in shelves]}), [{f"t{at}"} for at in shelves]
+    assert evaluation.ranking_report(bm.LabelTree(n_trees=1), X, tags)["precision@1"] > 0.7
 
 
 def test_f1_never_answers_with_no_tag_if_every_training_row_has_one():

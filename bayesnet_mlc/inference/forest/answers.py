@@ -21,7 +21,7 @@ from bayesnet_mlc.decisions.shortlist import (
 )
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.known_tags import signed_tags
-from bayesnet_mlc.errors import ImpossibleEvidenceError, option
+from bayesnet_mlc.errors import ImpossibleEvidenceError, TooLargeError, option
 from bayesnet_mlc.inference.answers import Answers
 from bayesnet_mlc.inference.engine import METHOD_BITS, Estimate, Plan
 from bayesnet_mlc.inference.forest import loops
@@ -156,6 +156,11 @@ class ForestAnswers(TreeBeliefs):
         chances, options = np.empty(len(self)), (may_be_empty, max(most_steps, among.p.shape[1]))
         self._run(loops.find_modes, among.labels, among.p, *options, chosen, chances, finished)
         lists_all = among.p.shape[1] == len(self.variables)
+        if is_exact and not finished.all():
+            raise TooLargeError(
+                f"Proving this mode takes more than {most_steps:,} steps. Raise max_nodes in the "
+                f"budget, or use {option('method', 'auto')} for the best set that is found."
+            )
         return chosen, finished & (lists_all | (among.p[:, -1] <= chances))
 
     def log_prob(self, codes: Codes) -> Answer:

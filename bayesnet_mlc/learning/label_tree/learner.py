@@ -1,5 +1,6 @@
 """Fitting a forest of label trees: shape them, fit their nodes, and calibrate them together."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -42,6 +43,7 @@ _LEAST_SWEEPS, _MOST_SWEEPS, _SWEPT_ROWS = 3, 20, 100_000  # Few rows can afford
 _BESIDE_TEXT = 0.3  # All the other columns together count as a few words of a text.
 _MOST_DIGITS = 32  # Single precision holds weights of this many digits before or after the point.
 _COLUMNS_AT_ONCE = 1024
+_WORD_SHARE, _FEWEST_WORDS = 0.25, 50  # So many columns, each so seldom filled, count as words.
 _LEAST_WEIGHT = 0.1
 """Smaller weights are dropped, except in columns that most rows have. They add only size."""
 _BLOCK_CELLS = 2**25
@@ -55,6 +57,18 @@ class FittedLabelTree(Fitted):
     text_features: list[str]
 
 
+class TreeOptions(NamedTuple):
+    """The options of `LabelTree` that shape a fit."""
+
+    hierarchy: tuple[tuple[str, str], ...]
+    seed: int
+    n_trees: int
+    C: float | str
+    categorical: Any
+    text_encoder: Any
+    n_jobs: int | None
+
+
 class Scaling(NamedTuple):
     """The solver's coordinates, ``(design - shift) * factors``, with rows of about unit length."""
 
@@ -63,25 +77,27 @@ class Scaling(NamedTuple):
     factors: Floats
 
     @classmethod
-    def learn(
-        cls, input: Input, design: Matrix, weights: Floats | None, as_given: bool
-    ) -> "Scaling":
-        """Standardise numbers, unless ``as_given``. Like TF-IDF, sparse data has its own scales."""
-        weights = np.ones(design.shape[0]) if weights is None else weights
+    def learn(cls, input: Input, design: Matrix, weights: Floats) -> "Scaling":
+        """Standardise the columns. Prose, and many mostly empty columns, keep their scales."""
         n_plain, shift, factors = len(input.means), np.empty(0), np.ones(design.shape[1])
-        if n_plain and not as_given:
-            basis = standardised(design[:, :n_plain], weights)
-            size = np.sqrt(len(input.numeric) + len(input.categories))
+        if n_plain:
+            basis, numbers = (
+                standardised(design[:, :n_plain], weights),
+                design[:, : len(input.numeric)],
+            )
+            words = np.flatnonzero((numbers != 0).sum(axis=0) < _WORD_SHARE * len(weights))
+            words = words[: None if len(words) >= _FEWEST_WORDS else 0]
+            size = np.sqrt(max(len(input.numeric) + len(input.categories) - len(words), 1))
             shift, factors[:n_plain] = basis.shift, basis.factors / size
-            factors[:n_plain] *= _BESIDE_TEXT if input.text else 1.0
+            factors[:n_plain] *= _BESIDE_TEXT if input.text or len(words) else 1.0
+            shift[words], factors[words] = 0.0, 1 / _length(numbers[:, words])
         if len(wild := np.flatnonzero(abs(np.log10(factors + (factors == 0))) > _MOST_DIGITS)):
             raise BayesNetError(
                 f"The values of {input.design_columns[wild[0]][0]!r} are too large or too small "
                 "for a label tree, whose weights are in single precision. Rescale them."
             )
         some = cls(shift, factors).apply(design[:: len(weights) // _CONTEXT_ROWS + 1])
-        length = np.sqrt(np.square(some.data, dtype=float).sum() / some.shape[0])
-        return cls(shift, factors / (length or 1.0))
+        return cls(shift, factors / _length(some))
 
     def apply(self, design: Matrix) -> Matrix:
         """Give rows in these coordinates, as CSR in single precision."""
@@ -94,30 +110,31 @@ class Scaling(NamedTuple):
         return sparse.csr_array((values, *positions), design.shape)
 
 
+def _length(rows: Matrix) -> float:
+    """Give the root mean square length of some rows, or 1 if they are all zero."""
+    return math.sqrt((rows * rows).sum(dtype=float) / rows.shape[0]) or 1.0
+
+
 def fit_label_tree(
     parts: Partitions[Rows],
     labels: Sequence[Variable],
     hierarchy: Indices,
     input: Input,
     scaling: Scaling,
-    *,
-    n_trees: int,
-    C: float | str,
-    seed: int,
-    n_jobs: int | None,
+    options: TreeOptions,
 ) -> FittedLabelTree:
     """Fit the trees to rows that are under ``scaling``. ``hierarchy`` has the tags' parents."""
     n_rows, n_tagged, total, filled = parts.sum(_sizes)
     held_share = np.clip(_HELD_SHARE, 1 / n_rows, _MOST_HELD_ROWS / n_rows)
     sample = parts.reduce(_with_keys_under, Rows.joined, _CONTEXT_ROWS / n_rows)
-    held, random = _with_keys_under(sample, held_share), np.random.default_rng(seed)
+    held, random = _with_keys_under(sample, held_share), np.random.default_rng(options.seed)
     profiles = tag_profiles(parts.sum(_sums_by_tag, held_share))
     n_sweeps = int(np.clip(_SWEPT_ROWS // n_rows, _LEAST_SWEEPS, _MOST_SWEEPS))
     floors = np.float32(_LEAST_WEIGHT) * (filled <= n_rows / 2)[None]
     if not (is_many := n_rows > _MANY_ROWS):  # The first weights are only for the held-out rows.
         is_held = np.bincount(held.design.indices, minlength=len(filled)) > 0
         floors = np.vstack([np.where(is_held, floors, np.float32(np.inf)), floors])
-    penalty = (0.5 if is_many else 1.0) if isinstance(C, str) else C
+    penalty = (0.5 if is_many else 1.0) if isinstance(options.C, str) else options.C
 
     def grow(own_seed: int) -> tuple[Any, ...]:
         parents = with_groups(hierarchy, profiles, np.random.default_rng(own_seed))
@@ -130,8 +147,8 @@ def fit_label_tree(
         return parents, counts, is_lone, *_fit_families(parts, solver, tree, cells)
 
     with one_blas_thread():
-        seeds = random.integers(2**31, size=n_trees).tolist()
-        trees = parallel_map(grow, seeds, n_jobs=n_jobs, workers="shared memory")
+        seeds = random.integers(2**31, size=options.n_trees).tolist()
+        trees = parallel_map(grow, seeds, n_jobs=options.n_jobs, workers="shared memory")
         parents, counts, is_lone, *stages = map(list, zip(*trees, strict=True))
         del trees
         shapes, weights = np.array(parents), list(map(_side_by_side, stages))

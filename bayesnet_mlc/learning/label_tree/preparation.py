@@ -1,13 +1,11 @@
 """From a user's rows and hierarchy to the matrices that the learner of label trees takes."""
 
 from collections.abc import Container, Sequence
-from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from bayesnet_mlc._typing import Indices, Matrix
-from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.hierarchy import place_labels
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.tagged import TaggedSet, in_order_of, read_tags
@@ -16,12 +14,15 @@ from bayesnet_mlc.errors import TooLargeError
 from bayesnet_mlc.learning.chains.inputs import learn_input
 from bayesnet_mlc.learning.folds import canonical_rows
 from bayesnet_mlc.learning.label_tree.families import Rows
-from bayesnet_mlc.learning.label_tree.learner import FittedLabelTree, Scaling, fit_label_tree
+from bayesnet_mlc.learning.label_tree.learner import (
+    FittedLabelTree,
+    Scaling,
+    TreeOptions,
+    fit_label_tree,
+)
 from bayesnet_mlc.learning.partitions import Batch, Partitions
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.label_forest import lineage
-from bayesnet_mlc.network.logistic import LogisticCPD
-from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.text import Census
 from bayesnet_mlc.network.variable import Variable
 
@@ -30,53 +31,37 @@ MOST_TAGS = 200_000
 _MOST_TERMS = 1_000_000  # A node has weights only for its own rows' terms, so all tags keep theirs.
 
 
-class TreeOptions(NamedTuple):
-    """The options of `LabelTree` that shape a fit."""
-
-    hierarchy: tuple[tuple[str, str], ...]
-    seed: int
-    n_trees: int
-    C: float | str
-    categorical: Any
-    text_encoder: Any
-    n_jobs: int | None
-
-
 def fit_to_tags(
     training: TaggedSet, options: TreeOptions, batches: Partitions[Batch] | None = None
 ) -> FittedLabelTree:
     """Encode the rows and fit the trees. With ``batches``, the rows are only a sample of those."""
     labels, parents = with_hierarchy(training.labels, options.hierarchy, training.features)
-    census, is_sparse = None, training.usable.is_sparse
+    census, schema = None, Schema.of(training.features) if batches else None
     if batches and training.prose and options.text_encoder is None:
-        census = batches.reduce(_census, Census.merged, training.prose)
+        census = batches.reduce(_census, Census.merged, schema, training.prose)
     encoding = options.categorical, options.text_encoder, _MOST_TERMS
     input, design = learn_input(training, *encoding, census=census)
     while input.name in {label.name for label in labels}:
         input.name += "_"
     if batches:
-        scaling = Scaling.learn(input, design, training.weights, is_sparse)
-        schema = Schema.learn(training.features, _reader(input), training.left_out)
+        scaling = Scaling.learn(
+            input, design, training.copies if training.weights is None else training.weights
+        )
         parts = batches.map(_encoded, schema, input, scaling, training.labels, parents).kept()
     else:  # The rows get an order that depends only on what they hold.
         tags, random = with_ancestors(training.tags, parents), np.random.default_rng(options.seed)
         sets = (tags @ random.integers(2**40, size=len(labels)).astype(float)).astype(np.int64)
         rows, weights = canonical_rows(design, sets[None], training.weights, training.is_resample)
         design = design[rows]
-        scaling = Scaling.learn(input, design, weights, is_sparse)
+        scaling = Scaling.learn(input, design, weights)
         keys = (random.permutation(len(rows)) + 0.5) / len(rows)
         parts = Partitions([Rows(scaling.apply(design), tags[rows], weights, keys)])
     del design
-    shared = {name: getattr(options, name) for name in ("n_trees", "C", "seed", "n_jobs")}
-    return fit_label_tree(parts, labels, parents, input, scaling, **shared)
+    return fit_label_tree(parts, labels, parents, input, scaling, options)
 
 
-def _census(batch: Batch, prose: tuple[str, ...]) -> Census:
-    return Census.of(Frame(batch.X).texts(prose))
-
-
-def _reader(input: Input) -> Network:
-    return Network([LogisticCPD("(tag)", [0, 1], input=input, weights=np.zeros(input.width))])
+def _census(batch: Batch, schema: Schema, prose: tuple[str, ...]) -> Census:
+    return Census.of(schema.read(batch.X).texts(prose))
 
 
 def _encoded(

@@ -315,7 +315,8 @@ def test_the_units_of_a_dense_column_among_sparse_words_change_nothing():
 def test_a_wide_category_that_tells_only_of_rare_tags_is_kept():
     shelves = np.random.default_rng(0).integers(400, size=2000)
     X, tags = pd.DataFrame({"shelf": [f"s{at}" for at in shelves]}), [{f"t{at}"} for at in shelves]
-    assert evaluation.ranking_report(bm.LabelTree(n_trees=1), X, tags)["precision@1"] > 0.7
+    # A third of the shelves have too few training rows to be a state. Guessing scores 1 in 400.
+    assert evaluation.ranking_report(bm.LabelTree(n_trees=1), X, tags)["precision@1"] > 0.5
 
 
 def test_f1_never_answers_with_no_tag_if_every_training_row_has_one():

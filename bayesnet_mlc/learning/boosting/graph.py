@@ -11,11 +11,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from bayesnet_mlc._typing import Floats, Indices
-from bayesnet_mlc.learning.arcs import ArcLimits
+from bayesnet_mlc._typing import Flags, Floats, Indices
+from bayesnet_mlc.learning.arcs import Arc, ArcLimits
 from bayesnet_mlc.learning.boosting.terms import Coded
 from bayesnet_mlc.learning.boosting.trees import COLUMN, HIGH, LOW, PARENT, Grove
+from bayesnet_mlc.learning.boosting.twins import Twins
 from bayesnet_mlc.learning.boosting.views import View
 from bayesnet_mlc.learning.tables.sample import Scope
 from bayesnet_mlc.learning.tables.smoothing import Family
@@ -32,6 +34,8 @@ _LEAST_GAIN = 1.0
 """In nats. Trees find about as much in pure noise."""
 _GROUPS, _FEWEST_GROUPS, _MOST_GROUPS = 28, 5, 16
 """A feature gets the first times the root of its share in the gains, within the other two."""
+_FEW_STATES = 12
+"""So few states need no groups, which would hide how each goes with other features."""
 _BY_ROWS = 0.5
 """Groups follow the gains, and with this weight the rows, which arcs of dependence need."""
 _FINE_SHARE = 0.04
@@ -59,10 +63,17 @@ class Gains(NamedTuple):
         places = starts[features] + np.where(is_top, nodes[:, LOW] - 1, nodes[:, HIGH])
         below, above = both = _ancestors(parents, np.flatnonzero(features > 0))
         below, above = both = both[:, features[below] != features[above]]
-        shares, pairs = gains[below] / np.bincount(below)[below], np.zeros((len(views),) * 2)
+        claims, pairs = np.sqrt(gains[above]), np.zeros((len(views),) * 2)
+        shares = gains[below] * claims / np.bincount(below, claims)[below]
         np.add.at(pairs, (features[below], features[above]), shares)
         states = np.bincount(places[both.ravel()], np.tile(shares, 2), starts[-1])
         return cls(pairs + pairs.T, np.split(states, starts[1:-1]))
+
+    def merged(self, leaders: Indices) -> "Gains":
+        """Credit each variable's gains to its leader."""
+        moves = sparse.eye_array(len(leaders), format="csr")[leaders]
+        pairs = moves.T @ self.pairs @ moves
+        return Gains(pairs - np.diag(pairs.diagonal()), self.states)
 
 
 def _ancestors(parents: Indices, nodes: Indices) -> Indices:
@@ -134,20 +145,39 @@ class Plan(NamedTuple):
         return [clique for clique in found if len(clique) > 1]
 
 
-def plan_network(whole: Sequence[View], rows: Coded, gains: Gains, limits: ArcLimits) -> Plan:
-    """Group the states of features where they are many, and choose the arcs."""
-    views, coarse = _with_groups(whole, rows, gains, limits)
-    dependence = _dependence([views[at] for at in coarse], rows)
-    order = _order(_shares(gains.pairs) + _DEPENDENCE * _shares(dependence), limits)
-    fine = [at for at in order if coarse[at] != at]
-    graph = Graph(views, [*(coarse[at] for at in order), *fine], limits)
-    for at in fine:
-        graph.link(coarse[at], at)
+def plan_network(
+    whole: Sequence[View],
+    rows: Coded,
+    gains: Gains,
+    twins: Sequence[Twins],
+    limits: ArcLimits,
+    tied: Sequence[Arc],
+) -> Plan:
+    """Group the states of features where they are many, and choose the arcs.
+
+    Of each ``tied`` pair, one nearly fixes the other, as a date does its month.
+    """
+    named = {at for arc in (*limits.required, *limits.forbidden) for at in arc}
+    twins = [pair for pair in twins if named.isdisjoint(pair[:2])]
+    leaders = _leaders(gains.pairs.sum(axis=0), twins)
+    merged = gains.merged(leaders)
+    views, coarse = _with_groups(whole, rows, merged, leaders, limits)
+    is_leader = leaders == np.arange(len(leaders))
+    dependence = _dependence([views[at] for at in coarse], rows) * np.outer(is_leader, is_leader)
+    order = _order(_shares(merged.pairs) + _DEPENDENCE * _shares(dependence), limits)
+    partners = _partners(twins, is_leader, whole)
+    fine = sorted((at for at in order if coarse[at] != at), key=lambda at: not is_leader[at])
+    fine = [at for at in fine if at not in partners]
+    graph = Graph(views, [*(coarse[at] for at in order if is_leader[at]), *fine, *partners], limits)
+    for child, parent in ({at: coarse[at] for at in fine} | partners).items():
+        graph.link(parent, child)
     barred = [arc for arc in limits.required if not graph.link(*arc)]
     limits.refuse(barred, "would bring in a forbidden arc, since a node's parents are all linked.")
     budget = np.clip(_CELLS_PER_ROW * len(rows.weights), _FEWEST_CELLS, _MOST_CELLS)
+    for pair in tied:
+        graph.link(*pair, _MOST_CELLS / len(tied) / 4)
     most = graph.n_cells + (1 - _DEPENDENCE) * budget
-    for first, second, price, _ in _offers(gains.pairs, budget):
+    for first, second, price, _ in _offers(merged.pairs, budget):
         graph.link(coarse[first], coarse[second], min(price, most - graph.n_cells))
     for first, second, price, share in _offers(gains.pairs, budget):
         choices = (first, second), (first, coarse[second]), (coarse[first], second)
@@ -159,26 +189,46 @@ def plan_network(whole: Sequence[View], rows: Coded, gains: Gains, limits: ArcLi
     return _plan_of(graph, dependence)
 
 
+def _leaders(gains: Floats, twins: Sequence[Twins]) -> Indices:
+    """Give the variable that stands for each in the large tables: itself, or a more useful twin."""
+    leaders, is_taken = np.arange(len(gains)), np.zeros(len(gains), bool)
+    for pair in sorted(twins, key=lambda pair: -max(gains[pair.first], gains[pair.second])):
+        leader, other = sorted(pair[:2], key=lambda at: -gains[at])
+        if leaders[leader] == leader and not is_taken[other]:
+            leaders[other], is_taken[[leader, other]] = leader, True
+    return leaders
+
+
+def _partners(twins: Sequence[Twins], is_leader: Flags, views: Sequence[View]) -> dict[int, int]:
+    """Give the twins whose difference is worth a table of both, as parents by child."""
+    partners, room = dict[int, int](), _MOST_CELLS
+    for first, second, gain in sorted(twins, key=lambda pair: -pair.gain):
+        n_cells = math.prod(views[at].size for at in (0, first, second))
+        taken = {*partners, *partners.values()}
+        children = [at for at in (first, second) if not is_leader[at] and at not in taken]
+        if children and n_cells <= min(room, _CELLS_PER_NAT * gain):
+            partners[children[0]], room = first + second - children[0], room - n_cells
+    return partners
+
+
 def _with_groups(
-    whole: Sequence[View], rows: Coded, gains: Gains, limits: ArcLimits
+    whole: Sequence[View], rows: Coded, gains: Gains, leaders: Indices, limits: ArcLimits
 ) -> tuple[list[View], list[int]]:
-    """Add the views of groups, and give the position of each variable's coarsest view."""
+    """Add the views of groups, and give the position of the view that stands for each variable."""
     views, coarse = list(whole), list(range(len(whole)))
-    names, required = (
-        {v.variable.name for v in whole},
-        {at for arc in limits.required for at in arc},
-    )
+    names = {view.variable.name for view in whole}
+    required = {at for arc in limits.required for at in arc}
     sizes = np.sqrt(_shares(gains.pairs).sum(axis=0)) * _GROUPS
     for at, view in enumerate(whole[1:], start=1):
         n_groups = int(np.clip(sizes[at], _FEWEST_GROUPS, _MOST_GROUPS))
         can_group = at not in required and (view.variable.cuts is not None or not view.sign)
-        if can_group and len(view.variable.own_states) > 1.5 * n_groups:
+        has_many = len(view.variable.own_states) > max(_FEW_STATES, 1.5 * n_groups)
+        if can_group and has_many and leaders[at] == at:
             worth = gains.states[at] / (gains.states[at].sum() + 5 * _LEAST_GAIN)
+            worth += _BY_ROWS * _shares(rows.counts(view))
             coarse[at] = len(views)
-            views.append(
-                view.grouped(worth + _BY_ROWS * _shares(rows.counts(view)), n_groups, names)
-            )
-    return views, coarse
+            views.append(view.grouped(worth, n_groups, names))
+    return views, [coarse[at] for at in leaders]
 
 
 def _plan_of(graph: Graph, dependence: Floats) -> Plan:

@@ -1,5 +1,6 @@
 """The learner of the boosted network: smooth terms, scouting trees, arcs, boosted terms, tables."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,55 +12,44 @@ from scipy.special import softmax
 
 from bayesnet_mlc._options import NONE, satisfying
 from bayesnet_mlc._parallel import one_blas_thread
-from bayesnet_mlc._typing import Floats, Indices
+from bayesnet_mlc._typing import Codes, Floats, Indices
 from bayesnet_mlc.decisions.thresholds import fit_thresholds
 from bayesnet_mlc.encoding.derived import with_date_parts
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.training import TrainingSet
+from bayesnet_mlc.learning import partitions
 from bayesnet_mlc.learning.arcs import ArcReader
 from bayesnet_mlc.learning.boosting.graph import Gains, Plan, plan_network
-from bayesnet_mlc.learning.boosting.rounds import Rows, Schedule, boost
+from bayesnet_mlc.learning.boosting.rounds import Rows, Schedule, boost, fold_numbers
 from bayesnet_mlc.learning.boosting.smooth import smooth_terms
 from bayesnet_mlc.learning.boosting.tables import as_network
 from bayesnet_mlc.learning.boosting.terms import Coded, Terms
 from bayesnet_mlc.learning.boosting.trees import Design
-from bayesnet_mlc.learning.boosting.views import fine_variables, whole_views
-from bayesnet_mlc.learning.folds import canonical_rows, stratified_order
+from bayesnet_mlc.learning.boosting.twins import Difference, Twins, can_be_twin, find_twins
+from bayesnet_mlc.learning.boosting.views import View, fine_variables, whole_views
+from bayesnet_mlc.learning.folds import canonical_rows, deal_folds, stratified_order
 from bayesnet_mlc.learning.partitions import Batch, Partitions
-from bayesnet_mlc.learning.tables.options import SearchOptions, TableFit, encoding_of, seed_of
+from bayesnet_mlc.learning.tables.options import SearchOptions, TableFit, seed_of
 from bayesnet_mlc.learning.tables.sample import Scope, check_memory, labelled
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.variable import Variable
 
-_SCOUTING = Schedule(
-    depth=4,
-    stride=4,
-    rate=0.3,
-    pace=1,
-    penalty=1,
-    noise=1,
-    column_share=0.5,
-    most_rounds=50,
-    patience=6,
-)
-_BOOSTING = Schedule(
-    depth=5,
-    rate=0.1,
-    pace=0.3,
-    penalty=1,
-    noise=0.3,
-    column_share=0.5,
-    most_rounds=300,
-    patience=10,
-    stride=4,
-)
-_SCOUTING_START, _BOOSTING_START = 0.4, 1.0
-_SCOUTED_CELLS = 2**18
-_SCOUTS = 4
-_N_FOLDS = 8
-_MANY_ROWS, _FOLDS_OF_MANY, _MODELS_OF_MANY = 80_000, 10, 2
+_SCOUTING = Schedule(4, rate=0.3, noise=1.0, most_rounds=50, patience=6, has_free_roots=True)
+"""Scouts only rank pairs of features, for which a few large steps do as well as many small ones."""
+_BOOSTING = Schedule(5, rate=0.1, noise=0.3, most_rounds=300, patience=10)
+"""Few splits are pruned, since the mean over folds smooths out those that chance has chosen."""
+_SCOUTING_START = 0.4
+"""Scouts get this share of the smooth terms. With all of them, a first split would be blind."""
+_N_FOLDS, _N_SCOUTS = 8, 4
+"""Eight folds lower the log loss by 1% over five. Some of them are enough to scout."""
+_MANY_ROWS, _FOLDS_OF_MANY, _MODELS_OF_MANY = 80_000, 16, 2
+"""On more rows than this, averaging gains little, and two folds' models see every row."""
+_SCOUTED_ROWS, _SCOUTED_LOGITS = 2**16, 2**18
+"""The rows, and the rows × logits, from which arcs are chosen."""
 _THREADED_CELLS = 100_000
-
+"""On smaller tables, starting threads takes longer than they save."""
+_BYTES_PER_VALUE = 400
+"""For each state, logit and fold, most of which is the optimiser's history."""
 
 MONOTONE = NONE | satisfying(
     "a dict with 1 or -1 for each feature's name",
@@ -84,6 +74,8 @@ def learn_boosted(
     like: Network | None = None,
 ) -> TableFit:
     """Learn a boosted network. The arguments are those of `BoostedModel`."""
+    if len(training.features) < partitions.SAMPLE_ROWS:  # The sample is the whole table.
+        batches = None
     model = BoostedModel(training := labelled(training), options, batches, like)
     if batches is not None:
         return TableFit(model.network)
@@ -120,66 +112,40 @@ class BoostedModel:
     ) -> None:
         from tqdm.auto import tqdm
 
-        self._seed = seed_of(options)
-        frame = with_date_parts(training.features)
-        steady = [
-            name
-            for name, (source, _) in frame.derived.items()
-            if source in (options.monotone or ()) or source in training.left_out
-        ]
-        training = replace(
-            training, features=frame, left_out={**training.left_out, **dict.fromkeys(steady, "")}
-        )
+        training, self._seed = _with_date_parts(training, options), seed_of(options)
+        frame, monotone = training.features, options.monotone or {}
         if like is None:
-            variables, codes = fine_variables(
-                training, encoding_of(options), options.monotone, options.required_arcs
-            )
+            variables, codes = fine_variables(training, options)
         else:
             variables = [like.variable(name) for name in (*like.targets, *like.features)]
             codes = np.vstack([training.targets.codes, frame.codes(variables[1:], "ignore")])
-        self._views = whole_views(variables, options.monotone or {}, training.features)
-        reader = ArcReader(
-            [v.name for v in variables], "feature", 1, frame.names, [variables[0].name]
-        )
+        self._views, names = whole_views(variables, monotone, frame), [v.name for v in variables]
+        reader = ArcReader(names, "feature", 1, frame.names, names[:1])
         limits = reader.limits(options.required_arcs, options.forbidden_arcs)
+        months = [(date, name) for name, (date, part) in frame.derived.items() if part == "month"]
+        tied = reader.arcs("dates", [pair for pair in months if set(pair) <= set(names)])
 
-        rows, weights = canonical_rows(
-            codes[1:].T, codes[:1], training.weights, training.is_resample
-        )
-        order = stratified_order(codes[0, rows], self._seed)
-        self._rows, weights = rows[order], weights[order]
-        codes = codes.take(self._rows, axis=1)
-        is_many = len(rows) > _MANY_ROWS
-        n_folds, self._n_models = (
-            (_FOLDS_OF_MANY, _MODELS_OF_MANY) if is_many else (_N_FOLDS, _N_FOLDS)
-        )
-        folds = np.argsort(np.argsort(codes[0], kind="stable")) % n_folds
-        coded = Coded(codes, weights, folds)
-        self._parts = Partitions([coded])
+        is_many = batches is not None or len(frame) > _MANY_ROWS
+        n_folds, n_models = (_FOLDS_OF_MANY, _MODELS_OF_MANY) if is_many else (_N_FOLDS, _N_FOLDS)
+        n_values = n_models * variables[0].size * sum(v.size for v in variables[1:])
+        check_memory("Boosting", _BYTES_PER_VALUE * n_values, options.memory_limit)
+        self._rows, coded = _dealt(codes, training, n_folds, self._seed)
+        self._parts, self._n_jobs = Partitions([coded]), options.n_jobs
         if batches is not None:
             self._parts = batches.map(_coded, Schema.of(frame), variables, n_folds).kept()
-        self._n_logits = 1 if variables[0].size == 2 else variables[0].size
-        self._n_jobs = options.n_jobs or (
-            -1 if codes.size > _THREADED_CELLS and batches is None else 1
-        )
-        n_states = sum(variable.size for variable in variables)
-        check_memory(
-            "Boosting", 400 * self._n_models * self._n_logits * n_states, options.memory_limit
-        )
+        elif options.n_jobs is None and codes.size > _THREADED_CELLS:
+            self._n_jobs = -1
 
         hidden = None if options.progress else True  # None hides it where there is no terminal.
         with tqdm(unit=" rounds", delay=3, leave=False, disable=hidden) as bar:
-            self._smooth = smooth_terms(
-                self._views, coded, self._parts, self._n_models, self._n_jobs
-            )
+            self._smooth = smooth_terms(self._views, coded, self._parts, n_models, self._n_jobs)
+            sample = coded.first(min(_SCOUTED_ROWS, _SCOUTED_LOGITS // variables[0].size))
             if like is None:
-                sample = coded.first(_SCOUTED_CELLS // max(4, self._n_logits))
-                self.plan = plan_network(
-                    self._views, sample, self._scout(sample, bar.update), limits
-                )
+                findings = self._scout(sample, bar.update)
+                self.plan = plan_network(self._views, sample, *findings, limits, tied)
             else:
                 self.plan = Plan.of(like, self._views)
-            self.terms = self._boost(bar.update)
+            self.terms = self._boost(sample, bar.update)
 
     @cached_property
     def network(self) -> Network:
@@ -191,41 +157,67 @@ class BoostedModel:
         """Give rising positions of training rows, and their folds' P(class | features)."""
         rows, logits = self._located.parts[0].held_out(self._values)
         rows, first = np.unique(self._rows[rows], return_index=True)
-        n_lacking = self._views[0].size - self._n_logits
-        return rows, softmax(np.pad(logits[first], ((0, 0), (n_lacking, 0))), axis=1)
+        return rows, self._proba(logits[first])
 
-    def _scout(self, sample: Coded, on_round: Callable[[], object]) -> Gains:
-        """Grow trees on any features, to see which of those act together."""
-        n_rows, features = len(sample.weights), self._views[1:]
-        constant, *tables = (table[:_SCOUTS] for table in self._smooth)
-        logits = sum(
-            (own[:, v.read(sample.codes)] for v, own in zip(features, tables, strict=True)),
-            constant + np.zeros((n_rows, 1)),
-        )
+    def _scout(self, sample: Coded, on_round: Callable[[], Any]) -> tuple[Gains, list[Twins]]:
+        """Grow trees on any features, to see which of them act together."""
+        features, (constant, *tables) = self._views[1:], (own[:_N_SCOUTS] for own in self._smooth)
+        states = [view.read(sample.codes) for view in features]
+        logits = constant.repeat(len(sample.weights), axis=1)
+        for table, own in zip(tables, states, strict=True):
+            logits += table[:, own]
+        twins = list(find_twins(self._views, sample, self._proba(logits.mean(axis=0))))
         mean = np.average(logits, axis=1, weights=sample.weights, keepdims=True)
-        start = np.ascontiguousarray(mean + _SCOUTING_START * (logits - mean))
-        design = Design.of([n_rows], [[view.column(view.read(sample.codes)) for view in features]])
+        start, seed = mean + _SCOUTING_START * (logits - mean), [self._seed, 0]
+        design = Design.of([len(sample.weights)], [map(View.column, features, states)])
         rows = Rows.apart(sample.codes[0], sample.weights, sample.folds, self._n_jobs)
-        groves, _ = boost(
-            design, rows.sums, start, _SCOUTING, [self._seed, 0], self._n_jobs, on_round
-        )
-        return Gains.of(groves, self._views, _SCOUTING.rate / _SCOUTS)
+        groves, _ = boost(design, rows.sums, start, _SCOUTING, seed, self._n_jobs, on_round)
+        return Gains.of(groves, self._views, _SCOUTING.rate / len(start)), twins
 
-    def _boost(self, on_round: Callable[[], object]) -> list[tuple[Scope, Floats]]:
+    def _boost(self, sample: Coded, on_round: Callable[[], Any]) -> list[tuple[Scope, Floats]]:
         """Grow trees within each feature and each clique, and add them up in a table for each."""
+        views, seed = self.plan.views, [self._seed, 1]
         scopes = [(), *((at,) for at in range(1, len(self._views))), *self.plan.cliques()]
-        views = [[self.plan.views[at] for at in scope] for scope in scopes]
-        terms = Terms(self._parts, views, self._n_jobs)
+        pairs = [(p, child) for child, _, parents in self.plan.families for p in parents]
+        pairs = [pair for pair in pairs if all(can_be_twin(views[at]) for at in pair)]
+        differences = [
+            Difference.of(views[first], views[second], sample) for first, second in pairs
+        ]
+        axes = [[views[at] for at in scope] for scope in scopes] + [[own] for own in differences]
+        terms = Terms(self._parts, axes, self._n_jobs)
         design, start = terms.design(), np.hstack(self._smooth)
         start = np.pad(start, ((0, 0), (0, sum(terms.sizes) - start.shape[1]), (0, 0)))
-        seed = [self._seed, 1]
         groves, self._values = boost(
             design, terms.sums, start, _BOOSTING, seed, self._n_jobs, on_round
         )
-        self._located, tables = terms.rows, terms.tables(design, groves, self._n_logits)
+        self._located, tables = terms.rows, terms.tables(design, groves, start.shape[2])
         for table, smooth in zip(tables, self._smooth, strict=False):
-            table += smooth.mean(axis=0)[: table.size // self._n_logits].reshape(table.shape)
-        return list(zip(scopes, tables, strict=True))
+            table += smooth.mean(axis=0)[: math.prod(table.shape[:-1])].reshape(table.shape)
+        tables[len(scopes) :] = map(Difference.spread, differences, tables[len(scopes) :])
+        return list(zip(scopes + pairs, tables, strict=True))
+
+    def _proba(self, logits: Floats) -> Floats:
+        n_lacking = self._views[0].size - logits.shape[1]
+        return softmax(np.pad(logits, ((0, 0), (n_lacking, 0))), axis=1)
+
+
+def _with_date_parts(training: TrainingSet, options: BoostingOptions) -> TrainingSet:
+    """Add the parts of the dates that are features, unless they would undo a monotone rule."""
+    frame, plain = (
+        with_date_parts(training.features),
+        {*(options.monotone or ()), *training.left_out},
+    )
+    unused = {name: "" for name, (date, _) in frame.derived.items() if date in plain}
+    return replace(training, features=frame, left_out={**training.left_out, **unused})
+
+
+def _dealt(codes: Codes, training: TrainingSet, n_folds: int, seed: int) -> tuple[Indices, Coded]:
+    """Deal the rows to folds, in an order in which any first few are a fair sample."""
+    rows, weights = canonical_rows(codes[1:].T, codes[:1], training.weights, training.is_resample)
+    order = stratified_order(codes[0, rows], seed)
+    codes = codes.take(rows[order], axis=1)
+    folds = fold_numbers(deal_folds(len(rows), seed, n_folds=n_folds, strata=codes[0]))
+    return rows[order], Coded(codes, weights[order], folds)
 
 
 def _coded(batch: Batch, schema: Schema, variables: Sequence[Variable], n_folds: int) -> Coded:
@@ -234,4 +226,4 @@ def _coded(batch: Batch, schema: Schema, variables: Sequence[Variable], n_folds:
     if len(batch.keys):
         codes[0] = variables[0].encode(batch.y.to_numpy().ravel())
         codes[1:] = schema.read(batch.X).codes(variables[1:], "ignore")
-    return Coded(codes, batch.weights, (batch.keys * 2**40).astype(np.intp) % n_folds)
+    return Coded(codes, batch.weights, (batch.keys * 2**40 % n_folds).astype(np.int8))

@@ -8,17 +8,25 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesnet_mlc._compiled import compiled
 from bayesnet_mlc._parallel import parallel_map
-from bayesnet_mlc._typing import Array, Floats, Indices
+from bayesnet_mlc._typing import Array, Codes, Floats, Indices
 from bayesnet_mlc.learning.boosting.trees import Design, Grove, Limits, grow
+from bayesnet_mlc.learning.folds import Fold
 
 _LEAST_PROGRESS = 0.01
 """In nats over all rows. A class that is already certain would otherwise never stop."""
+_LEAST_GAIN = 0.25
+"""Twice the nats that a split must promise, beyond what chance gives."""
+_PACE, _MOST_SPEEDUP = 0.3, 1.5
+"""The share of their joint Newton step that a round's trees take, and how fast the rate rises."""
+_LEAST_CHANCE = 1e-4
+"""Added to a held-out row's probability, so that one wrong label does not decide when to stop."""
 
 
 class Sums(NamedTuple):
@@ -36,9 +44,9 @@ class Rows:
 
     cells: Array
     """Rows × terms."""
-    classes: Indices
+    classes: Codes
     weights: Floats
-    folds: Indices
+    folds: Array
     """The fold that holds each row out, if there are that many."""
     n_jobs: int | None = None
 
@@ -48,17 +56,15 @@ class Rows:
     ) -> "Rows":
         """Give rows for one term, in which each has a cell of its own."""
         cells = np.arange(len(classes), dtype=np.uint32)[:, None].copy()
-        return cls(cells, classes.astype(np.intp), weights, folds, n_jobs)
+        return cls(cells, classes.astype(np.int16), weights, folds, n_jobs)
 
     def sums(self, values: Floats, scored: bool = False) -> Sums:
         """Add up the rows under ``values``, which is folds × cells × logits.
 
         The training loss is left at 0 unless it is ``scored``.
         """
-        rows, totals = (
-            (self.cells, self.classes, self.weights, self.folds),
-            np.zeros((len(values), 4)),
-        )
+        rows = self.cells, self.classes, self.weights, self.folds
+        totals = np.zeros((len(values), 4))
 
         def add(fold: int) -> Floats:
             by_cell = np.zeros((values.shape[1], 2 * values.shape[2] + 1))
@@ -81,21 +87,28 @@ class Schedule:
     depth: int
     rate: float
     """The largest share of its Newton step that a tree takes."""
-    penalty: float
     noise: float
-    """A split must gain this many standard deviations more than one by chance would."""
-    column_share: float
-    """Each level of a tree tries a random part of the columns."""
+    """A split must gain this many times what one would by chance."""
     most_rounds: int
     patience: int
     """Boosting stops once this many rounds in a row have not lowered the held-out loss."""
-    pace: float = 1.0
-    """The share of their common Newton step that the trees of a round take together."""
-    least_weight: float = 3.0
-    stride: int = 1
-    least_gain: float = 0.25
-    lead: float = 0.0
-    extra: float = 0.0
+    penalty: float = 1.0
+    column_share: float = 0.5
+    """Each level of a tree tries a random part of the columns, which fits less noise."""
+    stride: int = 4
+    """It tries only every so many cuts, from a random one, which smooths the sum of the trees."""
+    has_free_roots: bool = False
+    """Whether the first level tries all columns, so that none gets there for want of a better."""
+    looks_ahead: bool = True
+    """Whether a weak split is tried, in case those below it make up for it."""
+
+
+def fold_numbers(folds: Sequence[Fold]) -> Array:
+    """Give the fold that holds out each row."""
+    numbers = np.zeros(sum(len(fold.held) for fold in folds), np.int8)
+    for number, fold in enumerate(folds):
+        numbers[fold.held] = number
+    return numbers
 
 
 def boost(
@@ -119,51 +132,47 @@ def boost(
     n_folds, _, n_logits = start.shape
     random, groves = np.random.default_rng(seed), list[Grove]()
     values, steps, promised = start.copy(), np.zeros(start.shape), 0.0
-    rate = min(schedule.rate, 2 * schedule.pace / (len(design.term_cells) - 1))
+    rate = min(schedule.rate, 2 * _PACE / (len(design.term_cells) - 1))
     best_loss, best_round, best_values = np.inf, 0, start.copy()
-    for n_rounds in range(schedule.most_rounds + 1):
+    for n_rounds in count():
         by_cell, totals = sums_of(values)
-        loss, _, squares, curvature = totals.sum(axis=0)
+        loss, _, squares, curvature = totals.sum(axis=0).tolist()
         if loss < best_loss - _LEAST_PROGRESS:
             best_loss, best_round, best_values[...] = loss, n_rounds, values
         if n_rounds - best_round >= schedule.patience or n_rounds == schedule.most_rounds:
             break
-        # Terms overlap, so their steps add up. What is left of the slope says by how much.
-        if promised > 0:
+        if (
+            promised > 0
+        ):  # Terms overlap. What is left of the slope says how far they went together.
             taken = 1 - _slope(by_cell, steps) / promised
-            rate = min(schedule.rate, rate * min(1.5, schedule.pace / max(taken, 1e-9)))
-        freedom = max(1, n_logits - 1)
-        by_chance = squares / (curvature + 1) * freedom * schedule.noise
-        limits = Limits(
-            float(rate),
-            float(schedule.penalty),
-            schedule.least_gain + by_chance,
-            schedule.lead * by_chance,
-            float(schedule.least_weight),
-            schedule.stride,
+            rate = min(schedule.rate, rate * _PACE / max(taken, _PACE / _MOST_SPEEDUP))
+        least = _LEAST_GAIN + schedule.noise * max(1, n_logits - 1) * squares / (curvature + 1)
+        lead = 0.0 if schedule.looks_ahead else least
+        work = partial(grow, design, Limits(rate, schedule.penalty, least, lead, schedule.stride))
+        draws = random.random((n_folds, schedule.depth, len(design.n_bins))) / schedule.column_share
+        draws[:, 0] *= schedule.column_share if schedule.has_free_roots else 1
+        offsets = np.where(draws < 1, draws * schedule.stride, -1).astype(np.intp)
+        groves += parallel_map(
+            work, by_cell, offsets, steps, n_jobs=n_jobs, workers="shared memory"
         )
-        tried = random.random((n_folds, schedule.depth, len(design.n_bins))) < schedule.column_share
-        tried = tried * random.integers(1, 100, tried.shape)
-        work = partial(grow, design, limits)
-        groves += parallel_map(work, by_cell, tried, steps, n_jobs=n_jobs, workers="shared memory")
         promised = _slope(by_cell, steps)
         values += steps
         on_round()
-    kept = groves[: round(best_round * (1 + schedule.extra)) * n_folds]
+    kept = groves[: best_round * n_folds]
     return [own._replace(values=own.values / n_folds) for own in kept], best_values
 
 
 def _slope(by_cell: Sequence[Floats], steps: Floats) -> float:
     pairs = zip(by_cell, steps, strict=True)
-    return sum(np.einsum("ck,ck->", sums[:, : own.shape[1]], own) for sums, own in pairs)
+    return float(sum(np.einsum("ck,ck->", sums[:, : own.shape[1]], own) for sums, own in pairs))
 
 
 @compiled
 def _add_rows(
     cells: Array,
-    classes: Indices,
+    classes: Codes,
     weights: Floats,
-    folds: Indices,
+    folds: Array,
     fold: int,
     scored: bool,
     values: Floats,
@@ -175,7 +184,7 @@ def _add_rows(
     own = np.empty(width)
     held_loss = loss = squares = curvatures = 0.0
     for row in range(len(classes)):
-        weight, truth, is_held = weights[row], classes[row], folds[row] == fold
+        weight, truth, is_held = weights[row], int(classes[row]), folds[row] == fold
         if n_logits == 1:  # The commonest case is far quicker without inner loops.
             odds = 0.0
             for term in range(cells.shape[1]):
@@ -196,7 +205,7 @@ def _add_rows(
                 own[logit] /= total
             chance = own[truth]
         if is_held:
-            held_loss -= weight * math.log(chance + 1e-4)
+            held_loss -= weight * math.log(chance + _LEAST_CHANCE)
             continue
         if scored:
             loss -= weight * math.log(chance + 1e-300)

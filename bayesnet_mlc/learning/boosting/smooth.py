@@ -17,12 +17,16 @@ from bayesnet_mlc.learning.boosting.terms import Coded, Terms
 from bayesnet_mlc.learning.boosting.views import View
 from bayesnet_mlc.learning.partitions import Partitions
 
-_MOST_CENTRED, _N_WAVES, _LINEAR, _DECAY = 32, 12, 1.0, 1.0
-_N_UPDATES, _STEPS = 4, 7
-_FIRST_VARIANCE = 0.1
+_N_WAVES = 12
+"""Cosines of a number's rank. Each is divided by its frequency, as under a random walk."""
+_MOST_CENTRED = 32
+"""A wider category keeps its sparse indicators."""
+_N_UPDATES, _LBFGS = 4, {"maxiter": 7, "ftol": 1e-5, "maxcor": 6}
+"""Estimates of the prior variances, and the steps after each. Trees take up what is left."""
+_FIRST_VARIANCE, _CLASS_VARIANCE = 0.1, 100.0
+"""Where the features' priors start, and that of the constant, which only keeps it finite."""
 _SHARED_FREEDOM = 2.0
-_CLASS_VARIANCE = 100.0
-_LBFGS = {"ftol": 1e-5, "maxcor": 6}
+"""The typical variance of all features counts for so many coefficients in that of each."""
 
 
 def smooth_terms(
@@ -53,8 +57,8 @@ def _basis(view: View, counts: Floats) -> Matrix:
         ranks, waves = shares.cumsum() - shares / 2, np.arange(1, min(n_ordered, _N_WAVES))
         curves = np.column_stack(
             [
-                _LINEAR * _centres(view, shares),
-                np.cos(np.pi * np.outer(ranks, waves)) / waves**_DECAY,
+                _centres(view, shares),
+                np.cos(np.pi * np.outer(ranks, waves)) / waves,
             ]
         )
         functions = np.hstack([np.pad(curves, ((0, view.size + 1 - n_ordered), (0, 0))), functions])
@@ -117,14 +121,7 @@ def _regression(
         variances[0] = _CLASS_VARIANCE
         penalties = 1 / variances[owners, None]
         scale = (curvatures + penalties) ** -0.5
-        options = _LBFGS | {"maxiter": _STEPS}
-        best = minimize(
-            objective,
-            (found / scale).ravel(),
-            (scale, penalties),
-            "L-BFGS-B",
-            True,
-            options=options,
-        )
+        start = (found / scale).ravel()
+        best = minimize(objective, start, (scale, penalties), "L-BFGS-B", True, options=_LBFGS)
         found = scale * best.x.reshape(scale.shape)
     return values(found)

@@ -22,8 +22,8 @@ from bayesnet_mlc.learning.tables.smoothing import Family
 from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.network import Network
 
-_BACKOFF = 4.0
-"""So many rows, times the root of the states, pull a table to the one with a parent fewer."""
+_BACKOFF = 1.0
+"""The imaginary rows, for each state seen, that pull a table to the one with a parent fewer."""
 _N_BANDS = 10
 """A number's observed rates are taken in this many bands of equal weight."""
 _CLOSE_RATE = 0.012
@@ -75,24 +75,30 @@ def _possible(views: Sequence[View], family: Family) -> Flags:
 
 
 def _counted(counts: Counts, family: Family, possible: Flags) -> Floats:
-    """Estimate a table from counts, backing off from each parent to those before it."""
+    """Estimate a table from counts, backing off from each parent to those before it.
+
+    Where a class has few rows, a parent has the effect that it has in all the classes together.
+    """
     first, *others = (counts[level] for level in family.levels)
-    overall = first.reshape(-1, first.shape[-1]).sum(axis=0) + 1
-    table = _pulled(first, overall)
+    pooled = first.reshape(-1, first.shape[-1]).sum(axis=0) + 1
+    table = _pulled(first, pooled)
     for level in others:
         is_first = level is others[0] and possible.ndim > 1
-        table = _pulled(
-            level, table[..., None, :] * (possible.reshape(level.shape[1:]) if is_first else 1)
+        before = pooled[..., None, :]
+        pooled = _pulled(
+            level.sum(axis=0), before * (possible.reshape(level.shape[1:]) if is_first else 1)
         )
+        table = _pulled(level, table[..., None, :] * (pooled / (before + _TINY)))
     return table
 
 
 def _pulled(counts: Floats, prior: Floats) -> Floats:
-    """Pull counts towards a prior, which also gets those of the cells that would show a row."""
+    """Pull counts towards a prior, the more so the more states they have seen (Witten and Bell).
+
+    The prior also gets the counts of cells that would single out a row.
+    """
     kept = np.where(counts < LEAST_ROWS, 0.0, counts)
-    totals = counts.sum(axis=-1, keepdims=True) + _BACKOFF * np.sqrt(
-        (prior > 0).sum(axis=-1, keepdims=True)
-    )
+    totals = (counts + _BACKOFF * (counts > 0)).sum(axis=-1, keepdims=True) + 1
     spare = (totals - kept.sum(axis=-1, keepdims=True)) / prior.sum(axis=-1, keepdims=True)
     return (kept + spare * prior) / totals
 
@@ -116,7 +122,9 @@ class _Rates(NamedTuple):
         totals = counts.sum(axis=0) + _TINY
         shares = counts / totals
         errors = np.sqrt(shares * (1 - shares) / totals) + LEAST_ROWS / totals
-        return cls(bands, shares, errors.clip(_CLOSE_RATE, 1), (totals / _MANY_ROWS).clip(0, 1))
+        return cls(
+            bands, shares, errors.clip(_CLOSE_RATE, 1), (totals / _MANY_ROWS).clip(0, 1) ** 3
+        )
 
 
 def _misfit(rates: dict[int, _Rates], joints: dict[int, Floats]) -> tuple[float, dict[int, Floats]]:

@@ -18,6 +18,7 @@ from bayesnet_mlc.network.trees import LEAF
 from bayesnet_mlc.network.variable import MISSING
 
 _MOST_CORNERS = 2**16
+"""A leaf below 6 splits has at most 3⁶ corners, and the lists of all its axes are kept."""
 
 
 class Coded(NamedTuple):
@@ -26,7 +27,7 @@ class Coded(NamedTuple):
     codes: Codes
     """The class and then the features, by row."""
     weights: Floats
-    folds: Indices
+    folds: Array
 
     def first(self, n_rows: int) -> "Coded":
         """Give the first rows."""
@@ -114,7 +115,7 @@ def _located(
         own = _keys(part, scope)
         column[:] = start + (pd.Index(known).get_indexer(own) if scope[1:] else own)
         start += len(known)
-    return Rows(cells, part.codes[0].astype(np.intp), part.weights, part.folds, n_jobs)
+    return Rows(cells, part.codes[0].copy(), part.weights, part.folds, n_jobs)
 
 
 @compiled

@@ -12,6 +12,7 @@ import numpy as np
 
 from bayesnet_mlc._compiled import compiled, inlined
 from bayesnet_mlc._typing import Array, Floats, Indices
+from bayesnet_mlc.encoding.rare import LEAST_ROWS
 from bayesnet_mlc.network.trees import LEAF
 
 COLUMN, LOW, HIGH, CHILD, PARENT = range(5)
@@ -78,11 +79,11 @@ class Limits(NamedTuple):
     penalty: float
     """The ridge penalty on a leaf's values."""
     least_gain: float
-    """Twice the nats that a split must promise."""
+    """Twice the nats that the splits of a branch must promise on average, or it is pruned."""
     least_lead: float
-    """What it must promise to be tried, in case the splits below it make up for the rest."""
-    least_weight: float
+    """What a split must promise by itself."""
     stride: int
+    """Only every so many cuts are tried, if a column has many."""
 
 
 class Grove(NamedTuple):
@@ -108,18 +109,18 @@ class _Sapling(NamedTuple):
     """The least and the most that its leaves may add to the first logit."""
 
 
-def grow(design: Design, limits: Limits, sums: Floats, tried: Array, steps: Floats) -> Grove:
+def grow(design: Design, limits: Limits, sums: Floats, offsets: Array, steps: Floats) -> Grove:
     """Grow a tree for each term, and write its value in each cell to ``steps``.
 
-    ``tried`` is levels × columns, and says where a split may be sought.
+    ``offsets`` is levels × columns: where the stride starts, or -1 to leave the column out.
     """
-    n_terms, size, width = len(design.term_cells) - 1, 2 ** (len(tried) + 1), sums.shape[1]
+    n_terms, size, width = len(design.term_cells) - 1, 2 ** (len(offsets) + 1), sums.shape[1]
     most, roots = n_terms * size, np.zeros(n_terms + 1, np.intp)
     grove = Grove(
         roots, np.zeros((most, 5), np.int32), np.empty((most, width // 2)), np.empty(most)
     )
     histogram = np.empty((size // 4 + 1, design.n_bins.max(initial=0), width))
-    _grow_all(design, limits, sums, tried, histogram, grove, steps)
+    _grow_all(design, limits, sums, offsets, histogram, grove, steps)
     return Grove(roots, *(own[: roots[-1]].copy() for own in grove[1:]))
 
 
@@ -128,13 +129,13 @@ def _grow_all(
     design: Design,
     limits: Limits,
     sums: Floats,
-    tried: Array,
+    offsets: Array,
     histogram: Floats,
     grove: Grove,
     steps: Floats,
 ) -> None:
     """Grow each tree level by level, with one pass over a column for all the nodes of a level."""
-    size, width = 2 ** (len(tried) + 1), sums.shape[1]
+    size, width = 2 ** (len(offsets) + 1), sums.shape[1]
     totals, inside, bounds = np.empty((size, width)), np.empty((size, width)), np.empty((size, 2))
     for term in range(len(grove.roots) - 1):
         root, first_cell = grove.roots[term], design.term_cells[term]
@@ -148,13 +149,12 @@ def _grow_all(
         tree.nodes[0, COLUMN], tree.nodes[0, PARENT], tree.gains[0] = LEAF, -1, limits.least_lead
         bounds[0, 0], bounds[0, 1] = -_LARGEST_STEP, _LARGEST_STEP
         places, first, stop = np.zeros(len(own), np.uint8), np.intp(0), np.intp(1)
-        for level in range(len(tried)):
+        for level in range(len(offsets)):
             for column in range(design.term_columns[term], design.term_columns[term + 1]):
-                if tried[level, column]:
+                if offsets[level, column] >= 0:
                     _fill(histogram, design, column, own, places, totals, first, stop)
-                    _try_splits(
-                        histogram, design, column, limits, tree, first, stop, tried[level, column]
-                    )
+                    offset = offsets[level, column]
+                    _try_splits(histogram, design, column, limits, tree, first, stop, offset)
             end = _add_children(design, limits, tree, first, stop)
             if end == stop:
                 break
@@ -232,8 +232,8 @@ def _try_splits(
     n_logits, side = totals.shape[1] // 2, np.empty(totals.shape[1])
     stride = limits.stride if n_ordered > 4 * limits.stride else 1
     for node in range(first, stop):
-        most_weight, whole, blanks = totals[node, -1] - limits.least_weight, 0.0, 0.0
-        if most_weight < limits.least_weight:
+        most_weight, whole, blanks = totals[node, -1] - LEAST_ROWS, 0.0, 0.0
+        if most_weight < LEAST_ROWS:
             continue
         for logit in range(n_logits):
             error = totals[node, logit]
@@ -251,7 +251,7 @@ def _try_splits(
                 for part in range(len(side)):
                     side[part] = histogram[node - first, at, part] + side[part] * (n_ordered > 0)
                 wait = wait - 1 if wait else stride - 1
-                if wait or not limits.least_weight <= side[-1] <= most_weight:
+                if wait or not LEAST_ROWS <= side[-1] <= most_weight:
                     continue
                 gain, rise = -whole, 0.0
                 for logit in range(n_logits):

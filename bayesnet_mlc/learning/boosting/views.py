@@ -14,18 +14,21 @@ from scipy.special import entr
 
 from bayesnet_mlc._typing import Array, Codes, Floats, Indices
 from bayesnet_mlc.encoding.discretise import bin_edges, rules_by_column
-from bayesnet_mlc.encoding.features import Encoding, with_missing_state
+from bayesnet_mlc.encoding.features import with_missing_state
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, listing, option
 from bayesnet_mlc.learning.boosting.trees import Column
+from bayesnet_mlc.learning.tables.options import encoding_of
 from bayesnet_mlc.network.information import mutual_information
 from bayesnet_mlc.network.variable import MISSING, MISSING_STATE, OTHER_STATE, Variable, match_key
 
-_FEWEST_BINS, _MOST_BINS = 16, 255
+_BINS, _FEWEST_BINS, _MOST_BINS = 2, 16, 255
+"""A number gets the first times the root of the rows as quantile bins, within the other two."""
 _REQUIRED_BINS = 12
-_BINS, _RARE_BLANKS = 2.0, 0.03
-_LEAST_BLANK_SHARE = 0.01
+"""A number at the end of a required arc has no groups to stand for it, and so gets few bins."""
+_RARE_BLANKS, _LEAST_BLANK_SHARE = 0.03, 0.01
+"""Blanks in fewer rows than the first need to tell this share of the class's entropy."""
 
 
 @dataclass(frozen=True)
@@ -85,15 +88,14 @@ class View:
         return View(coarse, self.feature, np.append(groups, ends), self.sign)
 
 
-def fine_variables(
-    training: TrainingSet, encoding: Encoding, monotone: Any, required_arcs: Any
-) -> tuple[list[Variable], Codes]:
+def fine_variables(training: TrainingSet, options: Any) -> tuple[list[Variable], Codes]:
     """Give the class and the features with their codes, and with quantile cuts beside MDL's."""
+    encoding = encoding_of(options)
     variables, codes = encoding.learn(training)
     n_rows = codes.shape[1] if training.weights is None else training.weights.sum()
     n_bins = int(np.clip(_BINS * math.sqrt(n_rows), _FEWEST_BINS, _MOST_BINS))
     common_rule, own_rules = rules_by_column(encoding.bins, training.features.names)
-    required = training.named_in({"required_arcs": required_arcs})
+    required = training.named_in({"required_arcs": options.required_arcs})
     for at, variable in enumerate(variables[1:], start=1):
         if variable.edges is not None and own_rules.get(variable.name, common_rule) == "mdl":
             values = training.features.floats(variable.name)
@@ -106,7 +108,7 @@ def fine_variables(
         if encoding.missing == "auto" and variable.missing_state and variable.size > 2:
             _drop_weak_blank(variables, codes, at, training.weights)
         # Summing out a gap could undo a monotone rule, so the rows at hand get none.
-        if monotone and encoding.missing == "auto" and (gaps := codes[at] < 0).any():
+        if options.monotone and encoding.missing == "auto" and (gaps := codes[at] < 0).any():
             codes[at, gaps], variables[at] = variables[at].size, with_missing_state(variables[at])
     return variables, codes
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from bayesnet_mlc._typing import Array, Floats, Matrix
 from bayesnet_mlc.encoding.discretise import bin_edges
 from bayesnet_mlc.encoding.rare import LEAST_ROWS
-from bayesnet_mlc.learning.boosting.rounds import Rows, Schedule, boost
+from bayesnet_mlc.learning.boosting.rounds import Rows, Schedule, boost, fold_numbers
 from bayesnet_mlc.learning.boosting.trees import CHILD, COLUMN, HIGH, PRUNED, Column, Design, Grove
 from bayesnet_mlc.learning.folds import Fold
 from bayesnet_mlc.network.trees import LEAF
@@ -19,11 +19,11 @@ from bayesnet_mlc.network.trees import LEAF
 _ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS = 8, 32, 511
 """A rare label often hangs on one sharp cut in a column's tail. Still finer bins only cost time."""
 _SCHEDULE = Schedule(
-    depth=6, rate=0.1, penalty=0.5, noise=4, lead=1, column_share=0.2, most_rounds=400, patience=15
+    6, 0.1, 4.0, most_rounds=400, patience=15, penalty=0.5, stride=1, looks_ahead=False
 )
 """Deep trees hold rules with several conditions, and a noisy label gets few splits."""
-_FEWEST_COLUMNS = 32
-"""A level of a tree tries at least about this many."""
+_COLUMN_SHARE, _FEWEST_COLUMNS = 0.2, 32
+"""Each level of a tree tries a random part of the columns, which is faster and fits less noise."""
 
 
 class Tree(NamedTuple):
@@ -82,17 +82,11 @@ class BinnedDesign:
         seed: Sequence[int],
     ) -> tuple[list[Tree], Floats]:
         """Give trees that add up to the folds' mean model, and each row's held-out log odds."""
-        numbers = np.zeros(len(outcome), np.intp)
-        for number, fold in enumerate(folds):
-            numbers[fold.held] = number
-        share = max(_SCHEDULE.column_share, _FEWEST_COLUMNS / len(self.lowest))
-        rows, logits = (
-            Rows.apart(outcome, weights, numbers),
-            np.full((len(folds), len(outcome), 1), start),
-        )
-        groves, logits = boost(
-            self._design, rows.sums, logits, replace(_SCHEDULE, column_share=share), seed
-        )
+        share = max(_COLUMN_SHARE, _FEWEST_COLUMNS / len(self.lowest))
+        schedule = replace(_SCHEDULE, column_share=share)
+        rows = Rows.apart(outcome, weights, fold_numbers(folds))
+        logits = np.full((len(folds), len(outcome), 1), start)
+        groves, logits = boost(self._design, rows.sums, logits, schedule, seed)
         return list(map(self._tree, groves)), rows.held_out(logits)[1][:, 0]
 
     @cached_property

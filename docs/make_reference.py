@@ -15,8 +15,8 @@ PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """# API reference
 
 These are all the public names, as `bm.NAME` after `import bayesnet_mlc as bm`, or in
-`bayesnet_mlc.evaluation`. They keep working in every later release. `help(bm.NAME)` adds an
-example. `make reference` builds this page from the docstrings."""
+`bayesnet_mlc.evaluation`. `help(bm.NAME)` adds an example.
+`make reference` builds this page from the docstrings."""
 # A name belongs to the section of the package that defines it.
 SECTIONS = {
     "models": "Estimators",
@@ -36,9 +36,9 @@ SECTIONS = {
 INTERNAL = re.compile(
     "(number_)?answers|ranked_table|unchecked|"
     "assemble|attached|bind|chunk_memory|describe_states|design_columns|ends|flat_tables|"
-    "form_for_queries|function_logits|has_general_nodes|is_attached|is_linear|log_table|memo|"
+    "form_for_queries|function_logits|has_general_nodes|is_attached|is_linear|groupings|memo|"
     "parent_logits|parent_weights|position|require_shared|rows_per_chunk|samples_per_row|shares|"
-    "tabulate|through|training_design|with_variable|.*_starts|_.*|set_.*"
+    "tabulate|through|with_variable|.*_starts|_.*|set_.*"
 )
 
 

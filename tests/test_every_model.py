@@ -154,7 +154,7 @@ def monitoring(it):
 
 
 def report(it):
-    bm.write_report(it.model, it.X[:40], it.y[:40], "report.html")
+    bm.write_report(it.model, it.X[:40], it.y[:40], "report.html", unseen=True)
     assert it.target in Path("report.html").read_text(encoding="utf-8")
 
 

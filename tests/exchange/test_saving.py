@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import datetime as dt
 import inspect
 import io
@@ -20,6 +21,7 @@ from sklearn.naive_bayes import GaussianNB
 
 import bayesnet_mlc as bm
 from bayesnet_mlc import limits
+from bayesnet_mlc.encoding.profile import Profile
 from bayesnet_mlc.exchange import archive
 from bayesnet_mlc.exchange.codec import Decoder, Encoder
 from bayesnet_mlc.exchange.model_records import model_records
@@ -53,6 +55,9 @@ def assert_equal(found, expected):
         pd.testing.assert_series_equal(found, expected, check_exact=True)
     elif isinstance(expected, np.ndarray):
         np.testing.assert_array_equal(found, expected, strict=True)
+    elif isinstance(expected, Profile):
+        for field in dataclasses.fields(expected):
+            assert_equal(getattr(found, field.name), getattr(expected, field.name))
     elif isinstance(expected, dict):
         assert_equal(sorted(found.items(), key=first), sorted(expected.items(), key=first))
     elif isinstance(expected, list | tuple):

@@ -186,7 +186,7 @@ class Cases:
 
     def grouped(self) -> "Cases":
         """Take the hidden variables that follow from observed features as observed too."""
-        groupings = self.network.groupings
+        groupings = self.network.groupings if self.network.hidden else None
         return replace(self, codes=groupings.filled(self.codes)) if groupings else self
 
     def bound(self, node: int) -> Matrix:

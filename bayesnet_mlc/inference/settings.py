@@ -9,8 +9,8 @@ from bayesnet_mlc.limits import MEMORY_LIMIT
 
 METHODS = ("auto", "exact", "beam", "sample", "greedy")
 
-# One row would take gigabytes for more samples or beams than this, and hours for a longer search.
-_MOST_PATHS, _MOST_NODES = 2**26, 2**36
+_MOST_PATHS = 2**26  # One row would take gigabytes for more samples, or for a wider beam.
+_ENDLESS_SEARCH = 2**60  # A larger number of nodes means the same, and would overflow.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,8 +43,9 @@ class Budget:
     def __post_init__(self) -> None:
         for name in ("n_samples", "max_nodes", "beam_width"):
             check_count(name, value := getattr(self, name))
-            if value > (most := _MOST_NODES if name == "max_nodes" else _MOST_PATHS):
-                raise TooLargeError(f"{name} may be at most {most:,}, not {value:,}.")
+            if value > _MOST_PATHS and name != "max_nodes":
+                raise TooLargeError(f"{name} may be at most {_MOST_PATHS:,}, not {value:,}.")
+        object.__setattr__(self, "max_nodes", min(self.max_nodes, _ENDLESS_SEARCH))
         if self.tolerance is not None:
             check_share("tolerance", self.tolerance)
 

@@ -95,7 +95,10 @@ def test_a_target_called_probability_keeps_its_column():
 
 
 def test_absurd_budgets_are_refused_at_once():
-    for name in ("n_samples", "beam_width", "max_nodes"):
+    endless = {"budget": bm.Budget(max_nodes=10**30)}  # It is only a bound, so it costs nothing.
+    chain = random_chain(0, [2] * 14)
+    assert bm.query(chain, chain.targets, random_features(0, 1), **endless).mode().attrs["exact"]
+    for name in ("n_samples", "beam_width"):
         with pytest.raises(bm.TooLargeError, match=f"{name} may be at most"):
             bm.Budget(**{name: 10**12})
     for tolerance in (1e-6, 1e-300):

@@ -80,6 +80,7 @@ _TABLE_OPTIONS: list[dict[str, Any]] = [
     {"structure": "hcs", "numeric": "gaussian"},
     {"structure": "superparent", "scoring": "log_loss"},
     {"structure": "auto"},
+    {"structure": "boosted"},
 ]
 
 

@@ -27,7 +27,8 @@ def _arc(text: str) -> tuple[str, ...]:
     return tuple(ends)
 
 
-def _share(text: str) -> tuple[str, float]:
+def name_and_number(text: str) -> tuple[str, float]:
+    """Read NAME=NUMBER."""
     name, _, share = text.rpartition("=")  # A class such as <=50K has the sign too.
     try:
         return name.strip(), float(share if name else "")
@@ -42,48 +43,34 @@ def _cost(text: str) -> tuple[str, ...]:
     return *classes, cost
 
 
-def _direction(text: str) -> tuple[str, int]:
-    name, _, sign = text.rpartition("=")
-    if not name or sign not in ("1", "+1", "-1"):
-        raise argparse.ArgumentTypeError(f"expected NAME=1 or NAME=-1, not {text!r}")
-    return name.strip(), int(sign)
+def _direction(text: str) -> tuple[str, float]:
+    name, sign = name_and_number(text)
+    return name, int(sign) if abs(sign) == 1 else sign
 
 
-_ARCS = {"action": "append", "type": _arc, "metavar": "PARENT,CHILD"}
+def _many(kind: Any, metavar: str, meaning: str) -> dict[str, Any]:
+    return {"action": "append", "type": kind, "metavar": metavar, "help": meaning}
+
+
+def _one_of(choices: str, meaning: str) -> dict[str, Any]:
+    return {"choices": choices.split(), "help": meaning}
+
+
 MODEL_OPTIONS: dict[str, dict[str, Any]] = {
-    "categorical": {"action": "append", "metavar": "NAME", "help": "numbers that are categories"},
-    "on_unknown": {
-        "choices": ("warn", "raise", "ignore"),
-        "help": "for a category not seen in fit",
-    },
-    "parameters": {
-        "choices": ("counts", "discriminative"),
-        "help": "how the tables of augmented naive Bayes are fitted",
-    },
-    "numeric": {
-        "choices": ("bins", "gaussian"),
-        "help": "how augmented naive Bayes models numbers",
-    },
+    "categorical": _many(str, "NAME", "numbers that are categories"),
+    "on_unknown": _one_of("warn raise ignore", "for a category not seen in fit"),
+    "parameters": _one_of("counts discriminative", "how augmented naive Bayes fits its tables"),
+    "numeric": _one_of("bins gaussian", "how augmented naive Bayes models numbers"),
     "n_components": {
         "type": lambda text: int(text) if text.isdecimal() else text,
         "metavar": "K",
         "help": "the states of a hidden variable under the class, or auto",
     },
-    "smoothing": {"choices": ("backoff", "laplace", "bdeu"), "help": "of counted tables"},
-    "required_arcs": _ARCS | {"help": "an arc that the graph must have; may be repeated"},
-    "forbidden_arcs": _ARCS | {"help": "an arc that it must not have; may be repeated"},
-    "class_prior": {
-        "action": "append",
-        "type": _share,
-        "metavar": "NAME=SHARE",
-        "help": "how common a class or label is where the model will be used; may be repeated",
-    },
-    "monotone": {
-        "action": "append",
-        "type": _direction,
-        "metavar": "NAME=1|-1",
-        "help": "the positive class only gets likelier (1), or less likely, as this number rises",
-    },
+    "smoothing": _one_of("backoff laplace bdeu", "of counted tables"),
+    "required_arcs": _many(_arc, "PARENT,CHILD", "an arc that the graph must have"),
+    "forbidden_arcs": _many(_arc, "PARENT,CHILD", "an arc that it must not have"),
+    "class_prior": _many(name_and_number, "NAME=SHARE", "how common a class or label is in use"),
+    "monotone": _many(_direction, "NAME=1|-1", "P(positive) only rises (1) or falls with it"),
 }
 """The parameters of a model that have a flag of their own, besides ``--set``."""
 

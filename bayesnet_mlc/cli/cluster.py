@@ -130,11 +130,7 @@ def _text(arguments: Namespace, stack: ExitStack) -> tuple[Any, pd.DataFrame]:
         paths.append(folder / str(len(paths)))
         part.to_pickle(paths[-1])
     head = pd.read_pickle(paths[0])[:_HEAD_ROWS]
-    return dd.from_map(_read_part, paths, meta=head[:0], enforce_metadata=False), head
-
-
-def _read_part(path: Path) -> pd.DataFrame:
-    return pd.read_pickle(path)
+    return dd.from_map(pd.read_pickle, paths, meta=head[:0], enforce_metadata=False), head
 
 
 def _split(table: Any, head: pd.DataFrame, arguments: Namespace) -> Training:
@@ -154,6 +150,8 @@ def _split(table: Any, head: pd.DataFrame, arguments: Namespace) -> Training:
         y = table[names[0]].map(lambda cell: _tags(cell, mark), meta=(names[0], object))
     elif Y.ndim == 1:
         y = table[names[0]]
+        if cli.losses.states_a_loss(arguments):  # The first rows may lack a class that costs name.
+            Y = y.drop_duplicates().compute()
     else:  # Words for yes and no, and empty boxes, become 1 and 0.
         words = [name for name in names if not Y[name].equals(head[name])]
         meanings = {name: dict(zip(head[name], Y[name], strict=True)) for name in words}
@@ -184,7 +182,8 @@ def _connect(arguments: Namespace, stack: ExitStack) -> None:
             n_workers=arguments.jobs if (arguments.jobs or 0) > 0 else cpu_count(),
             threads_per_worker=1,
             host="127.0.0.1",
-            dashboard_address=None,
+            dashboard_address="127.0.0.1:0",  # The scheduler opens a port even with no dashboard.
+            scheduler_kwargs={"dashboard": False},
             silence_logs=logging.ERROR,
         )
         stack.enter_context(cluster)

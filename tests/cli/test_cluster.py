@@ -24,7 +24,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def address():
-    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    options = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=2, processes=False, **options) as own:
         yield own.scheduler_address
 
@@ -40,7 +40,7 @@ def assert_as_in_memory(model):
 
 
 def test_a_folder_is_fitted_on_the_cluster_that_is_named(address, capsys):
-    assert_as_in_memory(fitted(f"parts --target y --model tan --cluster {address}"))
+    assert_as_in_memory(fitted(f"parts --target y --model tan --threshold 0.3 --cluster {address}"))
     assert "on 2 workers" in capsys.readouterr().err
 
 

@@ -1,6 +1,6 @@
 """For one case: why this answer, what would change it, and what to find out next."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import bayesnet_mlc as bm
@@ -12,15 +12,12 @@ from bayesnet_mlc.errors import BayesNetError
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the command's options."""
-    parser.add_argument("source", metavar="SOURCE", help=shared.SOURCE)
-    parser.add_argument(
-        "target", nargs="?", metavar="VARIABLE", help="what is asked about (default: the target)"
-    )
-    parser.add_argument("--data", metavar="FILE", help="a table that holds the case")
-    parser.add_argument(
-        "--row", type=shared.whole_number, default=1, metavar="N", help="its row there (1)"
-    )
-    parser.add_argument("--state", help="the state to explain (default: positive, else likeliest)")
+    add = parser.add_argument
+    add("source", metavar="SOURCE", help=shared.SOURCE)
+    add("target", nargs="?", metavar="VARIABLE", help="what is asked about (default: the target)")
+    add("--data", metavar="FILE", help="a table that holds the case")
+    add("--row", type=shared.whole_number, default=1, metavar="N", help="its row there (1)")
+    add("--state", help="the state to explain (default: positive, else likeliest)")
     question = parser.add_mutually_exclusive_group()
     for flag, meaning in (
         ("--next", "rank what is not yet observed, by its value and its information"),
@@ -28,14 +25,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         ("--sensitivity", "the derivative of the answer by every table cell"),
     ):
         question.add_argument(flag, action="store_true", help=meaning)
-    parser.add_argument("--loss", metavar="NAME", help=f"decide under {shared.LOSSES}")
-    parser.add_argument(
-        "--cost", action="append", type=_cost, metavar="VARIABLE=COST", help="of a test, for --next"
+    add("--loss", metavar="NAME", help=f"decide under {shared.LOSSES}")
+    shared.add_repeated(
+        parser, "--cost", "VARIABLE=COST", "of a test, for --next", shared.name_and_number
     )
-    parser.add_argument(
-        "--fixed", action="append", default=[], metavar="VARIABLE", help="keep it, for --change"
-    )
-    parser.add_argument("--plot", metavar="FILE", help="also draw the waterfall or the tornado")
+    shared.add_repeated(parser, "--fixed", "VARIABLE", "keep it, for --change")
+    add("--plot", metavar="FILE", help="also draw the waterfall or the tornado")
     shared.add_evidence(parser)
     shared.add_table_output(parser, "text")
     shared.add_trust(parser)
@@ -66,14 +61,6 @@ def run(arguments: Namespace) -> None:
     cli.output.write_tables([table.reset_index(drop=arguments.sensitivity)], arguments)
 
 
-def _cost(text: str) -> tuple[str, float]:
-    name, cost = shared.name_and_value(text)
-    try:
-        return name, float(cost)
-    except ValueError:
-        raise ArgumentTypeError(f"expected VARIABLE=COST with a number, not {text!r}") from None
-
-
 def _case(source: Any, arguments: Namespace) -> dict[str, Any]:
     """Give the chosen row of the file, if any, with the evidence laid over it."""
     from bayesnet_mlc.network.variable import UNOBSERVED
@@ -101,7 +88,7 @@ def _answer(source: Any, case: dict[str, Any], arguments: Namespace) -> tuple[An
 
     loss = arguments.loss or own_loss(source)
     if arguments.next:
-        costs = arguments.cost and dict(arguments.cost)
+        costs = dict(arguments.cost) or None
         table = bm.value_of_information(source, case, loss, targets=arguments.target, costs=costs)
         return table, f"the expected loss now is {table.attrs['risk']:.4g}"
     if arguments.change:

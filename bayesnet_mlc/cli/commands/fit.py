@@ -1,7 +1,6 @@
 """Fit a model to a data file, and save it."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from typing import Any
 
 import bayesnet_mlc as bm
@@ -21,12 +20,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_training(parser)
     group = parser.add_argument_group("large data")
     group.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler, or 'local'")
-    group.add_argument(
-        "--memory-limit",
-        type=shared.whole_number,
-        metavar="BYTES",
-        help="working memory; larger data is read in parts, on a local cluster",
-    )
+    meaning = "working memory; larger data is read in parts, on a local cluster"
+    group.add_argument("--memory-limit", type=shared.whole_number, metavar="BYTES", help=meaning)
     shared.add_jobs(group)
 
 
@@ -36,7 +31,7 @@ def run(arguments: Namespace) -> None:
         with cli.cluster.on_cluster(arguments) as data:
             name, model = _unfitted(arguments, data.first_targets)
             model.fit(data.X, data.y, data.weights)
-        model.schema_ = replace(model.schema_, read_options=data.read_options)
+        model.schema_.read_options.update(data.read_options)
         rows = counted(data.X.npartitions, "part")
     else:
         X, Y = cli.inputs.training_data(arguments)

@@ -91,34 +91,31 @@ def learn_tables(
     """Learn tables of observed features. ``sample`` has the rows whose class is known."""
     smoothing, seed, for_arcs = smoothing_of(options), seed_of(options), sample
     if is_discriminative := options.parameters == "discriminative":
-        assert isinstance(sample, Sample)
-        for_arcs = with_graph_bins(sample, labelled(training), options.bins)
+        for_arcs = with_graph_bins(cast(Sample, sample), known := labelled(training), options.bins)
     reader, limits = _read_limits(sample, training, options)
-    structures, record = Structures(for_arcs, limits), {}
+    structures = Structures(for_arcs, limits)
+    record: dict[str, Any] = {}
+    if has_structure(options, *_FROM_INFORMATION):
+        record["cmi"] = structures.cmi_frame()
     if has_structure(options, "auto") and is_discriminative:
-        blueprints = [
-            Blueprint(families, smoothing) for families in structures.candidates().values()
-        ]
-    elif has_structure(options, "auto"):
+        fine = with_fine_bins(cast(Sample, sample), known, options.bins, limits.most_parents)
+        fit = select_discriminative(fine, structures.candidates(), smoothing, seed)
+        return replace(fit, **record)
+    if has_structure(options, "auto"):
         blueprints, record["selection"] = auto_mixture(structures, smoothing, seed)
     elif has_structure(options, *SEARCHES):
         assert isinstance(for_arcs, Sample)
         held, allowed = HeldOut.of_class(for_arcs), candidate_arcs(for_arcs, limits)
         climb = Climb(held, structures.naive(), smoothing, scoring_of(options, held), allowed)
-        record = run_search(climb, options, limits.required)
+        record |= run_search(climb, options, limits.required)
         blueprints = [Blueprint(climb.families, smoothing)]
     else:
         scorer = ArcScorer(structures, reader, partial(leave_one_out_loss, for_arcs, smoothing))
         members = _members(structures, options, reader, limits, scorer)
         blueprints = [Blueprint(families, smoothing) for families in members]
-    if has_structure(options, *_FROM_INFORMATION):
-        record["cmi"] = structures.cmi_frame()
-    if isinstance(sample, Sample) and is_discriminative:
+    if is_discriminative:
         n_parents = max(len(family.parents) for b in blueprints for family in b.families)
-        sample = with_fine_bins(sample, labelled(training), options.bins, n_parents)
-        if has_structure(options, "auto"):
-            offered = structures.candidates()
-            return replace(select_discriminative(sample, offered, smoothing, seed), **record)
+        sample = with_fine_bins(cast(Sample, sample), known, options.bins, n_parents)
     elif options.missing == "em":  # The rows of unknown class count too.
         sample = Sample.like(sample.variables, training, options, "ignore")
     return replace(estimate_tables(blueprints, sample, options), **record)

@@ -107,7 +107,7 @@ def canonical_rows(
     Examples
     --------
     >>> canonical_rows(np.array([[7.0], [5.0]]), np.array([[0, 1]]), np.array([2.0, 1.0]))
-    (array([1, 0, 0]), array([1., 1., 1.]))
+    (array([0, 0, 1]), array([1., 1., 1.]))
     """
     weights = np.ones(features.shape[0]) if weights is None else weights
     halves, places = _fingerprints(features, weights)

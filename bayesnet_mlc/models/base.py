@@ -395,8 +395,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         if not hasattr(self, "network_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
-    def _settings(self, *arguments: Any, **options: Any) -> Settings:
-        return query_settings(self, *arguments, **options)
+    def _settings(self) -> Settings:
+        return query_settings(self)
 
     def _features(self, X: Any) -> Frame:
         """Read X by the schema."""

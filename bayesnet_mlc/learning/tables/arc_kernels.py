@@ -17,6 +17,7 @@ _BLOCK_ROWS = 256
 """Rows between checks of the bound: enough to hide the call, few enough to give up early."""
 
 _Prior: TypeAlias = tuple[float, float, float]
+_Scoring: TypeAlias = tuple[int, Floats, Indices]
 
 
 class Arcs(NamedTuple):
@@ -167,7 +168,7 @@ def try_arcs(
     arcs: Arcs,
     rows: ScoredRows,
     verdicts: Verdicts,
-    scoring: tuple[int, Floats, Indices],
+    scoring: _Scoring,
     bound: Floats,
     slack: float,
 ) -> Floats:
@@ -176,7 +177,6 @@ def try_arcs(
     A finished arc lowers the bound to its own loss plus ``slack``. Threads share the bound
     without a lock: whichever value they read, no arc within ``slack`` of the best is dropped.
     """
-    kind, costs, choices = scoring
     uneven = rows.removed.min() < 1 or rows.removed.max() > 1
     losses, block = np.zeros(len(arcs.parents)), np.empty(_BLOCK_ROWS)
     for j in range(len(losses)):
@@ -184,12 +184,7 @@ def try_arcs(
         for first in range(0, len(rows.truth), len(block)):
             own = block[: len(rows.truth) - first]
             _own_ratios(arcs, j, held, rows, first, own, uneven)
-            if kind == ERRORS:
-                losses[j] += _errors(arcs, j, full, own, rows, first, verdicts)
-            elif kind == LOG_LOSS:
-                losses[j] += _log_loss(arcs, j, full, own, rows, first, verdicts)
-            else:
-                losses[j] += _costs(arcs, j, full, own, rows, first, verdicts, costs, choices)
+            losses[j] += _block_loss(arcs, j, full, own, rows, first, verdicts, scoring)
             if losses[j] > bound[0]:
                 losses[j] = np.inf
                 break
@@ -198,52 +193,7 @@ def try_arcs(
 
 
 @compiled
-def _errors(
-    arcs: Arcs, j: int, full: Floats, own: Floats, rows: ScoredRows, first: int, verdicts: Verdicts
-) -> float:
-    parent, child = rows.codes[arcs.parents[j], first:], rows.codes[arcs.child, first:]
-    truth, weights, context = rows.truth[first:], rows.weights[first:], arcs.context
-    proba, rivals = verdicts.proba[first:], verdicts.rival[first:]
-    loss = 0.0
-    for i in range(len(own)):
-        b, a, true = np.uintp(parent[i] + 1), np.uintp(child[i] + 1), np.uintp(truth[i])
-        mine, score = context[true], proba[i, true] * own[i]
-        low, high = score * (1 - TIE), score * (1 + TIE)
-        # The old rival settles most wrong rows, and with two outcomes it settles every row.
-        k = np.uintp(rivals[i])
-        other = full[b, a, np.uintp(context[k])]
-        wrong = proba[i, k] * (own[i] if context[k] == mine else other) > (
-            low if k < true else high
-        )
-        if len(context) > 2 and not wrong:
-            for at in range(len(context)):
-                other = full[b, a, np.uintp(context[at])]
-                factor = own[i] if context[at] == mine else other
-                wrong |= proba[i, at] * factor > (low if at < truth[i] else high)
-        loss += weights[i] * wrong
-    return loss
-
-
-@compiled
-def _log_loss(
-    arcs: Arcs, j: int, full: Floats, own: Floats, rows: ScoredRows, first: int, verdicts: Verdicts
-) -> float:
-    parent, child = rows.codes[arcs.parents[j], first:], rows.codes[arcs.child, first:]
-    truth, weights, context = rows.truth[first:], rows.weights[first:], arcs.context
-    proba, log_own = verdicts.proba[first:], verdicts.log_own[first:]
-    loss = 0.0
-    for i in range(len(own)):
-        b, a, mine = np.uintp(parent[i] + 1), np.uintp(child[i] + 1), context[truth[i]]
-        total = 0.0
-        for k in range(len(context)):
-            other = full[b, a, np.uintp(context[k])]
-            total += proba[i, k] * (own[i] if context[k] == mine else other)
-        loss += weights[i] * (math.log(total / own[i]) - log_own[i])
-    return loss
-
-
-@compiled
-def _costs(
+def _block_loss(
     arcs: Arcs,
     j: int,
     full: Floats,
@@ -251,20 +201,43 @@ def _costs(
     rows: ScoredRows,
     first: int,
     verdicts: Verdicts,
-    costs: Floats,
-    choices: Indices,
+    scoring: _Scoring,
 ) -> float:
+    """Give the loss, with arc j, of the rows from ``first`` on that ``own`` has factors for."""
+    (kind, costs, choices), context = scoring, arcs.context
     parent, child = rows.codes[arcs.parents[j], first:], rows.codes[arcs.child, first:]
-    truth, weights, context = rows.truth[first:], rows.weights[first:], arcs.context
-    proba, risks = verdicts.proba[first:], np.empty(costs.shape[1])
-    loss = 0.0
+    truth, weights = rows.truth[first:], rows.weights[first:]
+    proba, log_own, rivals = (
+        verdicts.proba[first:],
+        verdicts.log_own[first:],
+        verdicts.rival[first:],
+    )
+    loss, risks = 0.0, np.empty(costs.shape[1])
     for i in range(len(own)):
-        b, a, mine = parent[i] + 1, child[i] + 1, context[truth[i]]
-        risks[:] = 0.0
+        b, a, true = np.uintp(parent[i] + 1), np.uintp(child[i] + 1), np.uintp(truth[i])
+        mine, score = context[true], proba[i, true] * own[i]
+        if kind == ERRORS:
+            low, high = score * (1 - TIE), score * (1 + TIE)
+            # The old rival settles most wrong rows, and with two outcomes it settles every row.
+            rival = np.uintp(rivals[i])
+            other = full[b, a, np.uintp(context[rival])]
+            mass = proba[i, rival] * (own[i] if context[rival] == mine else other)
+            wrong = mass > (low if rival < true else high)
+            for k in range(len(context) if len(context) > 2 and not wrong else 0):
+                other = full[b, a, np.uintp(context[k])]
+                mass = proba[i, k] * (own[i] if context[k] == mine else other)
+                wrong |= mass > (low if k < truth[i] else high)
+            loss += weights[i] * wrong
+            continue
+        total, risks[:] = 0.0, 0.0
         for k in range(len(context)):
-            mass = proba[i, k] * (own[i] if context[k] == mine else full[b, a, context[k]])
+            other = full[b, a, np.uintp(context[k])]
+            mass = proba[i, k] * (own[i] if context[k] == mine else other)
+            total += mass
             for option in range(len(risks)):
                 risks[option] += mass * costs[k, option]
+        if kind == LOG_LOSS:
+            loss += weights[i] * (math.log(total / own[i]) - log_own[i])
         for choice in range(len(choices) - 1):
             taken = choices[choice]
             least = risks[taken]
@@ -272,7 +245,7 @@ def _costs(
                 least = min(least, risks[option])
             while risks[taken] > least * (1 + TIE):
                 taken += 1
-            loss += weights[i] * costs[truth[i], taken]
+            loss += weights[i] * costs[true, taken]
     return loss
 
 

@@ -86,14 +86,14 @@ def auto_mixture(
 def _affordable(structures: Structures) -> dict[str, list[list[Family]]]:
     """List the distinct structures whose tables are of a reasonable size, simplest first."""
     sample, least = structures.sample, structures.limits.most_parents
-    others = {
+    offered = {
         **{name: [families] for name, families in structures.candidates().items()},
         **{f"kdb{k}": [structures.k_dependence(k)] for k in range(max(1, least), 5)},
         "aode": structures.stars(max(1, _MOST_AODE_TABLES // max(1, structures.n_features))),
     }
-    found = {"naive": [structures.naive(structures.limits.required)]}
+    found = {"naive": offered["naive"]}
     most_cells = min(_MOST_CELLS, sample.memory_limit / 128)
-    for name, members in others.items():
+    for name, members in offered.items():
         scopes = (family.levels[-1] for families in members for family in families)
         n_cells = sum(math.prod(sample.variables[at].size for at in scope) for scope in scopes)
         if n_cells <= most_cells and members not in found.values():

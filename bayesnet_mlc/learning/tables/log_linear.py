@@ -150,9 +150,9 @@ class FamilyTree:
 
 def _divergence_from(goals: dict[int, Floats]) -> Misfit:
     """Compare each family as a whole, the class with each feature alone, and the class alone."""
-    terms: list[tuple[int, tuple[int, ...], float]] = [(0, (), _SINGLE_WEIGHT * len(goals))]
-    for at in range(1, len(goals)):
-        terms += [(at, (), 1.0), (at, tuple(range(1, goals[at].ndim - 1)), _SINGLE_WEIGHT)]
+    terms: list[tuple[int, tuple[int, ...], float]] = [(0, (), _SINGLE_WEIGHT)]
+    for at in range(1, n := len(goals)):
+        terms += [(at, (), 1 / n), (at, tuple(range(1, goals[at].ndim - 1)), _SINGLE_WEIGHT / n)]
 
     def margins(joints: dict[int, Floats]) -> list[Floats]:
         sums = (joints[at].sum(axes, keepdims=True) for at, axes, _ in terms)

@@ -154,9 +154,7 @@ class Splitter:
     @property
     def is_slow(self) -> bool:
         """Whether a row takes many predictions."""
-        return len(self.model.network_.targets) > 1 or any(
-            isinstance(m, Prober) for m in self.members
-        )
+        return len(self.model.network_.targets) > 1 or Prober in map(type, self.members)
 
     @one_warning()
     def table(self, frame: Frame) -> tuple[Floats, bool]:
@@ -196,9 +194,8 @@ class Splitter:
             own[:] = split.base + np.append(split.parts.sum(axis=0), 0)
             parts[at] += split.parts * weight * _sigmoid_slopes(own)
         # Probabilities are averaged, so a member's parts count by the slope of its probability.
-        pooled = np.subtract(
-            *(logsumexp(log_weights + log_expit(z), axis=0) for z in (ends, -ends))
-        )
+        pro, con = (logsumexp(log_weights + log_expit(z), axis=0) for z in (ends, -ends))
+        pooled = pro - con
         return Split(pooled[-1], parts / _sigmoid_slopes(pooled), np.zeros(len(frame), bool))
 
     @cached_property

@@ -75,7 +75,7 @@ def in_words(cell: Any, kind: str = "text") -> str:
 def rounded(values: Floats, kind: str) -> Floats:
     """Round rising values to about a thousandth of their span, and dates to days if they can be."""
     span = values[-1] - values[0]
-    if kind in ("date", "duration") and span > 100 * _DAY:
+    if kind in ("date", "duration") and span > 30 * _DAY:
         return values // _DAY * _DAY
     steps = np.diff(values)
     scale = min(span / 100, steps[steps > 0].min()) if span else abs(values[0]) / 100

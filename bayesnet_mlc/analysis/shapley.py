@@ -118,13 +118,11 @@ class TableSplitter:
         That changes only the value of the empty set, and the pair shares the difference.
         """
         linked = [term for term in self.terms if len(term.axes) > 1]
-        found = [counts.get(tuple(self.variables[at] for at, _ in t.axes)) for t in linked]
-        for term, joint in zip(linked, found, strict=True):
-            if joint is None or joint.ndim > 2 or joint.shape != term.logs.shape[1:]:
-                return
-        for term, joint in zip(linked, found, strict=True):
-            if joint is not None and joint.any():
-                change = np.tensordot(term.logs, joint / joint.sum()) - term.mean
+        found: Any = [counts.get(tuple(self.variables[at] for at, _ in t.axes), ()) for t in linked]
+        pairs = list(zip(linked, found, strict=True))
+        if all(np.shape(j) == t.logs.shape[1:] and len(t.axes) == 2 for t, j in pairs):
+            for term, joint in (pair for pair in pairs if np.any(pair[1])):
+                change = np.tensordot(term.logs, joint / np.sum(joint)) - term.mean
                 self.bases = self.bases + change
                 self.shifts[:, [at for at, _ in term.axes]] -= change[:, None, None] / 2
 
@@ -150,9 +148,8 @@ class _Term:
         self, table: Floats, code: int, axes: list[Axis], shares: Sequence[Floats]
     ) -> None:
         features = list(dict.fromkeys(at for at, _ in axes))
-        if len(features) < len(
-            axes
-        ):  # A feature stands beside its group, so keep where they agree.
+        if len(features) < len(axes):
+            # A feature stands beside its own group, so keep the cells in which they agree.
             grid = np.ix_(*(range(len(shares[at])) for at in features))
             states = [grid[features.index(at)] for at, _ in axes]
             cells = [s if g is None else g[s] for s, (_, g) in zip(states, axes, strict=True)]
@@ -238,12 +235,9 @@ class LinearSplitter:
     @staticmethod
     def serves(network: Network) -> bool:
         """Say whether this is such a network."""
-        has_weights = (
-            network.input is not None and network.input.is_linear and not network.input.coded
-        )
-        return has_weights and all(
-            isinstance(f, AdditiveForm) and not f.function for f in network.forms
-        )
+        if network.input is None or network.input.coded or not network.input.is_linear:
+            return False
+        return all(isinstance(form, AdditiveForm) and not form.function for form in network.forms)
 
     def split(self, frame: Frame, on_unknown: str) -> Split:
         """Split some rows. Prose counts against an empty text."""

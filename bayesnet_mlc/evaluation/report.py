@@ -180,9 +180,7 @@ def _source(held: OutOfFold, unseen: bool, validation: dict[str, Any]) -> str:
 def _scores(held: OutOfFold, other: tuple[OutOfFold, str] | None) -> Iterator[str]:
     summary = held.summary()
     interval = [f"{_number(a)} to {_number(b)}" for a, b in summary[["low", "high"]].to_numpy()]
-    table = summary[["value"]].assign(
-        **{"95% interval": interval, "a constant": summary["constant"]}
-    )
+    table = summary[["value"]].assign(**{"95% interval": interval}, a_constant=summary["constant"])
     text = "A constant ignores the features. Lower is better for the log loss and the Brier score."
     if other:
         table[other[1]] = other[0].summary()["value"]
@@ -196,12 +194,10 @@ def _scores(held: OutOfFold, other: tuple[OutOfFold, str] | None) -> Iterator[st
 
 
 def _calibration(held: OutOfFold, model: NetworkClassifier) -> Iterator[str]:
-    kinds = "reliability", "roc", "precision_recall", "gains"
-    yield _picture(
-        partial(draw_overview, held.plot, kinds), "Reliability, ROC, precision and gains"
-    )
+    draw = partial(draw_overview, held.plot, ["reliability", "roc", "precision_recall", "gains"])
+    yield _picture(draw, "Reliability, ROC, precision and gains")
     if model.single_target_ and held.truth.shape[1] == 2:
-        yield _table(held.gains(), f"Tenths of the rows, by the probability of {held.positive}.")
+        yield _table(held.gains(), f"Tenths of the rows, by the chance of class {held.positive}.")
 
 
 def _subgroups(held: OutOfFold, by: Any) -> str:
@@ -209,7 +205,7 @@ def _subgroups(held: OutOfFold, by: Any) -> str:
         return _paragraph("No subgroups were named.")
     table = held.subgroups(by)
     text = f"Subgroups of under {LEAST_SUBGROUP} rows are left out."
-    text += f" The shares and rates are those of {held.positive}." * ("observed" in table)
+    text += f" The shares and rates are those of class {held.positive}." * ("observed" in table)
     return _table(table[table["rows"] >= LEAST_SUBGROUP], text)
 
 
@@ -244,9 +240,7 @@ def _settings(model: NetworkClassifier) -> Iterator[str]:
     if not texts.keys() & set(_RULES):
         yield _paragraph("The model has no constraints.")
     if texts:
-        table = pd.DataFrame(
-            {"value": dict(sorted(texts.items(), key=lambda own: own[0] not in _RULES))}
-        )
+        table = pd.DataFrame({"value": texts}, sorted(texts, key=lambda name: name not in _RULES))
         yield _table(table.rename_axis("option"), "The options that differ from their defaults.")
 
 
@@ -256,29 +250,21 @@ def _data(
     schema, prose = model.schema_, prose_of(model)
     values = {name: counted(len(states), "state") for name, states in schema.states.items()}
     for name, ends in model.profile_.usual_ranges.items() if changes is not None else ():
-        low, high = (
-            in_words(e, schema.kinds[name]) for e in rounded(np.array(ends), schema.kinds[name])
-        )
-        values[name] = (
-            f"{low} to {high} {schema.units.get(name, '') * (schema.kinds[name] == 'number')}"
-        )
+        kind = schema.kinds[name]
+        low, high = (in_words(end, kind) for end in rounded(np.array(ends), kind))
+        values[name] = f"{low} to {high} {schema.units.get(name, '') if kind == 'number' else ''}"
     kinds = schema.kinds | dict.fromkeys(prose, "prose")
     table = pd.DataFrame({"kind": kinds, "usual values": values}, list(kinds)).rename_axis("column")
     text = "The features in training. A number's usual values are its 1st to 99th percentile."
     if changes is not None and is_training:
         table = table.join(changes["missing"])
     elif changes is not None:
-        table = table.join(
-            changes.drop(columns="p_value").rename(columns={"missing": "missing here"})
-        )
+        table = table.join(changes.drop(columns="p_value"))
         text += " A PSI over 0.25 means that the rows of this report are unlike the training rows."
     yield _table(table.drop(index=model.ignored_features_), text)
     reasons = pd.DataFrame({"reason": schema.left_out}).rename_axis("column")
-    yield (
-        _table(reasons, "Left out of the model.")
-        if len(reasons)
-        else _paragraph("No column was left out.")
-    )
+    text = "Left out of the model." if len(reasons) else "No column was left out."
+    yield _table(reasons, text) if len(reasons) else _paragraph(text)
 
 
 def _paragraph(text: str, style: str = "") -> str:
@@ -294,28 +280,15 @@ def _table(table: pd.DataFrame, caption: str, own_names: bool = False) -> str:
     """Write a table, in which every name and cell is plain text."""
     if len(table) > _MOST_TABLE_ROWS:
         caption += f" These are the first {_MOST_TABLE_ROWS} of {len(table):,}."
-    keys = table.index.to_frame()[:_MOST_TABLE_ROWS]
-    columns = [("th", _heading(name), own) for name, own in keys.items()]
-    columns += [
-        ("td", n if own_names else _heading(n), own[:_MOST_TABLE_ROWS]) for n, own in table.items()
-    ]
-    lines = [""] * (len(keys) + 1)
-    for tag, name, cells in columns:
-        is_text = tag == "th" or cells.dtype.kind not in "iuf"
-        texts = [name, *(map(str, cells) if tag == "th" else map(_number, cells))]
-        for at, text in enumerate(texts):
-            own = tag if at else "th"
-            lines[at] += f'<{own} class="{"text" * is_text}"><bdi>{escape(str(text))}</bdi></{own}>'
-    head, *body = (f"<tr>{line}</tr>" for line in lines)
-    parts = f"<caption>{escape(caption)}</caption><thead>{head}</thead>{''.join(body)}"
-    return f'<div class="table{" short" * (len(body) < 20)}"><table>{parts}</table></div>'
+    shown = table[:_MOST_TABLE_ROWS].map(_number).rename(columns=str if own_names else _heading)
+    shown = shown.rename(index=str).rename_axis(index=_heading, columns=lambda _: None)
+    html = shown.reset_index(allow_duplicates=True).to_html(index=False, border=0, justify="left")
+    return f'<div class="table{" short" * (len(table) < 20)}">{_paragraph(caption)}{html}</div>'
 
 
 def _heading(name: Any) -> str:
-    words = " ".join(
-        _NAMES.get(word, word) for word in str(name).replace("@", " at ").replace("_", " ").split()
-    )
-    return words if words.startswith("nDCG") else words[:1].upper() + words[1:]
+    first, *rest = str(name).replace("@", " at ").replace("_", " ").split()
+    return " ".join([_NAMES.get(first, first.capitalize()), *(_NAMES.get(w, w) for w in rest)])
 
 
 def _number(cell: Any) -> str:

@@ -66,6 +66,17 @@ def test_shapley_values_against_the_training_rows(model):
     assert parts.attrs["exact"]
 
 
+@pytest.mark.parametrize(("first", "tolerance"), [(0.5, 1e-8), (9999, 1e-3)])
+def test_a_linear_chain_of_numbers(first, tolerance):
+    """A chain's mean holds a wild number back more than its predictions do."""
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=list("uvw"))
+    y = X.sum(axis=1) > 0
+    X.iloc[0, 0] = first
+    model = bm.BinaryRelevance(C=0.01).fit(X, y)
+    expected = [brute_force(model, X.iloc[at], X) for at in range(2)]
+    assert_allclose(bm.contributions(model, X[:2]), expected, atol=tolerance)
+
+
 def test_larger_tables_draw_each_feature_on_its_own():
     X, y = related()
     model = bm.AugmentedNaiveBayes("kdb", k=3).fit(X, y)

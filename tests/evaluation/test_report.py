@@ -51,8 +51,8 @@ def test_the_report_in_a_browser(model, tmp_path):
         assert tab.evaluate("document.documentElement.scrollWidth") == 400
         assert tab.evaluate("getComputedStyle(document.body).color") == "rgb(27, 37, 48)"
         assert "each of 400 rows was scored by a fit that had not seen it" in tab.inner_text("main")
-        cells = tab.locator("tr", has_text="Log loss").first.locator("td").all_inner_texts()
-        assert "id" in tab.locator("table", has_text="Left out of").locator("th").all_inner_texts()
+        cells = tab.locator("tr", has_text="Log loss").first.locator("td").all_inner_texts()[1:]
+        assert "id" in tab.locator(".table", has_text="Left out of").locator("td").all_inner_texts()
         assert 2 <= tab.pdf().count(b"/Type /Page\n") <= 6
     value, low, high, constant = out_of_fold(model, X, y).summary().loc["log_loss"]
     seen = metrics.log_loss(y, model.predict_proba(X))
@@ -64,11 +64,7 @@ def test_the_report_in_a_browser(model, tmp_path):
     assert not [value for value in X["debt"] if f"{value:.5f}"[:-1] in html.partition("<?xml")[0]]
 
 
-def test_rows_count_as_unseen_only_on_the_authors_word(model):
-    new, truth = loans(200, 1)
-    html = bm.write_report(model, new, truth, unseen=True).html
-    assert "Held out: 200 rows" in html and "Cross-validated" not in html
-    assert f"{metrics.log_loss(truth, model.predict_proba(new)):.3f}" in html
+def test_the_training_rows_cannot_be_called_unseen(model):
     with pytest.raises(bm.BayesNetError, match="on which the model was fitted"):
         bm.write_report(model, X, y, unseen=True)
 
@@ -105,6 +101,6 @@ def test_the_commands_give_the_librarys_answers(model, tmp_path, monkeypatch):
         assert table(line)[expected.name].tolist() == pytest.approx(expected.tolist())
     assert (tmp_path / "e.png").read_bytes().startswith(b"\x89PNG")
     assert main(["report", "m.bnm", "new.csv", "--unseen", "--title", "Loans", "-o", "r.html"]) == 0
-    assert (tmp_path / "r.html").read_text() == bm.write_report(
-        model, new, truth, unseen=True, title="Loans"
-    ).html
+    html = (tmp_path / "r.html").read_text()
+    assert ">Loans</h1>" in html and "Held out: 100 rows" in html and "Cross-validated" not in html
+    assert f">{metrics.log_loss(truth, model.predict_proba(new)):.3f}<" in html

@@ -230,6 +230,8 @@ def test_validation_from_the_command_line(tmp_path, capsys):
     assert_allclose(pd.read_csv(table, index_col=[0, 1]), held.subgroups("town"))
     assert main([*command, "--groups", "day", "--report", "gains"]) == 0
     assert pd.read_csv(table)["gain"].iloc[-1] == pytest.approx(1)
+    assert main([*command, "--false-negative", "1000*w", "--report"]) == 0
+    assert pd.read_csv(table, index_col=0).at["bad", "recall"] == 1
 
 
 def test_costs_that_differ_by_row_follow_their_rows_into_the_folds():

@@ -52,10 +52,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def add_validation(parser: ArgumentParser) -> None:
     """Add how rows are split, weighed and grouped for scoring."""
     group = parser.add_argument_group("validation")
-    add, from_0, from_2 = (
-        group.add_argument,
-        *(partial(shared.whole_number, least=n) for n in (0, 2)),
-    )
+    add = group.add_argument
+    from_0, from_2 = (partial(shared.whole_number, least=least) for least in (0, 2))
     add("--folds", type=from_2, default=3, metavar="N", help="folds of cross-validation (3)")
     add("--seed", type=from_0, default=0, metavar="N", help="for the folds (0)")
     add("--groups", metavar="COLUMN", help="keep the rows that share its value in one fold")
@@ -105,8 +103,7 @@ def run(arguments: Namespace) -> None:
     if arguments.report or arguments.plot or arguments.by:
         table = _report(models, X, Y, arguments, options)
     elif len(models) == 1:
-        table = evaluation.loss_table(first, X, Y, arguments.loss, **options)
-        table = table.reset_index()
+        table = evaluation.loss_table(first, X, Y, arguments.loss, **options).reset_index()
     else:
         data = {Path(arguments.data).name: (X, Y)}
         table = evaluation.compare(models, data, arguments.loss, **options).drop(columns="dataset")

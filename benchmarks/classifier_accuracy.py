@@ -52,6 +52,7 @@ PEERS = {"forest": forest, "lightgbm": lightgbm}
 MODELS = PEERS | {
     "tan": bm.AugmentedNaiveBayes,
     "discriminative-tan": discriminative("tan"),
+    "boosted": partial(bm.AugmentedNaiveBayes, "boosted", progress=False),
     "AutoClassifier": partial(bm.AutoClassifier, progress=False),
 }
 ON_REQUEST = {

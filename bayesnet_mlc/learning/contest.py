@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import logsumexp
 
 from bayesnet_mlc._parallel import parallel_map
 from bayesnet_mlc._typing import Floats, Indices
@@ -17,6 +18,7 @@ from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, option
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.inference.settings import Settings
+from bayesnet_mlc.learning import partitions
 from bayesnet_mlc.learning.augmented import AugmentedOptions, learn_augmented
 from bayesnet_mlc.learning.boosting.learner import BoostedModel, class_thresholds
 from bayesnet_mlc.learning.chains.chain_fit import LINEAR_KINDS, ChainFit, ChainOptions
@@ -24,8 +26,8 @@ from bayesnet_mlc.learning.chains.partitioned import partitioned_fit
 from bayesnet_mlc.learning.chains.scaling import has_sparse_text
 from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.learning.folds import N_FOLDS, canonical_training, stratified_order
-from bayesnet_mlc.learning.partitions import SAMPLE_ROWS, Batch, Partitions
-from bayesnet_mlc.learning.selection import Verdict, about_as_good, select, selection_table
+from bayesnet_mlc.learning.partitions import Batch, Partitions
+from bayesnet_mlc.learning.selection import Verdict, about_as_good, select, selection_table, verdict
 from bayesnet_mlc.learning.tables.sample import labelled
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
 
@@ -35,7 +37,8 @@ _AUGMENTED: dict[str, dict[str, Any]] = {
     "tan": {},
 }
 """The options of `AugmentedNaiveBayes` for the other candidates that model the features too."""
-_NODE_KINDS = (*LINEAR_KINDS, "kernel", "trees")
+_OPAQUE = ("kernel", "trees")
+_NODE_KINDS = (*LINEAR_KINDS, *_OPAQUE)
 """The rest are chains, named by their nodes."""
 USUAL_CANDIDATES = ("boosted", "gaussian", *_NODE_KINDS)
 CANDIDATES = (*USUAL_CANDIDATES, "discriminative tan", "tan")
@@ -46,6 +49,8 @@ _NO_CHOICE = "too little data to choose by"
 _FIXED_WORK, _WORK_PER_ROW = 4e10, 4e4
 # Labels share the budget, which grows by the root of their number, up to this factor.
 _MOST_LABEL_FACTOR = 2.5
+# One row that a candidate was sure of, and wrong about, must not decide the choice by itself.
+_LEAST_PROBABILITY = 1e-3
 # Held-out scores on fewer rows than this are mostly noise.
 _FEWEST_ROWS_TO_CHOOSE = 30
 # A chain that can afford fewer rows than this would lose to the candidates that see them all.
@@ -132,11 +137,14 @@ class Contest:
         )
 
     def _verdict(self, names: list[str], losses: Floats, weights: Floats) -> Verdict:
-        readable = np.isin(names, ["boosted", *_AUGMENTED, *LINEAR_KINDS])
-        generative = ~np.isin(names, _NODE_KINDS)
-        return select(
-            losses, weights, max_members=self.max_members, readable=readable, generative=generative
-        )
+        """Choose as usual, but spare the boosted network the stricter margin of large data."""
+        kinds = {"readable": ~np.isin(names, _OPAQUE), "generative": ~np.isin(names, _NODE_KINDS)}
+        found = select(losses, weights, max_members=self.max_members, **kinds)
+        together = float(np.average(-logsumexp(-losses, 1, found.weights), weights=weights))
+        alone = np.isin(names, "boosted") * 1.0
+        if alone.any() and about_as_good(found.log_losses @ alone, together, n_cells=1):
+            return verdict(found.log_losses, alone, min(together, found.log_losses.min()))
+        return found
 
     def _for_labels(self) -> Winner:
         """Fit one chain for each kind of node that the budget allows, and mix the best."""
@@ -197,7 +205,7 @@ class Contest:
             self._pass_over(set(self.names) - {"boosted"}, "could not be better by much")
 
         def network() -> AnyNetwork:
-            if self.sample_of is None or len(self.sample_of[0]) < SAMPLE_ROWS:
+            if self.sample_of is None or len(self.sample_of[0]) < partitions.SAMPLE_ROWS:
                 return model.network
             return BoostedModel(self.training, self.table_options, self.sample_of[1]).network
 
@@ -223,7 +231,9 @@ class Contest:
         folds = [held[at::n_folds] for at in range(min(n_folds, len(held)))]
 
         def proba(fold: Indices) -> Floats | None:
-            seen = np.sort(order[~np.isin(order, fold) | (len(order) == 1)][:SAMPLE_ROWS])
+            seen = np.sort(
+                order[~np.isin(order, fold) | (len(order) == 1)][: partitions.SAMPLE_ROWS]
+            )
             network = learn_augmented(training.rows(seen), options).network
             if options.numeric == "gaussian" and not network.continuous:
                 return None
@@ -283,7 +293,7 @@ class Contest:
         n_logits = sum(1 if v.size == 2 else v.size for v in self.training.targets.variables)
         if name in _AUGMENTED:
             n_columns = max(1, len(self.training.usable.names))
-            n_fits = 1 + min(N_FOLDS, SAMPLE_ROWS / len(self.training.features))
+            n_fits = 1 + min(N_FOLDS, partitions.SAMPLE_ROWS / len(self.training.features))
             fixed, per_row = {
                 "tan": (2e5 + 100 * n_columns * n_logits, n_columns + 100),
                 "discriminative tan": (3e6 + 5e5 * n_logits, n_columns + 300 + 100 * n_logits),
@@ -341,4 +351,4 @@ class Contest:
 
 
 def _losses(proba: Floats, truth: Indices) -> Floats:
-    return -np.log(proba[np.arange(len(truth)), truth].clip(np.finfo(float).tiny))
+    return -np.log(proba[np.arange(len(truth)), truth].clip(_LEAST_PROBABILITY))

@@ -53,13 +53,8 @@ def _basis(view: View, counts: Floats) -> Matrix:
         return sparse.eye_array(view.size + 1, view.size)
     functions = np.eye(view.size + 1, view.size)[:, n_ordered:]
     if n_ordered:
-        shares = (counts[:n_ordered] + 1) / (counts[:n_ordered] + 1).sum()
-        ranks, waves = shares.cumsum() - shares / 2, np.arange(1, min(n_ordered, _N_WAVES))
         curves = np.column_stack(
-            [
-                _centres(view, shares),
-                np.cos(np.pi * np.outer(ranks, waves)) / waves,
-            ]
+            [_centres(view, counts[:n_ordered] + 1), _waves(counts[:n_ordered])]
         )
         functions = np.hstack([np.pad(curves, ((0, view.size + 1 - n_ordered), (0, 0))), functions])
     # Centred and uncorrelated functions have the same prior, and are far quicker to fit.
@@ -67,15 +62,23 @@ def _basis(view: View, counts: Floats) -> Matrix:
     return functions @ np.linalg.eigh(functions.T @ (counts[:, None] * functions))[1]
 
 
-def _centres(view: View, shares: Floats) -> Floats:
+def _waves(counts: Floats) -> Floats:
+    shares, frequencies = (
+        (counts + 1) / (counts + 1).sum(),
+        np.arange(1, min(len(counts), _N_WAVES)),
+    )
+    return np.cos(np.pi * np.outer(shares.cumsum() - shares / 2, frequencies)) / frequencies
+
+
+def _centres(view: View, counts: Floats) -> Floats:
     """Give a typical number for each ordered state, in standard deviations from the mean."""
     cuts = np.array(view.variable.cuts or np.arange(1.0, view.n_ordered))
     cuts /= np.abs(cuts).max()  # Sums of the largest floats would overflow.
     centres = np.r_[
         1.5 * cuts[0] - cuts[1] / 2, (cuts[1:] + cuts[:-1]) / 2, 1.5 * cuts[-1] - cuts[-2] / 2
     ]
-    centres -= shares @ centres
-    return centres / (np.sqrt(shares @ centres**2) or 1.0)
+    centres -= np.average(centres, weights=counts)
+    return centres / (np.sqrt(np.average(centres**2, weights=counts)) or 1.0)
 
 
 def _regression(
@@ -83,40 +86,44 @@ def _regression(
 ) -> Floats:
     """Fit a penalised logistic regression on each fold, and give folds × cells × logits.
 
-    Each term's prior variance is estimated from its own coefficients and those of the others
-    (MacKay, Neural Computation 4, 1992).
+    Each term's prior variances are estimated from its own coefficients and those of the others
+    (MacKay, Neural Computation 4, 1992). It has one for each principal direction of the classes'
+    coefficients, so that classes with an order, such as ratings, share strength.
     """
     basis = sparse.block_diag([sparse.coo_array(own) for own in bases], "csr")
     across, squared = basis.T.tocsr(), basis.power(2).T.tocsr()
     owners = np.repeat(np.arange(len(bases)), [own.shape[1] for own in bases])
-    variances = np.full(len(bases), _FIRST_VARIANCE)
-    found = np.zeros((len(owners), n_folds * n_logits))
+    found, directions = np.zeros((len(owners), n_folds, n_logits)), np.eye(n_logits)
+    variances = np.full((len(bases), n_logits), _FIRST_VARIANCE)
 
     def values(coefficients: Floats) -> Floats:
-        return (basis @ coefficients).reshape(-1, n_folds, n_logits).transpose(1, 0, 2).copy()
+        by_cell = basis @ (coefficients @ directions.T).reshape(len(owners), -1)
+        return by_cell.reshape(-1, n_folds, n_logits).transpose(1, 0, 2).copy()
 
     def by_function(functions: Matrix, part: slice) -> Floats:
-        return functions @ np.hstack([own[:, part] for own in sums.by_cell])
+        return (functions @ np.hstack([own[:, part] for own in sums.by_cell])).reshape(found.shape)
+
+    def by_term(numbers: Floats) -> Floats:
+        return np.column_stack([np.bincount(owners, own) for own in numbers.mean(axis=1).T])
 
     def objective(scaled: Floats, scale: Floats, penalties: Floats) -> tuple[float, Floats]:
         nonlocal sums
         coefficients = scale * scaled.reshape(scale.shape)
         sums, pull = sums_of(values(coefficients), True), penalties * coefficients
-        slope = pull - by_function(across, slice(n_logits))
+        slope = pull - by_function(across, slice(n_logits)) @ directions
         return sums.totals[:, 1].sum() + np.vdot(pull, coefficients) / 2, (scale * slope).ravel()
 
     sums = sums_of(values(found), False)
     for update in range(_N_UPDATES):
-        curvatures = by_function(squared, slice(n_logits, -1))
+        if update == 1:
+            directions = np.linalg.eigh(np.einsum("cfk,cfl->kl", found[1:], found[1:]))[1]
+            found = found @ directions
+        curvatures = by_function(squared, slice(n_logits, -1)) @ directions**2
         if update:
-            settled = curvatures / (curvatures + 1 / variances[owners, None])
-            freedom = np.bincount(owners, settled.sum(axis=1)) / n_folds
-            freedom *= max(1, n_logits - 1) / n_logits
-            spread = np.bincount(owners, (found**2).sum(axis=1)) / n_folds
-            usual = np.exp(
-                np.log((spread + _FIRST_VARIANCE) / (freedom + 1))[1:].sum()
-                / max(1, len(bases) - 1)
-            )
+            freedom = by_term(curvatures / (curvatures + 1 / variances[owners, None]))
+            spread = by_term(found**2)
+            logs = np.log((spread + _FIRST_VARIANCE) / (freedom + 1))[1:]
+            usual = np.exp(logs.sum(axis=0) / max(1, len(logs)))
             variances = (spread + _SHARED_FREEDOM * usual) / (freedom + _SHARED_FREEDOM)
         variances[0] = _CLASS_VARIANCE
         penalties = 1 / variances[owners, None]

@@ -66,7 +66,9 @@ class Evidence:
             raise BayesNetError(
                 "likelihoods must be a dict from a variable's name to its likelihoods."
             )
-        evidence, listed = read_listed_tags(evidence, network, features)
+        listed = None
+        if evidence is not None:
+            evidence, listed = read_listed_tags(evidence, network, features)
         given, done = _as_frame(evidence, network, features), _as_frame(do, network, features, "do")
         soft = {
             name: _likelihood_rows(network.variable(name), values)

@@ -91,7 +91,11 @@ class Answers:
         """Apply the evidence and the constraints to each member."""
         members, total = [], settings.budget.samples_per_row
         names = tuple(variable.name for variable in variables)
-        labels, bounds, on_decisions = constrained(network, variables, constraints)
+        labels, bounds, on_decisions = (
+            (names, None, None)
+            if constraints == ()
+            else constrained(network, variables, constraints)
+        )
         for number, (member, weight) in enumerate(network.weighted_members()):
             member, densities = numbers.members[number] if numbers else (member, {})
             rules: dict[str, Floats] = {}

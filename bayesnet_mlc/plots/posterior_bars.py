@@ -222,7 +222,7 @@ class _Marginals(NamedTuple):
             groups[pool.member_for(name) if name in pool.differing else pool].append(name)
         parts = []
         for network, own in groups.items():
-            inquiry = whole if network is pool else whole.of_member(network)
+            inquiry = whole if isinstance(network, Pool) else whole.of_member(network)
             kept = {
                 n: v for n, v in inquiry.case.items() if n in inquiry.seen or n not in pool.features
             }

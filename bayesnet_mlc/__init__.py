@@ -9,8 +9,7 @@ from typing import Any
 import lazy_loader
 
 from bayesnet_mlc import _hooks
-
-__version__ = "0.1.0"
+from bayesnet_mlc._version import __version__ as __version__
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

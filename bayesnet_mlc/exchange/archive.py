@@ -7,10 +7,10 @@ import zipfile
 import zlib
 from typing import Any
 
-from bayesnet_mlc import __version__
 from bayesnet_mlc._file_kinds import MODEL, kind_by_ending, mismatch
 from bayesnet_mlc._files import atomic_write, check_size, open_bytes, read_bytes
 from bayesnet_mlc._typing import FilePath
+from bayesnet_mlc._version import __version__
 from bayesnet_mlc.errors import FileFormatError, TooLargeError, warn
 
 FORMAT = "bayesnet-mlc"

@@ -5,12 +5,13 @@ called. Everything is rebuilt through its constructor, which checks it.
 """
 
 import dataclasses
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-import bayesnet_mlc
 from bayesnet_mlc.analysis.conformal import Conformal
 from bayesnet_mlc.decisions.constraints import AtLeastOne, AtMostOne, ExactlyOne, Implies
 from bayesnet_mlc.decisions.mistakes import CostMatrix, HammingLoss, SubsetLoss
@@ -42,17 +43,17 @@ from bayesnet_mlc.network.variable import Variable
 
 Names = tuple[str, ...]
 
-ESTIMATORS = (
-    "AugmentedNaiveBayes",
-    "AutoClassifier",
-    "BayesNetClassifier",
-    "BinaryRelevance",
-    "ChainEnsemble",
-    "LabelTree",
-    "MultiLabelBayesNet",
-    "ProbabilisticClassifierChain",
-)
-"""Their tags, which are their public names. Loading a model imports only its own class."""
+ESTIMATORS = {
+    "AugmentedNaiveBayes": "augmented",
+    "AutoClassifier": "auto",
+    "BayesNetClassifier": "bayes_net",
+    "BinaryRelevance": "chains",
+    "ChainEnsemble": "chains",
+    "LabelTree": "label_tree",
+    "MultiLabelBayesNet": "multilabel_net",
+    "ProbabilisticClassifierChain": "chains",
+}
+"""Each one's tag, which is its public name, and its module. Loading imports only that one."""
 
 _FITTED = {
     "network_": AnyNetwork,
@@ -231,7 +232,9 @@ def _is_fitted_name(name: str) -> bool:
 
 def estimator_record(tag: str) -> Record:
     """Give the record of one of the `ESTIMATORS`, which imports it and its learners."""
-    cls: type[NetworkClassifier] = getattr(bayesnet_mlc, tag)
+    cls: type[NetworkClassifier] = getattr(
+        import_module(f"bayesnet_mlc.models.{ESTIMATORS[tag]}"), tag
+    )
 
     def fields(model: NetworkClassifier) -> dict[str, Any]:
         fitted = {name: value for name, value in vars(model).items() if _is_fitted_name(name)}
@@ -295,7 +298,7 @@ def _node_record(cls: type[CPD]) -> Record:
     return Record(cls, lambda node: {name: getattr(node, name) for name in types}, build)
 
 
-def model_records(estimators: Names = ESTIMATORS) -> dict[str, Record]:
+def model_records(estimators: Iterable[str] = ESTIMATORS) -> dict[str, Record]:
     """Give the record for each tag, with those of all the kinds of node defined so far."""
     nodes = {tag: _node_record(cls) for tag, cls in SAVED_NODES.items()}
     return nodes | _RECORDS | {tag: estimator_record(tag) for tag in estimators}

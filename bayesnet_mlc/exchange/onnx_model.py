@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesnet_mlc import __version__
+from bayesnet_mlc._version import __version__
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
 from bayesnet_mlc.exchange.declarations import table_of

@@ -96,11 +96,11 @@ def _summary(source: Any, network: Any) -> Iterator[str]:
 def _variables(network: Any, most_states: int | None = None) -> Any:
     import pandas as pd
 
-    kinds = network.graph.nodes(data="kind")
+    kinds = dict.fromkeys(network.targets, "target") | dict.fromkeys(network.hidden, "hidden")
     rows = [
         (
             variable.name,
-            kinds[variable.name],
+            kinds.get(variable.name, "feature"),
             "a Gaussian number"
             if variable.is_continuous
             else listing(variable.states, most_states or variable.size),

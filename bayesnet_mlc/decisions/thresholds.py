@@ -141,7 +141,7 @@ def fit_tag_thresholds(
     # By square roots, the bands lie between equal numbers of tags and equal numbers of cells.
     shares = np.cumsum(np.sqrt(counts[order]) + 1e-9)
     bands = (shares / shares[-1] * (n_bands - 1e-9)).astype(np.intp)[np.argsort(order)]
-    micro, macro = _common_threshold(p, truth, weights), []
+    micro, macro = _common_threshold(p, truth, weights) if truth.any() else 0.5, []
     for own in bands[tags] == np.arange(n_bands)[:, None]:
         macro.append(
             _common_threshold(p[own], truth[own], weights[own]) if truth[own].any() else micro

@@ -104,7 +104,7 @@ def test_each_average_is_best_under_its_own_decision():
     table = loss_table(
         bm.BinaryRelevance(C=1.0), FEATURES, LABELS, ["micro_f1", "macro_f1", "hamming"]
     )
-    assert table[["micro_f1", "macro_f1", "hamming"]].idxmin().tolist() == table.index.tolist()
+    assert table[["micro_f1", "macro_f1", "hamming"]].idxmin().tolist() == table.index[:3].tolist()
 
 
 def test_score_leaves_out_unknown_labels_and_names_unseen_classes():

@@ -319,6 +319,13 @@ def test_a_wide_category_that_tells_only_of_rare_tags_is_kept():
     assert evaluation.ranking_report(bm.LabelTree(n_trees=1), X, tags)["precision@1"] > 0.5
 
 
+def test_tags_that_only_held_out_rows_have_do_not_spoil_the_calibration():
+    (X, tags), new = topics(900, 100, 0), topics(300, 100, 1)
+    tags = pd.Series([[*row, f"once{at}", f"only{at}"] for at, row in enumerate(tags)])
+    report = evaluation.ranking_report(bm.LabelTree(n_trees=1).fit(X, tags), *new)
+    assert report["precision@1"] > 0.8
+
+
 def test_f1_never_answers_with_no_tag_if_every_training_row_has_one():
     tags = pd.Series([[f"t{at}"] for at in range(20)] * 10)
     model = bm.LabelTree(n_trees=1).fit(np.zeros((200, 1)), tags)

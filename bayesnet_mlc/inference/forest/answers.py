@@ -69,7 +69,7 @@ class ForestAnswers(TreeBeliefs):
             self._known = signed_tags(forest, np.arange(len(forest.labels)), evidence.codes)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or not hasattr(Answers, name):
+        if name.startswith("__") or not (hasattr(Answers, name) or name in Answers.__annotations__):
             raise AttributeError(name)
         return getattr(self._node_by_node, name)
 

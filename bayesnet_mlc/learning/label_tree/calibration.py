@@ -12,6 +12,7 @@ from scipy.special import softmax
 
 from bayesnet_mlc._typing import Array, Flags, Floats, Indices, Matrix
 from bayesnet_mlc.decisions.shortlist import Shortlist
+from bayesnet_mlc.encoding.rare import are_few
 from bayesnet_mlc.learning.label_tree.families import Rows
 from bayesnet_mlc.network.label_forest import lineage
 
@@ -34,22 +35,26 @@ class Scales(NamedTuple):
     parameters: Floats
 
     @classmethod
-    def usual(cls, parents: Indices, counts: Floats, total: float, is_lone: Flags) -> "Scales":
-        """Start from the usual scales. ``counts`` are the rows of the nodes and contexts."""
-        n_nodes = parents.shape[1]
+    def usual(cls, parents: Indices, counts: Floats, n_rows: Floats) -> "Scales":
+        """Start from the usual scales, given the weight and number of each node's training rows."""
+        n_nodes, total = parents.shape[1], counts[0, parents.shape[1] :].sum()
         above = np.full(counts.shape, total)
         above[:, :n_nodes] = np.take_along_axis(np.insert(counts, n_nodes, total, 1), parents, 1)
         priors = np.log((counts + 0.5) / (np.maximum(above - counts, 0) + 0.5))
         kinds = np.zeros(counts.shape, np.intp)  # Leaves, parents and contexts are scaled apart.
         np.put_along_axis(kinds, parents, 1, axis=1)
         kinds[:, n_nodes:] = 2
-        is_learned = ~is_lone & (counts > 0) & (counts < above * (1 - 1e-9))
-        traits = [flags := np.eye(3)[kinds] * is_learned[..., None]]
+        # A node with one row gets no slope, as its weights would spell out that row's words.
+        kinds[(n_rows == 1) & are_few(n_rows, n_rows[0, n_nodes:].sum())] = 3
+        is_open = (counts > 0) & (counts < above * (1 - 1e-9))
+        traits = [flags := np.eye(4)[kinds] * is_open[..., None]]
         for values in (np.log1p(counts), priors):
             sums, sizes = (np.tensordot(each, flags) for each in (values * counts, counts))
             traits.append(flags * (values[..., None] - sums / np.maximum(sizes, 1e-9)) / 3)
-        start = np.outer([USUAL_SLOPE, _USUAL_SHIFT], np.arange(9) < 3)
-        return cls(np.concatenate(traits, axis=-1), np.where(is_learned, 0.0, priors), start)
+        start = np.outer([USUAL_SLOPE, _USUAL_SHIFT], np.arange(12) < 3)
+        return cls(
+            np.concatenate(traits, axis=-1), np.where(is_open & (kinds < 3), 0.0, priors), start
+        )
 
     @property
     def slopes(self) -> Floats:
@@ -71,8 +76,13 @@ class Cells(NamedTuple):
     weights: Floats
 
     @classmethod
-    def draw(cls, held: Rows, top: Shortlist, random: np.random.Generator) -> "Cells":
-        """Take every true tag, most of the likely ones, and a few of the rest."""
+    def draw(
+        cls, held: Rows, top: Shortlist, is_seen: Flags, random: np.random.Generator
+    ) -> "Cells":
+        """Take every true tag, most of the likely ones, and a few of the rest.
+
+        A tag that only held-out rows have is left out, as a new tag of a new row would be.
+        """
         n_rows, n_tags = held.tags.shape
         true = np.ravel_multi_index(held.tags.nonzero(), held.tags.shape)
         firsts = np.arange(n_rows)[:, None] * n_tags
@@ -87,7 +97,8 @@ class Cells(NamedTuple):
             np.full(len(others), n_tags / _N_OTHERS),
         )
         truth = 1.0 * (np.arange(len(rows)) < len(true))
-        return cls(rows, tags, truth, np.concatenate(weights) * held.weights[rows])
+        columns = rows, tags, truth, np.concatenate(weights) * held.weights[rows]
+        return cls._make(column[is_seen[tags]] for column in columns)
 
 
 def calibrate(
@@ -96,6 +107,8 @@ def calibrate(
     """Give the scales of least log loss in the cells, and the cells' marginals under them."""
     from scipy.optimize import minimize
 
+    if not len(cells.rows):
+        return scales, np.empty(0)
     (n_trees, width), n_nodes = scales.fixed.shape, parents.shape[1]
     n_rows, n_columns = design.shape
     # A step is one node on the path to one cell's tag, in one tree.

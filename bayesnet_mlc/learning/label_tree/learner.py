@@ -14,7 +14,6 @@ from bayesnet_mlc._typing import Floats, Indices, Matrix
 from bayesnet_mlc.decisions.shortlist import Shortlist
 from bayesnet_mlc.decisions.thresholds import fit_tag_thresholds
 from bayesnet_mlc.encoding.evidence import Evidence
-from bayesnet_mlc.encoding.rare import are_few
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.inference.forest.answers import ForestAnswers
 from bayesnet_mlc.inference.settings import Settings
@@ -124,7 +123,7 @@ def fit_label_tree(
     options: TreeOptions,
 ) -> FittedLabelTree:
     """Fit the trees to rows that are under ``scaling``. ``hierarchy`` has the tags' parents."""
-    n_rows, n_tagged, total, filled = parts.sum(_sizes)
+    n_rows, n_tagged, filled = parts.sum(_sizes)
     held_share = np.clip(_HELD_SHARE, 1 / n_rows, _MOST_HELD_ROWS / n_rows)
     sample = parts.reduce(_with_keys_under, Rows.joined, _CONTEXT_ROWS / n_rows)
     held, random = _with_keys_under(sample, held_share), np.random.default_rng(options.seed)
@@ -139,23 +138,24 @@ def fit_label_tree(
     def grow(own_seed: int) -> tuple[Any, ...]:
         parents = with_groups(hierarchy, profiles, np.random.default_rng(own_seed))
         tree = Tree(parents, Contexts.learn(sample.tags, own_seed))
-        counts, n_true, cells = parts.sum(_node_sizes, tree, held_share * is_many)
-        cells = np.append(cells[: len(parents)], [filled.sum()] * 2)
+        sizes = parts.sum(_node_sizes, tree, held_share)
+        cells = np.append(sizes[-1, : len(parents)], [filled.sum()] * 2)
         solver = Solver(penalty, n_sweeps, held_share, own_seed, floors)
-        # The weights of a node with one row would spell out that row's words.
-        is_lone = (n_true == 1) & are_few(n_true, n_rows)
-        return parents, counts, is_lone, *_fit_families(parts, solver, tree, cells)
+        return parents, sizes, *_fit_families(parts, solver, tree, cells)
 
     with one_blas_thread():
         seeds = random.integers(2**31, size=options.n_trees).tolist()
         trees = parallel_map(grow, seeds, n_jobs=options.n_jobs, workers="shared memory")
-        parents, counts, is_lone, *stages = map(list, zip(*trees, strict=True))
+        parents, sizes, *stages = map(list, zip(*trees, strict=True))
         del trees
         shapes, weights = np.array(parents), list(map(_side_by_side, stages))
-        scales = Scales.usual(shapes, np.array(counts), total, np.array(is_lone))
+        counts, n_true, *in_all_rows, _ = np.swapaxes(sizes, 0, 1)
+        scales, is_seen = Scales.usual(shapes, counts, n_true), n_true[0] > 0
         rough = _forest(labels, input, shapes, weights[0], scales, np.empty(0))
-        cells = Cells.draw(held, _likeliest(rough, held.design * USUAL_SLOPE), random)
+        cells = Cells.draw(held, _likeliest(rough, held.design * USUAL_SLOPE), is_seen, random)
         scales, p = calibrate(scales, shapes, weights[0], held.design, cells)
+    if not is_many:
+        scales = Scales.usual(shapes, *in_all_rows)._replace(parameters=scales.parameters)
     _to_log_odds(weights[-1], scales.slopes.ravel(), scaling.factors)
     forest = _forest(labels, input, shapes, weights[-1], scales, scaling.shift)
     forest.always_tagged = bool(n_tagged == n_rows)
@@ -200,7 +200,7 @@ def _rows_under(rows: Rows, tree: Tree, families: Indices, block: int, n_blocks:
 
 def _sizes(rows: Rows) -> list[Any]:
     filled = np.bincount(rows.design.indices, minlength=rows.design.shape[1])
-    return [len(rows.keys), np.count_nonzero(np.diff(rows.tags.indptr)), rows.weights.sum(), filled]
+    return [len(rows.keys), np.count_nonzero(np.diff(rows.tags.indptr)), filled]
 
 
 def _with_keys_under(rows: Rows, share: float) -> Rows:
@@ -208,12 +208,15 @@ def _with_keys_under(rows: Rows, share: float) -> Rows:
 
 
 def _sums_by_tag(rows: Rows, held_share: float) -> Matrix:
-    weights = (rows.weights * (rows.keys >= held_share)).astype(np.float32)
+    # Held-out rows place only the tags that have no others.
+    weights = (rows.weights * np.where(rows.keys < held_share, 1e-4, 1)).astype(np.float32)
     return sparse.csr_array((rows.tags * weights[:, None]).T) @ rows.design
 
 
-def _node_sizes(rows: Rows, tree: Tree, unused_share: float) -> Floats:
-    sizes = rows.weights, rows.keys >= unused_share, np.diff(rows.design.indptr)
+def _node_sizes(rows: Rows, tree: Tree, held_share: float) -> Floats:
+    """Give each node's weight and rows without the held-out ones, both with them, and its cells."""
+    is_kept, n_cells = rows.keys >= held_share, np.diff(rows.design.indptr)
+    sizes = rows.weights * is_kept, is_kept, rows.weights, np.ones(len(is_kept)), n_cells
     return np.array(sizes) @ tree.truths(rows.tags)
 
 

@@ -217,17 +217,18 @@ OWN_CALLS = {
 
 
 def seconds(call, job):
-    """Give the processor time of a call: the better of two if it is quick, or NaN if refused."""
+    """Time a call: the better of two, as one may compile. NaN is a refusal."""
 
     def stop(*_):
-        raise TimeoutError
+        if time.process_time() - start > MOST_SECONDS:
+            raise TimeoutError
 
     signal.signal(signal.SIGALRM, stop)
     times = []
     try:
-        while len(times) < 2 and sum(times) < 3:
-            signal.setitimer(signal.ITIMER_REAL, MOST_SECONDS)
+        while len(times) < 2 and sum(times) < MOST_SECONDS / 3:
             start = time.process_time()
+            signal.setitimer(signal.ITIMER_REAL, MOST_SECONDS, 1)
             call(job)
             times.append(time.process_time() - start)
     except TimeoutError:

@@ -209,10 +209,12 @@ def _revealed_terms(
     inquiry: Inquiry, variable: Variable, codes: list[int], answer: Odds
 ) -> list[Term]:
     """Reveal the findings in turn. Only the steps that are no plain look-up need a query."""
-    first, case = inquiry.network.weighted_members()[0][0], inquiry.case
-    ranks = {first.variables[node].name: at for at, node in enumerate(first.topological_order)}
-    for group, (name, _) in first.groupings.items():
-        ranks[name] = min(ranks[name], ranks[group])
+    case, ranks = inquiry.case, dict[str, int]()
+    if not inquiry.network.positions.keys().isdisjoint(inquiry.seen):  # Inputs have no order.
+        first = inquiry.network.weighted_members()[0][0]
+        ranks = {first.variables[node].name: at for at, node in enumerate(first.topological_order)}
+        for group, (name, _) in first.groupings.items():
+            ranks[name] = min(ranks[name], ranks[group])
     seen = sorted(inquiry.seen, key=lambda name: ranks.get(name, -1))
     texts = {name for node in inquiry.network.inputs if node.text for name in node.text.columns}
     names: list[tuple[str, Any]] = []

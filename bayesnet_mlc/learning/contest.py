@@ -51,6 +51,8 @@ _FIXED_WORK, _WORK_PER_ROW = 4e10, 4e4
 _MOST_LABEL_FACTOR = 2.5
 # One row that a candidate was sure of, and wrong about, must not decide the choice by itself.
 _LEAST_PROBABILITY = 1e-3
+# Boosting takes any number of rows, but weighs every pair of columns, and so takes only so many.
+_MOST_BOOSTED_COLUMNS = 1000
 # Held-out scores on fewer rows than this are mostly noise.
 _FEWEST_ROWS_TO_CHOOSE = 30
 # A chain that can afford fewer rows than this would lose to the candidates that see them all.
@@ -197,7 +199,11 @@ class Contest:
             raise self._nothing_to_try()
         return {name: trials[name] for name in self.names if name in trials}
 
-    def _boosted_trial(self) -> _Trial:
+    def _boosted_trial(self) -> _Trial | None:
+        needed = len(self.training.usable.names) / _MOST_BOOSTED_COLUMNS
+        if needed > self.effort and {*LINEAR_KINDS} & {*self.names} - {*self.passed_over}:
+            self.passed_over["boosted"] = f"over the budget, and needs effort={math.ceil(needed)}"
+            return None
         model = BoostedModel(self.training, self.table_options)
         rows, proba = model.held_out()
         loss = np.average(_losses(proba, self._classes[rows]), weights=self._weights[rows])

@@ -39,9 +39,9 @@ class AutoClassifier(NetworkClassifier):
     """Tries the package's models on held-out rows, and keeps the best or an average of several.
 
     For one class column, the result is the boosted network, unless another or a `Pool` is clearly
-    better. For labels, tags or prose, it is one chain or a `Mixture` of chains. The same rows
-    always give the same model. With a Dask DataFrame the choice is made on a sample, and the
-    boosted network and linear chains then learn from all the rows.
+    better. For labels or prose, it is one chain or a `Mixture` of chains, and for many tags a
+    `LabelTree`. The same rows always give the same model. With a Dask DataFrame the choice is made
+    on a sample, and the boosted network and linear chains then learn from all the rows.
 
     Parameters
     ----------

@@ -1,6 +1,5 @@
 """`AutoClassifier` keeps what held-out rows favour, and then behaves as any other model."""
 
-import re
 from contextlib import suppress
 from unittest import SkipTest
 
@@ -14,7 +13,10 @@ from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import bayesnet_mlc as bm
+from bayesnet_mlc.learning import partitions
+from bayesnet_mlc.learning.chains import tree_nodes
 from bayesnet_mlc.learning.selection import select
+from tests.learning.test_boosted import applicants
 
 QUICK = ["discriminative tan", "tan", "gaussian", "logistic"]
 
@@ -153,10 +155,52 @@ def test_bad_options_are_refused(option):
         bm.AutoClassifier(**option).fit(*ring(10))
 
 
+def test_the_boosted_network_stays_alone_unless_a_pool_is_clearly_better():
+    X, y, _ = applicants(1000)
+    model = bm.AutoClassifier().fit(X, y)
+    assert model.selection_["weight"]["boosted"] == 1 and model.network_.hidden
+    assert model.selection_["log_loss"].notna().sum() == 5
+    X = np.random.default_rng(0).normal(size=(400, 8))
+    model.set_params(candidates=["boosted", "gaussian"]).fit(X, X[:, :4].sum(1) * X[:, 4] > 0)
+    assert model.selection_["weight"]["gaussian"] > 0 and isinstance(model.network_, bm.Pool)
+
+
+def test_monotone_leaves_only_the_boosted_network_and_is_refused_for_labels():
+    X, y, _ = applicants(300)
+    model = bm.AutoClassifier(monotone={"rent": 1}).fit(X, y)
+    assert model.selection_["reason"][1:].str.contains("cannot obey").all()
+    rising = X.iloc[[0] * 30].assign(rent=np.linspace(-4, 4, 30))
+    assert np.diff(model.predict_proba(rising)[:, 1]).min() > -1e-12
+    with pytest.raises(bm.BayesNetError, match="cannot obey"):
+        model.fit(X, pd.DataFrame({"a": y, "b": ~y}))
+
+
+@pytest.mark.filterwarnings("ignore::bayesnet_mlc.BayesNetWarning")
+@pytest.mark.parametrize("candidate", ["boosted", "gaussian", "logistic"])
+def test_a_wild_value_does_not_outweigh_the_rest_of_its_row(candidate):
+    y = np.arange(300) % 2
+    X = np.random.default_rng(0).normal(size=(300, 5)) + np.outer(y, [2, 2, 2, 2, 0.2])
+    rows = [[own] * 4 + [wild] for wild in (-1e4, 1e4) for own in (0, 2)]
+    assert bm.AutoClassifier(candidates=[candidate]).fit(X, y).predict(rows).tolist() == [0, 1] * 2
+
+
+@pytest.mark.parametrize("targets", ["bad", ["bad", "owner"]])
+def test_a_dask_frame_is_learned_about_as_well_as_rows_in_memory(targets, monkeypatch):
+    dd = pytest.importorskip("dask.dataframe")
+    monkeypatch.setattr(partitions, "SAMPLE_ROWS", 2000)
+    table, new = (pd.concat(applicants(n_rows, n_rows)[:2], axis=1) for n_rows in (6000, 3000))
+    model = bm.AutoClassifier(candidates=["boosted", "logistic"])
+
+    def loss(rows):
+        proba = model.fit(rows.drop(columns=targets), rows[targets]).predict_proba(new)
+        return log_loss(new["bad"], proba[:, 1 if targets == "bad" else 0])
+
+    assert loss(dd.from_pandas(table.sort_values("bad", ignore_index=True), 3)) < 1.01 * loss(table)
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_scikit_learns_checks():
+def test_scikit_learns_checks(monkeypatch):
+    monkeypatch.setattr(tree_nodes, "_MOST_TREES", 9)
     for model, check in estimator_checks_generator(bm.AutoClassifier()):
-        # The quickest candidate that takes the check's targets.
-        has_labels = re.search("multilabel|multioutput", check.func.__name__)
         with suppress(SkipTest):
-            check(model.set_params(candidates=["logistic" if has_labels else "tan"]))
+            check(model)

@@ -36,6 +36,8 @@ _GROUPS, _FEWEST_GROUPS, _MOST_GROUPS = 28, 5, 16
 """A feature gets the first times the root of its share in the gains, within the other two."""
 _FEW_STATES = 12
 """So few states need no groups, which would hide how each goes with other features."""
+_COMMON_ROWS, _COMMON_SHARE = 400, 0.02
+"""Such a state gets its own group, or nothing could give the class its rates in that state."""
 _BY_ROWS = 0.5
 """Groups follow the gains, and with this weight the rows, which arcs of dependence need."""
 _FINE_SHARE = 0.04
@@ -225,7 +227,11 @@ def _with_groups(
         has_many = len(view.variable.own_states) > max(_FEW_STATES, 1.5 * n_groups)
         if can_group and has_many and leaders[at] == at:
             worth = gains.states[at] / (gains.states[at].sum() + 5 * _LEAST_GAIN)
-            worth += _BY_ROWS * _shares(rows.counts(view))
+            worth += _BY_ROWS * _shares(counts := rows.counts(view))
+            if not view.n_ordered:
+                is_common = counts[:-1] >= max(_COMMON_ROWS, _COMMON_SHARE * counts.sum())
+                worth[:-1] += is_common
+                n_groups = min(max(n_groups, is_common.sum() + 2), _MOST_GROUPS)
             coarse[at] = len(views)
             views.append(view.grouped(worth, n_groups, names))
     return views, [coarse[at] for at in leaders]

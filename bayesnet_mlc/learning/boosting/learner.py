@@ -48,8 +48,8 @@ _SCOUTED_ROWS, _SCOUTED_LOGITS = 2**16, 2**18
 """The rows, and the rows × logits, from which arcs are chosen."""
 _THREADED_CELLS = 100_000
 """On smaller tables, starting threads takes longer than they save."""
-_BYTES_PER_VALUE = 400
-"""For each state, logit and fold, most of which is the optimiser's history."""
+_BYTES = 80, 300
+"""For each class and fold: a number's bin, and a category's state with its optimiser's history."""
 
 MONOTONE = NONE | satisfying(
     "a dict with 1 or -1 for each feature's name",
@@ -127,8 +127,11 @@ class BoostedModel:
 
         is_many = batches is not None or len(frame) > _MANY_ROWS
         n_folds, n_models = (_FOLDS_OF_MANY, _MODELS_OF_MANY) if is_many else (_N_FOLDS, _N_FOLDS)
-        n_values = n_models * variables[0].size * sum(v.size for v in variables[1:])
-        check_memory("Boosting", _BYTES_PER_VALUE * n_values, options.memory_limit)
+        n_bytes = (
+            sum(variables[0].size * _BYTES[v.cuts is None] * v.size for v in variables[1:]) + 1
+        )
+        check_memory("Boosting", n_bytes, options.memory_limit)
+        n_models = int(min(n_models, options.memory_limit // n_bytes))
         self._rows, coded = _dealt(codes, training, n_folds, self._seed)
         self._parts, self._n_jobs = Partitions([coded]), options.n_jobs
         if batches is not None:

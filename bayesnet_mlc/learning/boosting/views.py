@@ -80,6 +80,7 @@ class View:
             groups = np.searchsorted(cuts, np.arange(n_own))
         else:
             kept = np.sort(np.argsort(-worth[:n_own], kind="stable")[: n_groups - 1])
+            kept = kept[[variable.states[at] != OTHER_STATE for at in kept]]
             states = (*(variable.states[at] for at in kept), OTHER_STATE, *blank)
             coarse = Variable(name, states, missing_state=variable.missing_state, pooled=True)
             groups = np.full(n_own + variable.pooled, len(kept))
@@ -105,7 +106,7 @@ def fine_variables(training: TrainingSet, options: Any) -> tuple[list[Variable],
             )
             variables[at] = Variable.binned(variable.name, edges, variable.missing_state)
             codes[at] = variables[at].encode(values)
-        if encoding.missing == "auto" and variable.missing_state and variable.size > 2:
+        if encoding.missing == "auto" and variable.missing_state and variables[at].size > 2:
             _drop_weak_blank(variables, codes, at, training.weights)
         # Summing out a gap could undo a monotone rule, so the rows at hand get none.
         if options.monotone and encoding.missing == "auto" and (gaps := codes[at] < 0).any():

@@ -38,6 +38,8 @@ _GROUPS = 3
 """Each tree leaves out one of this many groups of rows, so a third of the trees score each row."""
 _MOST_LEAVES = 20_000
 """A leaf holds a few rows, so that it singles out none, and more to keep the leaves this few."""
+_COLUMNS_TRIED = 2.5
+"""Times the usual root of the columns, since a random cut that leaves too few rows is wasted."""
 _MOST_TARGETS = 16
 """More outcomes are projected on this many random directions (Joly and others, ECML 2014)."""
 _BASE_RATE_SHARE = 0.03
@@ -172,7 +174,7 @@ def _forest_round(
         if n_outcomes > _MOST_TARGETS:
             targets = outcomes @ random.normal(size=(n_outcomes, _MOST_TARGETS))
         grown = ExtraTreeRegressor(
-            max_features="sqrt",
+            max_features=min(bins.shape[1], round(_COLUMNS_TRIED * math.sqrt(bins.shape[1]))),
             min_samples_leaf=max(LEAST_ROWS, math.ceil(n_rows / _MOST_LEAVES)),
             random_state=random.integers(2**31),
         ).fit(bins, targets, seen)

@@ -8,13 +8,15 @@ import sys
 import time
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
 
 import bayesnet_mlc as bm
-from benchmarks.harness import report
+from benchmarks.harness import peak_bytes, report
 
 BASE = {"n_rows": 5_000, "n_features": 2_000, "n_labels": 10}
 DENSITY = 0.01
@@ -56,6 +58,20 @@ def large_fit():
     return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
+def many_classes(n_rows=9000, n_features=20, n_classes=1500):
+    """Compare a default logistic node with scikit-learn's, in time and in memory."""
+    random, y = np.random.default_rng(0), np.arange(n_rows) % n_classes
+    X = random.normal(size=(n_rows, n_features)) + random.normal(size=(n_classes, n_features))[y]
+    costs = []
+    for model in bm.BinaryRelevance(), LogisticRegression():
+        start = time.process_time()
+        peak = peak_bytes(partial(model.fit, X, y))
+        costs.append((time.process_time() - start, peak))
+    for name, ratio in zip(("time", "memory"), np.divide(*costs), strict=True):
+        what = f"a logistic node with {n_classes:,} classes: {name} over scikit-learn's"
+        report(what, f"{ratio:.2f}×", "≤ 1×", ratio <= 1)
+
+
 def main() -> None:
     with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
         seconds, peak = fresh.submit(large_fit).result()
@@ -63,6 +79,7 @@ def main() -> None:
     report(what, f"{peak / 1e9:.2f} GB", "< 4 GB", peak < 4e9)
 
     cost(**BASE)
+    many_classes()
     base = cost(**BASE)
     for name, size in BASE.items():
         grown = cost(**BASE | {name: 10 * size})

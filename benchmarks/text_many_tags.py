@@ -24,7 +24,7 @@ from sklearn.preprocessing import Normalizer
 from threadpoolctl import threadpool_limits
 
 import bayesnet_mlc as bm
-from benchmarks.harness import best_seconds, report, report_speed
+from benchmarks.harness import report, report_speed
 
 SETS = "debtags", "yso-3000", "yso"
 
@@ -58,7 +58,7 @@ def ours(train, test, folder):
     top, rank = timed(lambda: model.posterior(test[["text"]]).top_labels(5))
     bm.save(model, folder / "model.bnm")
     predictor, rows = model.predictor(), [{"text": text} for text in test["text"][:200]]
-    one = best_seconds(lambda: [predictor.top_labels(row, 5) for row in rows]) / len(rows)
+    one = timed(lambda: [predictor.top_labels(row, 5) for row in rows])[1] / len(rows)
     others = {"p": top["probability"].to_numpy(), "one": one, "peak": peak}
     return top["label"].to_numpy().reshape(-1, 5), fit, rank, others
 

@@ -172,7 +172,7 @@ def dense_prediction(chosen: Matrix, space: LabelSpace | None) -> Array:
     """Write out a decision that is sparse: as codes in a ``space``, or else as scores."""
     if not sparse.issparse(chosen):
         return chosen
-    check_dense_answer(*chosen.shape, 8)
+    check_dense_answer(chosen.shape[0], chosen.shape[1], 8)
     return chosen.toarray() if space is None else space.from_flags(chosen.astype(bool).toarray())
 
 

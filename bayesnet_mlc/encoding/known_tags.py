@@ -41,7 +41,7 @@ def read_listed_tags(
     labels = [network.variable(tags.names[at]) for at in np.unique(tags.present.indices)]
     cells = tags.present[:, np.unique(tags.present.indices)].toarray().T > 0
     columns = {
-        v.name: np.where(own, np.array(v.states[v.positive], object), None)
+        v.name: np.where(own, np.array(v.states[v.positive], object), np.array(None))
         for v, own in zip(labels, cells, strict=True)
     }
     return pd.DataFrame(columns, features.index), None

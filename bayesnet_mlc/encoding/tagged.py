@@ -78,7 +78,7 @@ class TaggedSet(TrainingSet):
         It is the more accurate on prose with hundreds of tags, and a chain cannot hold thousands.
         """
         tags = Tags.of(y)
-        shape = getattr(as_pandas(y), "shape", ()) if tags is None else tags.present.shape
+        shape: Any = getattr(as_pandas(y), "shape", ()) if tags is None else tags.present.shape
         if len(shape) != 2 or (shape[1] <= _MANY_TAGS and math.prod(shape) <= MOST_LABEL_CELLS):
             return None
         if tags is None and not np.isin(y, (0, 1)).all():
@@ -129,7 +129,7 @@ def in_order_of(targets: Sequence[str], labels: Sequence[Variable], tags: Matrix
 
 
 def _of_targets(targets: Targets, features: Any) -> tuple[tuple[Variable, ...], Matrix, Flags]:
-    is_known = (targets.codes >= 0).any(axis=0)
+    is_known = targets.codes.max(axis=0) >= 0
     if targets.single:
         states = targets.variables[0].states
         labels = _binary([label_of_tag(tag_text(state), features) for state in states])

@@ -61,7 +61,8 @@ class ForestAnswers(TreeBeliefs):
         settings: Settings,
     ) -> None:
         self.forest, self.variables, self.settings = forest, variables, settings
-        self.index, self._evidence, self._kept = evidence.index, evidence, None
+        self.index, self._evidence = evidence.index, evidence
+        self._kept: Indices | None = None
         self.has_all_tags = variables is forest.labels or variables == forest.labels
         self._design = sparse.csr_array(evidence.designs[forest.input])
         self._known = evidence.known

@@ -147,7 +147,7 @@ def calibrate(
         by_node[0] *= traits @ parameters[: traits.shape[1]] > 0
         away = parameters - scales.parameters.ravel()
         value = _PRIOR_ROWS * away @ away / 2 - cells.weights @ np.log(abs(1 - cells.truth - p))
-        return value, (by_node @ traits).ravel() + _PRIOR_ROWS * away
+        return float(value), (by_node @ traits).ravel() + _PRIOR_ROWS * away
 
     options = {"maxiter": _MOST_STEPS, "ftol": 1e-5}
     best = minimize(loss, scales.parameters.ravel(), jac=True, method="L-BFGS-B", options=options).x

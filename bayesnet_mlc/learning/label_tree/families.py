@@ -6,7 +6,7 @@ side by side, so that they share every read of a row.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -100,18 +100,19 @@ class Solver(NamedTuple):
         design = rows.design.indptr.astype(np.intp), rows.design.indices, rows.design.data
         biases = n_columns + np.arange(1 + len(tree.contexts.centres), dtype=np.int32)
         floors = np.pad(self.floors, ((0, 0), (0, len(biases))))
-        slots, found = np.full(n_columns, -1, np.int32), [[] for _ in floors]
+        slots = np.full(n_columns, -1, np.int32)
+        found: list[list[Any]] = [[] for _ in floors]
         for parent in families:
             children = np.flatnonzero(owners == parent).astype(np.int32)
             own = _true_rows(truths, parent) if parent < n_nodes else np.arange(len(contexts))
             signs = np.zeros((len(own), -(-len(children) // _LANES) * _LANES), np.float32)
             signs[:, : len(children)] = -1
-            for lane, child in enumerate(children):
+            for lane, child in enumerate(children.tolist()):
                 signs[np.searchsorted(own, _true_rows(truths, child)), lane] = 1
             *cells, words = _gather(*design, own, slots)
             columns, has_contexts = np.append(words, biases), parent <= n_nodes and len(biases) > 2
             ridges = (0.5 / (self.C * scale * rows.weights[own])).astype(np.float32)
-            family = _Family(*cells, len(words), contexts[own], has_contexts, signs, ridges)
+            family = _Family._make((*cells, len(words), contexts[own], has_contexts, signs, ridges))
             stages = self._descend(family, len(columns), rows.keys[own], parent)
             for least, weights, parts in zip(floors, stages, found, strict=False):
                 kept = np.flatnonzero(abs(weights) > least[columns, None])

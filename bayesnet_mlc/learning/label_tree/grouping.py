@@ -47,7 +47,7 @@ def with_groups(parents: Indices, profiles: Matrix, random: np.random.Generator)
             tree.append(parent)
             hang(tags[own], len(tree) - 1)
 
-    for parent in np.flatnonzero(np.bincount(parents) > _MOST_CHILDREN):
+    for parent in np.flatnonzero(np.bincount(parents) > _MOST_CHILDREN).tolist():
         hang(np.flatnonzero(parents == parent), -1 if parent == len(parents) else parent)
     return np.array(tree) % (len(tree) + 1)
 

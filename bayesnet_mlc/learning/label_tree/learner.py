@@ -180,9 +180,9 @@ def _fit_families(
     from dask import delayed
 
     # Small families share a job for as long as their rows fit in a block.
-    families, fits = families[np.argsort(cells[families], kind="stable")], []
+    families, fits = families[np.argsort(cells[families], kind="stable")], list[Any]()
     while len(families):
-        n_taken = max(1, np.count_nonzero(cells[families].cumsum() <= _BLOCK_CELLS))
+        n_taken = max(1, int(np.sum(cells[families].cumsum() <= _BLOCK_CELLS)))
         job, families = np.split(families, [n_taken])
         n_blocks = int(cells[job[-1]] // _BLOCK_CELLS) + 1
         for block in range(n_blocks):

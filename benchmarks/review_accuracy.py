@@ -41,9 +41,8 @@ def drift_on(name):
         for n_rows, found in alarms.items():
             found += (bm.drift(model, new[:n_rows])["p_value"] < 0.05).tolist()
     for column in new.select_dtypes("number").columns.difference(model.ignored_features_):
-        if (new[column] != 0).mean() > 0.01:  # Zero is the same in any unit.
-            changed = new.assign(**{column: 10 * new[column]})
-            firsts.append(bm.drift(model, changed).index[0] == column)
+        changed = new.assign(**{column: 10 * new[column]})
+        firsts.append(bm.drift(model, changed).index[0] == column)
     rates = " and ".join(f"{np.mean(found):.3f}" for found in alarms.values())
     print(f"| {name} | false alarms {rates} | changed unit first {sum(firsts)} of {len(firsts)} |")
     return [*alarms.values(), firsts]

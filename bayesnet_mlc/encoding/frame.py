@@ -245,6 +245,8 @@ class Frame:
 
     def numbers(self, names: Sequence[str]) -> Matrix:
         """Give columns as floats, NaN where missing: CSR if the data is sparse, else dense."""
+        if not names and not self.is_sparse:
+            return np.empty((len(self), 0))
         positions = None if names == self.names else [self._positions[name] for name in names]
         if self._is_pandas and self.is_sparse:
             return self._sparse_numbers(names)
@@ -454,8 +456,14 @@ def _report_unknown(found: Mapping[Variable, Any], on_unknown: str) -> None:
         warned.append(True)
     places = [f"{values} in {variable.name!r}" for variable, values in shown.items()]
     more = f" and more in {len(places) - 5} other columns" if len(places) > 5 else ""
+    are_numbers = all(variable.edges is not None for variable in found)
+    what = (
+        "Values that are no numbers, or far beyond those in training,"
+        if are_numbers
+        else "Categories unseen in training"
+    )
     warn(
-        f"Categories unseen in training count as unobserved: {'; '.join(places[:5])}{more}. "
+        f"{what} count as unobserved: {'; '.join(places[:5])}{more}. "
         f"Set {option('on_unknown', 'raise')} to refuse them."
     )
 

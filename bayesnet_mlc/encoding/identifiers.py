@@ -73,11 +73,7 @@ def find_identifiers(
         and name not in keep
         and not isinstance(dtype, pd.SparseDtype | pd.CategoricalDtype)
     ]
-    first = np.sort(_dense(frame.rows(slice(_LEAST_COUNTED_ROWS)), numbers), axis=0)
-    found = {n: _judge_numbers(frame, n, targets) for n in compress(numbers, _may_count(first))}
-    nearly_constant = list(compress(numbers, _odd_cells(first).sum(axis=0) < LEAST_ROWS))
-    are_lone = _are_lone(_dense(frame, nearly_constant))
-    found |= dict.fromkeys(compress(nearly_constant, are_lone), LONE_NUMBERS)
+    found = _among_numbers(frame, numbers, targets) if numbers else {}
     for name, dtype in zip(frame.names, frame.dtypes, strict=True):
         if frame.kinds[name] == "text" or isinstance(dtype, pd.CategoricalDtype):
             found[name] = _judge_category(frame, name, None if name in keep else targets)
@@ -96,6 +92,15 @@ def blank_predicts(blank: Flags, targets: Codes, row_copies: Floats) -> bool:
             if chdtrc(len(counts) - 1, statistic) < _FALSE_BLANK_RATE / len(targets):
                 return True
     return False
+
+
+def _among_numbers(frame: Frame, names: list[str], targets: Codes | None) -> dict[str, str | None]:
+    """Judge the columns of numbers whose first rows leave a doubt."""
+    first = np.sort(_dense(frame.rows(slice(_LEAST_COUNTED_ROWS)), names), axis=0)
+    found = {n: _judge_numbers(frame, n, targets) for n in compress(names, _may_count(first))}
+    nearly_constant = list(compress(names, _odd_cells(first).sum(axis=0) < LEAST_ROWS))
+    are_lone = _are_lone(_dense(frame, nearly_constant))
+    return found | dict.fromkeys(compress(nearly_constant, are_lone), LONE_NUMBERS)
 
 
 def _dense(frame: Frame, names: list[str]) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from bayesnet_mlc._typing import Codes, Floats, Indices
@@ -15,7 +16,7 @@ from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.network.pool import AnyNetwork
-from bayesnet_mlc.network.variable import Variable, factorize, match_key
+from bayesnet_mlc.network.variable import Variable, categories_of, factorize, match_key
 
 LEVELS = np.array([0.01, *np.arange(1, 10) / 10, 0.99])
 """The quantiles at which a number is cut: the deciles, and the ends of its usual range."""
@@ -95,8 +96,9 @@ class Profile:
                 categories.setdefault(name, states if len(states) <= _MOST_STATES else None)
         numbers = tuple(name for name in frame.names if name not in categories)
         hashed = [n for n, own in categories.items() if own is None and n not in training.prose]
-        values = frame.numbers(numbers)
-        edges = np.zeros((len(numbers), 2)) if frame.is_sparse else safe_quantiles(values, LEVELS)
+        edges = np.zeros((len(numbers), 2 if frame.is_sparse else len(LEVELS)))
+        if numbers and not frame.is_sparse:
+            edges = safe_quantiles(frame.numbers(numbers), LEVELS)
         widths = [_MOST_STATES if own is None else len(own) for own in categories.values()]
         n_bins = 2 + max([edges.shape[1], *widths])
         return cls(
@@ -130,15 +132,19 @@ class Profile:
 
     def bins(self, frame: Frame) -> Codes:
         """Give the bin of each cell, as features × rows."""
-        values = frame.numbers(self.numbers)
-        values = values.toarray() if sparse.issparse(values) else values
-        numbers = number_bins(values.T, self.edges[:, None])
-        return np.vstack([numbers, *(self._category_bins(frame, name) for name in self.categories)])
+        bins = np.empty((len(self.names), len(frame)), np.int16)
+        if self.numbers:
+            values = frame.numbers(self.numbers)
+            values = values.toarray() if sparse.issparse(values) else values
+            bins[: len(self.numbers)] = number_bins(values.T, self.edges[:, None])
+        for row, name in zip(bins[len(self.numbers) :], self.categories, strict=True):
+            row[:] = self._category_bins(frame, name)
+        return bins
 
     def count(self, frame: Frame) -> Floats:
         """Count rows as ``counts`` does."""
         if not frame.is_sparse:
-            return self._tally(self.bins(frame))
+            return _tally(self.bins(frame), self.counts.shape[1])
         values, counts = frame.numbers(self.numbers).tocoo(), np.zeros_like(self.counts)
         np.add.at(counts, (values.col, number_bins(values.data, self.edges[values.col])), 1)
         at = np.arange(len(self.numbers))
@@ -163,18 +169,15 @@ class Profile:
         pairs, is_first = self.pairs, not self.counts.any()
         if is_first:
             pairs = self._related(bins[:, :: len(frame) // _ROWS_FOR_PAIRING + 1])
-        joint = self._tally(bins[pairs[:, 0]] * n_bins + bins[pairs[:, 1]], n_bins**2)
+        joint = _tally(bins[pairs[:, 0]] * n_bins + bins[pairs[:, 1]], n_bins**2)
         joint = joint.reshape(-1, n_bins, n_bins) + (0 if is_first else self.pair_counts)
-        return replace(self, counts=self.counts + self._tally(bins), pairs=pairs, pair_counts=joint)
-
-    def _tally(self, bins: Codes, n_bins: int = 0) -> Floats:
-        n_bins = n_bins or self.counts.shape[1]
-        cells = bins + n_bins * np.arange(len(bins))[:, None]
-        counts = np.bincount(cells.ravel(), minlength=n_bins * len(bins))
-        return counts.reshape(-1, n_bins).astype(float)
+        counts = self.counts + _tally(bins, n_bins)
+        return replace(self, counts=counts, pairs=pairs, pair_counts=joint)
 
     def _category_bins(self, frame: Frame, name: str) -> Codes:
         states, column = self.categories[name], frame.column(name)
+        if isinstance(column, pd.Categorical) and categories_of(column) == states:
+            return np.where(column.codes < 0, GAP, column.codes + 2)
         if states:  # The codes of an unknown value and of a gap are -2 and -1.
             codes = Variable(name, states).encode(column)
             return np.array([*range(2, len(states) + 2), OTHER, GAP], np.int16).take(codes)
@@ -208,7 +211,8 @@ class Profile:
         np.fill_diagonal(shared, 0)
         best = np.argpartition(-shared.round(4), _N_PARTNERS - 1, axis=1)[:, :_N_PARTNERS]
         own, ranks = np.nonzero(np.take_along_axis(shared, best, axis=1) > _LEAST_R2)
-        return np.unique(np.sort(np.column_stack([own, best[own, ranks]])), axis=0)
+        low, high = np.sort([own, best[own, ranks]], axis=0)
+        return np.column_stack(np.divmod(np.unique(low * len(sizes) + high), len(sizes)))
 
 
 def number_bins(values: Floats, edges: Floats) -> Codes:
@@ -217,6 +221,11 @@ def number_bins(values: Floats, edges: Floats) -> Codes:
     for at in range(1, edges.shape[-1]):
         bins += values > edges[..., at]
     return bins
+
+
+def _tally(bins: Codes, n_bins: int) -> Floats:
+    # Row by row, the indices stay in the processor's cache.
+    return np.array([np.bincount(row, minlength=n_bins) for row in bins], float).reshape(-1, n_bins)
 
 
 def _sampled(frame: Frame, rate: float) -> Frame:

@@ -55,7 +55,7 @@ class ColumnType:
         if role == "text":  # NA may have been a state, such as Namibia, in a training DataFrame.
             self._missing -= set(self._states) - {""}
         self._missing_numbers = _numbers_among(self._missing)
-        self._is_whole = True
+        self._is_whole, self._has_na = True, False
 
     @cached_property
     def survey(self) -> Survey:
@@ -82,6 +82,8 @@ class ColumnType:
             if len(text) > limits.MAX_CELL_CHARACTERS:
                 raise oversized_cell(self._source, line)
         self._is_whole &= texts.codes.min(initial=0) >= 0
+        if self.role == "target" and "NA" in self._missing:
+            self._has_na |= "NA" in cells.packed.split("\0")
         if self.role != "verbatim":
             self._spellings.add(texts)
         if self.role not in ("verbatim", "text"):
@@ -94,8 +96,10 @@ class ColumnType:
             return []
         options = (self.survey.best(kind) for kind in (self.role, None))
         tallies = next((found for found in options if found and not found[0].n_strays), [])
+        if self.role == "target" and self.survey.unit != "":
+            return []  # Classes such as 10% and 2024-01 are given back as they were written.
         if not tallies or (reading := tallies[0].reading).kind == "date":
-            return tallies if self.role != "number" else []
+            return tallies if self.role not in ("number", "target") else []
         if reading.kind != "number":
             return tallies if self.role in ("feature", "any", reading.kind) else []
         if self.role == "number" and reading.unit:
@@ -103,7 +107,7 @@ class ColumnType:
                 tallies if reading.unit == self._options.precedent.units.get(self._feature) else []
             )
         if reading.unit:  # Without many values, 2A and 3A are more likely codes than currents.
-            return tallies if tallies[0].are_measures and self.role != "target" else []
+            return tallies if tallies[0].are_measures else []
         are_numbers = self.may_hold_numbers and self.survey.are_exact and not self._holds_codes()
         return tallies if are_numbers else []
 
@@ -239,6 +243,12 @@ class ColumnType:
                 f"pass {option('header_row')} or {style}, or name the column in "
                 f"{option('text_columns')}.",
             )
+        elif tally.mixes_units:
+            self._refuse(
+                line,
+                f"is in {tally.reading.unit!r}, but {excerpt(stray)} is not. Write it all in one "
+                f"unit, or name the column in {option('text_columns')}.",
+            )
         elif kind == "date" and tally.n_strays:
             problem = f"starts with dates, but {excerpt(stray)} is not one."
             notify(f"{self._error(line, problem)} The column was read as text.")
@@ -249,12 +259,24 @@ class ColumnType:
                 f"{start} spells values in several ways, so it was read with "
                 f"{', '.join(changes[:5])}. Name it in {option('text_columns')} to keep them apart."
             )
+        if self._has_na and self._spellings.are_initials and self._options.missing == MISSING:
+            self._settle_na()
         slips = self._spellings.case_slips().items()
         for rare, usual in [pair for pair in slips if pair[0] not in self._respellings][:1]:
             notify(
                 f"{start} has {excerpt(rare)} beside the usual {excerpt(usual)}, and they were "
                 "kept apart, as codes would be. Correct it if they are one value, or name the "
                 f"column in {option('text_columns')}."
+            )
+
+    def _settle_na(self) -> None:
+        """Among classes such as EU and APAC, NA may be one more. Beside a lone class, it is."""
+        if len(self._spellings) == 1:
+            self._missing -= {"NA"}
+        elif not self.has_nulls:
+            notify(
+                f"{self._source}: 'NA' in column {self.name!r} was read as an unknown class. If it "
+                f"is a class like the others, pass {option('missing')} without it."
             )
 
     def _settle_misfit(self, decimal: str | None, usual: str | None) -> None:

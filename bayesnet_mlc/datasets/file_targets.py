@@ -206,7 +206,7 @@ def _separator(
     possible = found or next((s for s in tag_cells.SEPARATORS if s in "".join(cells)), None)
     as_classes = option("tag_separator", None)
     choice = f"Pass {option('tag_separator', possible)} if they do, or {as_classes} if they do not."
-    if found and found in tag_cells.DOUBTFUL_SEPARATORS:
+    if found and found not in set(tag_cells.SEPARATORS):
         raise FileFormatError(f"{source}: the cells of column {name!r} may list tags. {choice}")
     if found and announce:
         form = "in lists" if in_lists else f"separated by {found!r}"

@@ -27,6 +27,11 @@ class Spellings(Counter[str]):
         """Whether every text is a word for no or yes."""
         return all(to_truth(text) is not None for text in self)
 
+    @property
+    def are_initials(self) -> bool:
+        """Whether every text is a few capitals, as the codes of countries and regions are."""
+        return not self.is_truth and all(re.fullmatch("[A-Z]{2,5}", text) for text in self)
+
     def respellings(self) -> dict[str, str]:
         """Map each of the other spellings of a category to the one that is kept."""
         if len(self) > _MOST_CATEGORIES or "".join(self).count(" ") > _PROSE_SPACES * len(self):

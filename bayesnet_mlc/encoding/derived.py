@@ -1,22 +1,27 @@
 """Training columns that are worked out from others: values from text, and the parts of dates."""
 
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnet_mlc.encoding.frame import Frame
+from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.network.variable import factorize
-from bayesnet_mlc.values.numbers import unit_of
-from bayesnet_mlc.values.reading import FEW, Survey, Texts
+from bayesnet_mlc.values.numbers import is_number, unit_of
+from bayesnet_mlc.values.reading import FEW, PLURALS, Survey, Tally, Texts
 from bayesnet_mlc.values.times import DATE_PARTS, ORDERS, date_part, to_clock, to_date, to_duration
 from bayesnet_mlc.values.words import MISSING, tidy
+
+_ROWS_PER_CODE = 2  # Texts with fewer rows each would be of no use as categories.
+_PADDED = re.compile(r"0\d")
 
 
 def with_values(frame: Frame) -> Frame:
     """Read the columns of text that hold dates, times or amounts, as those of a file are read.
 
-    Plain digits in text are codes. So is a pandas category, and a column of few values.
+    Plain digits in text are usually codes. So is a pandas category, and a column of few values.
     """
     if frame.schema is not None or frame.is_sparse:
         return frame
@@ -28,12 +33,15 @@ def with_values(frame: Frame) -> Frame:
         (survey := Survey()).add(texts)
         tally, *rivals = survey.best()
         reading = tally.reading
+        _refuse_slips(name, tally, texts)
         is_in_doubt = bool(tally.n_strays or (rivals and reading.kind in survey.doubts))
         is_in_doubt |= reading.kind == "duration" and {1, 2} <= survey.clock_forms.keys()
-        if is_in_doubt or (reading.kind == "number" and not survey.unit):
+        if is_in_doubt or (
+            reading.kind == "number" and _are_codes(survey, texts, frame.column(name))
+        ):
             continue
         columns[name] = reading.typed(texts.spread(reading.texts(texts.distinct)))
-        units |= {name: survey.unit} if reading.kind == "number" else {}
+        units |= {name: survey.unit} if reading.kind == "number" and survey.unit else {}
         options |= {} if rivals else reading.options
     if not columns:
         return frame
@@ -73,17 +81,49 @@ def possible_parts(frame: Frame) -> dict[str, tuple[str, str]]:
     return {name: origin for name, origin in parts.items() if name not in frame}
 
 
+def _refuse_slips(name: str, tally: Tally, texts: Texts) -> None:
+    """Refuse values with a stray word or unit, which as text would pass for identifiers."""
+    may_be_codes = tally.is_whole and any(map(str.isdigit, "".join(tally.some_strays)))
+    if _are_varied(texts) and (tally.mixes_units or (tally.has_slips(0) and not may_be_codes)):
+        raise BayesNetError(
+            f"{name!r} holds {PLURALS[tally.reading.kind]}, but {tally.first_stray[1][:40]!r} is "
+            "not one like the others. Correct such cells, or make them NaN. If the column holds "
+            "codes, make it a pandas category."
+        )
+
+
+def _are_codes(survey: Survey, texts: Texts, column: Any) -> bool:
+    """Tell codes from amounts, which have a unit or marks, or are text only for a word like NA."""
+    if survey.unit or not survey.are_exact or any(map(_PADDED.match, texts.distinct)):
+        return not survey.unit
+    gaps = {cell.strip() for cell in column[texts.codes < 0] if isinstance(cell, str)}
+    if "".join(texts.distinct).isdigit():
+        return not (_are_varied(texts) and any(gaps))
+    return not (_are_varied(texts) or gaps)
+
+
+def _are_varied(texts: Texts) -> bool:
+    return bool(_ROWS_PER_CODE * len(texts.distinct) > texts.counts.sum())
+
+
 def _possible_values(frame: Frame, name: str) -> Texts | None:
-    """Give a column's texts, unless they are few or the first is no time and no amount."""
+    """Give a column's texts, unless they are few or the first with digits is no value."""
     column = frame.column(name)
-    firsts = (tidy(cell) for cell in column[:FEW].tolist() if isinstance(cell, str))
-    if first := next((text for text in firsts if text and text not in MISSING), ""):
-        is_time = any(to_date(first, order) for order in ORDERS) or to_clock(first) >= 0
-        if not (is_time or unit_of(first) or not np.isnan(to_duration(first))):
-            return None
+    cells = (tidy(cell) for cell in column[:FEW].tolist() if isinstance(cell, str))
+    firsts = [text for text in dict.fromkeys(cells) if text and text not in MISSING]
+    has_digits = (text for text in firsts if any(map(str.isdigit, text[:40])))
+    if firsts and not _is_value(next(has_digits, "")):
+        return None
     if frame.kinds[name] != "text" or name in frame.coarse_columns:
         return None
     codes, distinct = factorize(column, name)
     lines = np.arange(1, len(codes) + 1)
     texts = Texts.of([tidy(str(cell)) for cell in distinct], codes, lines, {"", *MISSING})
     return texts if len(texts.distinct) > FEW else None
+
+
+def _is_value(text: str) -> bool:
+    if not text or is_number(text) or unit_of(text):
+        return bool(text)
+    is_time = any(to_date(text, order) for order in ORDERS) or to_clock(text) >= 0
+    return is_time or not np.isnan(to_duration(text))

@@ -19,7 +19,14 @@ from bayesnet_mlc.errors import BayesNetError, check_choice, listing, option, wa
 from bayesnet_mlc.network.pool import AnyNetwork
 from bayesnet_mlc.network.ranges import Between
 from bayesnet_mlc.network.variable import UNOBSERVED, Variable, factorize
-from bayesnet_mlc.values.numbers import CURRENCIES, MOST_SHARE, PERCENT, SHARE, unit_of
+from bayesnet_mlc.values.numbers import (
+    CURRENCIES,
+    MOST_SHARE,
+    PERCENT,
+    SHARE,
+    unit_of,
+    without_unit,
+)
 from bayesnet_mlc.values.reading import PLURALS, UNITS, Reading, kind_of_type
 from bayesnet_mlc.values.times import (
     DATE_PARTS,
@@ -371,11 +378,13 @@ class Schema:
         """Give a cell's number, or else the cell itself, which may be a state or a bin's name."""
         if isinstance(cell, int) and abs(cell) > _LARGEST:
             raise BayesNetError(f"{name!r} has a whole number too large for a float. Correct it.")
+        if self.current and isinstance(cell, str) and cell.strip() in ("", *MISSING):
+            return math.nan
         found = kind_of_type(type(cell))
         if isinstance(cell, str) and not _PLAIN_NUMBER.fullmatch(cell):
             found = "date" if to_date(cell) else found
             unit = unit_of(cell)
-            bare = cell.removesuffix(unit) if unit == self.units.get(name) != "%" else cell
+            bare = without_unit(cell, unit) if unit == self.units.get(name) != "%" else cell
             is_right = self.current and (not unit or self._fits_unit(name, unit))
             if is_right and not math.isnan(number := reading.text(bare)):
                 return number

@@ -24,6 +24,10 @@ CERTAIN_DECIMAL = {
 
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.ASCII | re.IGNORECASE)
 _WORD_UNIT = re.compile(r"[-+−]?[\d.,]*\d ?((?:[^\W\d_]|°)(?:[^\W\d]|/){0,7}[23]?)")
+_CURRENCY_FIRST = re.compile(
+    r"(USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|NZD|SEK|NOK|DKK|PLN|BRL|MXN|ZAR|R\$|US\$|Rs\.?|kr\.?)"
+    r" ?[-−]?\d[\d.,'’ ]*"
+)
 
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -70,5 +74,11 @@ def unit_of(text: str) -> str:
     ('$', 'kg', '')
     """
     if not is_number(text):
-        return found[1] if (found := _WORD_UNIT.fullmatch(text)) else ""
+        found = _WORD_UNIT.fullmatch(text) or _CURRENCY_FIRST.fullmatch(text)
+        return found[1] if found else ""
     return PERCENT if "%" in text else next((sign for sign in CURRENCIES if sign in text), "")
+
+
+def without_unit(text: str, unit: str) -> str:
+    """Take a unit off the end of a number, or a currency's name off its start."""
+    return text.removesuffix(unit) if text.endswith(unit) else text.removeprefix(unit)

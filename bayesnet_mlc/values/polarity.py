@@ -17,7 +17,10 @@ POLAR_PAIRS = (
     ("absent", "present"),
 )
 """The usual ways to write a binary label, each as (negative, positive)."""
-_NEGATIONS = frozenset({"no", "not", "non", "none", "never", "without"})
+_NEGATIONS = frozenset(
+    {"no", "not", "non", "none", "never", "without"}
+    | {"nein", "nicht", "kein", "keine", "nee", "niet", "geen", "nej", "não", "nie", "нет", "не"}
+)
 _WORD = re.compile(r"^[+-]|[^\W_]+")
 
 

@@ -26,8 +26,10 @@ from bayesnet_mlc.values.numbers import (
     EXACT_INTEGERS,
     MOST_SHARE,
     PERCENT,
+    is_number,
     to_number,
     unit_of,
+    without_unit,
 )
 
 UNITS = {"date": "seconds since 1970", "clock": "hours since midnight", "duration": "seconds"}
@@ -90,7 +92,7 @@ class Reading:
     style: str | None = None
     """The decimal mark, or the order of day, month and year. None takes what is beyond doubt."""
     unit: str = ""
-    """The word that follows each number."""
+    """The word that stands beside each number."""
     zone: str | None = None
 
     @property
@@ -107,9 +109,9 @@ class Reading:
             return math.nan if moment is None else times.seconds_of(moment, self.zone)
         if self.kind != "number":
             return times.to_clock(text) if self.kind == "clock" else times.to_duration(text)
-        if not text.endswith(self.unit):  # Beside 1.5k, 900 is in another unit.
+        if self.unit not in text:  # Beside 1.5k, 900 is in another unit.
             return math.nan
-        text = text.removesuffix(self.unit)
+        text = without_unit(text, self.unit)
         if self.style:
             return to_number(text, self.style)
         numbers = {n for mark in ".," if not math.isnan(n := to_number(text, mark))}
@@ -230,6 +232,15 @@ class Tally:
         """Whether there are too many distinct values for them to be codes."""
         return len(self.some_values) > FEW
 
+    @property
+    def mixes_units(self) -> bool:
+        """Whether these are measurements, and the others are too, but in another unit."""
+        if not (self.reading.unit and self.are_many and self.n_strays):
+            return False
+        # Whole numbers before single letters, such as 12A and 12B, are more likely seats.
+        is_measure = not self.is_whole or any("." in text for text in self.some_strays)
+        return is_measure and all(map(_is_quantity, self.some_strays))
+
     def has_slips(self, first_line: int) -> bool:
         """Say whether these are values with slips, rather than categories such as 2, 4 and more."""
         if self.n_strays == 1 and self.n_fits > 1:
@@ -238,6 +249,10 @@ class Tally:
             )
         are_few = len(self.some_strays) <= 2 or _FITS_PER_SLIP * self.n_strays < self.n_fits
         return self.are_measures and are_few and 0 < self.n_strays < self.n_fits
+
+
+def _is_quantity(text: str) -> bool:
+    return is_number(without_unit(text, unit_of(text)))
 
 
 class Survey:

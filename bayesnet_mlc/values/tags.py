@@ -17,7 +17,7 @@ LISTS = list, tuple, set, frozenset, np.ndarray
 SEPARATORS = ";|、；｜•\t\n,，"
 """These stand between tags. A comma comes last, since it may also stand inside one."""
 
-DOUBTFUL_SEPARATORS = "/+&・· "
+_DOUBTFUL = "/+&・· "
 """These stand between tags, and just as often within the name of one class."""
 
 # Where spaCy, Prodigy and Label Studio keep a row's tags, from the outside in.
@@ -25,6 +25,9 @@ _KEYS = "annotations", "result", "value", "cats", "accept", "choices", "taxonomy
 _CLASSES_PER_LIST = 10  # A comma in under one text of so many is part of a name.
 _LIST = re.compile(r"""\[.*\]|\{.*\}|\((['"].*)?\)""", re.DOTALL)
 _INTERVAL = re.compile(r"\[[-\d.]+ ?[-,;] ?[-\d.]+\]")
+_BRACKETED = re.compile(r"(<[^<>]+>)+")  # as in Stack Exchange's exports
+_JOINT = re.compile(r"\W{1,3}|_+| \w{1,4} ")
+_TEXTS_FOR_JOINTS = 300
 _QUOTED = re.compile(r"""["](?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
 
 
@@ -62,6 +65,8 @@ def split(text: str, separator: str) -> Any:
     with suppress(ValueError, RecursionError):
         if text.startswith("["):
             return json.loads(text)
+    if text == "set()" or _BRACKETED.fullmatch(text):
+        return re.findall("<(.+?)>", text)
     if _LIST.fullmatch(text):
         inner = text[1:-1]
         if not _QUOTED.sub("", inner).strip(", \n"):  # NumPy writes no commas.
@@ -76,6 +81,8 @@ def split(text: str, separator: str) -> Any:
 
 def are_lists(texts: Sequence[str]) -> bool:
     """Say whether texts are lists or objects, and not merely classes such as [10-20]."""
+    if all(map(_BRACKETED.fullmatch, texts)):
+        return any("><" in text for text in texts)
     lists = list(filter(_LIST.fullmatch, texts))
     # Label Studio writes one tag bare, and only several in an object.
     if len(lists) < len(texts):
@@ -87,26 +94,44 @@ def are_lists(texts: Sequence[str]) -> bool:
 
 
 def find_separator(texts: Sequence[str]) -> str | None:
-    """Give the separator between which the parts of distinct texts recur and move about."""
+    """Give the separator between which the parts of distinct texts recur and move about.
+
+    One that is not among the `SEPARATORS` is only a guess.
+    """
     joined = "".join(texts)
-    for separator in filter(joined.__contains__, SEPARATORS + DOUBTFUL_SEPARATORS):
+    for separator in filter(joined.__contains__, [*SEPARATORS, *_joints(texts), *_DOUBTFUL]):
+        is_doubtful = separator not in set(SEPARATORS)
         lists = [[part.strip() for part in text.split(separator) if part.strip()] for text in texts]
         later = [tag for tags in lists for tag in tags[1:]]
         counts = Counter(tag for tags in lists for tag in set(tags))
         recurring = {tag for tag in later if counts[tag] > 1}
-        if separator in ",，" + DOUBTFUL_SEPARATORS:  # The parts of "Salem, OR" keep their places.
+        if is_doubtful or separator in ",，":  # The parts of "Salem, OR" keep their places.
             recurring &= {tags[0] for tags in lists if tags}
             if _CLASSES_PER_LIST * len(later) < len(lists):
                 continue
         # Most tags may be rare, so what counts first is how often the recurring ones are used.
         are_used = 2 * sum(tag in recurring for tag in later) > len(later)
-        if separator in DOUBTFUL_SEPARATORS:  # "very good" beside "good" is no list either.
+        if is_doubtful:  # "very good" beside "good" is no list either.
             are_tags = are_used and not recurring.isdisjoint(t[0] for t in lists if t[1:])
         else:
             are_tags = are_used or 2 * len(recurring) >= len(set(later)) > 0
         if are_tags:
             return separator
     return None
+
+
+def _joints(texts: Sequence[str]) -> list[str]:
+    """Find what joins two of the texts into a third, as " and " does."""
+    words = {text for text in texts if len(text) < 60 and any(map(str.isalpha, text))}
+    found = Counter(
+        text[start:stop]
+        for text in sorted(words)[:_TEXTS_FOR_JOINTS]
+        for start in range(1, len(text))
+        if text[:start] in words
+        for stop in range(start + 1, len(text))
+        if text[stop:] in words and _JOINT.fullmatch(text[start:stop])
+    )
+    return [joint for joint, _ in found.most_common(1)]
 
 
 def _literal(text: str) -> Any:

@@ -171,11 +171,13 @@ def to_duration(text: str) -> float:
     text = visible(text)
     with suppress(ValueError, OverflowError):
         if len(text) < 60 and re.search(r"\d", text) and _DURATION.fullmatch(text):
-            if "P" not in text:  # pandas wants seconds on a clock, and its own names for units.
-                text = re.sub(r"(?<=[\d ])d\b", "D", text.lower()) + ":00" * (text.count(":") == 1)
-                text = re.sub(
-                    r"\bw(eeks?)?\b|(?<=\d)w\b", "W", re.sub(r"(hr|min|sec)s", r"\1", text)
-                )
+            # pandas takes only two digits in each part of PT1H30M, so that becomes 1h30m.
+            text = re.sub("[pt]", "", text.lower()) if "P" in text else text.lower()
+            # It also wants seconds on a clock, and its own names for units.
+            text = re.sub(r"(?<=[\d ])d(?![a-z])", "D", text) + ":00" * (text.count(":") == 1)
+            text = re.sub(
+                r"(?<=[\d ])w(eeks?)?(?![a-z])", "W", re.sub(r"(hr|min|sec)s", r"\1", text)
+            )
             return pd.Timedelta(text).total_seconds()
     return math.nan
 

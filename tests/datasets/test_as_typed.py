@@ -1,0 +1,115 @@
+"""Classes, amounts and tags as people write them, in files and in frames that pandas has read."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesnet_mlc as bm
+from bayesnet_mlc.values.polarity import spelt_positive
+from bayesnet_mlc.values.times import to_duration
+
+AMOUNTS = np.random.default_rng(0).uniform(1, 9000, 120).round(2)
+LARGE = AMOUNTS > 4000
+TAG_LISTS = [["pop"], ["rock"], ["jazz"], ["pop", "rock"], ["rock", "jazz"], ["jazz", "pop"]] * 3
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(**columns):
+        pd.DataFrame(columns).to_csv(tmp_path / "d.csv", index=False)
+        return tmp_path / "d.csv"
+
+    return write
+
+
+def with_word(word, form="{:.2f}"):
+    return [form.format(amount) if at % 30 else word for at, amount in enumerate(AMOUNTS)]
+
+
+@pytest.mark.parametrize(
+    "classes", [("2024-01", "2024-02"), ("10%", "20%"), ("$5", "$10"), ("EU", "NA")]
+)
+def test_classes_come_back_as_written(written, classes):
+    assert bm.read_dataset(written(a=range(20), y=classes * 10), "y")[1].tolist() == [*classes] * 10
+
+
+def test_na_among_regions_is_pointed_out(written):
+    path = written(a=range(30), y=["EU", "APAC", "NA"] * 10)
+    with pytest.warns(bm.BayesNetWarning, match="'NA' in column 'y'"):
+        assert bm.read_dataset(path, "y")[1].isna().sum() == 10
+    assert bm.read_dataset(path, "y", missing=[])[1].nunique() == 3
+
+
+@pytest.mark.parametrize("model", [bm.AugmentedNaiveBayes, bm.ProbabilisticClassifierChain])
+@pytest.mark.parametrize(
+    ("word", "form"),
+    [(" ", "{:.2f}"), ("?", "{:.0f}"), ("#DIV/0!", "{:,.2f}"), ("", "USD {:.2f}")],
+)
+def test_amounts_that_pandas_left_as_text_are_numbers(model, word, form):
+    X = pd.DataFrame({"paid": with_word(word, form)})
+    numbers = pd.DataFrame(
+        {"paid": pd.to_numeric(X.paid.str.replace(r"#.*|[^\d.]", "", regex=True))}
+    )
+    found, right = model().fit(X, LARGE), model().fit(numbers, LARGE).predict_proba(numbers)
+    np.testing.assert_allclose(found.predict_proba(X), right)
+    for at in 0, 1:
+        assert found.predictor().proba({"paid": X.paid[at]})[True] == pytest.approx(right[at, 1])
+
+
+@pytest.mark.parametrize("form", ["{:03}", "{}", "250.{:02}"])
+def test_codes_in_digits_stay_text(form):
+    X = pd.DataFrame({"code": [form.format(at % 12) for at in range(120)]})
+    assert bm.AugmentedNaiveBayes().fit(X, np.arange(120) % 2).schema_.kinds == {"code": "text"}
+
+
+def test_a_stray_word_among_a_frames_amounts_is_named():
+    with pytest.raises(bm.BayesNetError, match="'paid' holds numbers, but 'unknown'"):
+        bm.AugmentedNaiveBayes().fit(pd.DataFrame({"paid": with_word("unknown")}), LARGE)
+
+
+def test_mixed_units_are_refused(written):
+    cells = [f"{grams / 1000:.3f} kg" if grams > 4000 else f"{grams:.0f} g" for grams in AMOUNTS]
+    with pytest.raises(bm.BayesNetError, match="all in one unit"):
+        bm.read_dataset(written(mass=cells, y=LARGE), "y")
+    with pytest.raises(bm.BayesNetError, match="'mass' holds numbers"):
+        bm.AugmentedNaiveBayes().fit(pd.DataFrame({"mass": cells}), LARGE)
+
+
+@pytest.mark.parametrize("joint", [" and ", "::", " - ", "_", " > "])
+def test_tags_between_any_joint_never_become_classes(written, joint):
+    path = written(a=range(18), y=list(map(joint.join, TAG_LISTS)))
+    with pytest.raises(bm.BayesNetError, match=f"tag_separator='{joint}'"):
+        bm.read_dataset(path, "y")
+    assert bm.read_dataset(path, "y", tag_separator=joint)[1].sum().tolist() == [9, 9, 9]
+
+
+def test_paths_and_ranges_stay_classes(written):
+    for classes in ["car", "part", "car::part", "car::tyre"], ["1", "2", "1-2", "2-3"]:
+        assert bm.read_dataset(written(a=range(20), y=classes * 5), "y")[1].nunique() == 4
+
+
+@pytest.mark.parametrize(
+    "form", [lambda tags: "".join(f"<{tag}>" for tag in tags), lambda tags: repr(set(tags))]
+)
+def test_tags_in_angle_brackets_and_sets(written, form):
+    with pytest.warns(bm.BayesNetWarning, match="read as tags"):
+        Y = bm.read_dataset(written(a=range(19), y=list(map(form, [*TAG_LISTS, []]))), "y")[1]
+    assert Y.sum().to_dict() == {"jazz": 9, "pop": 9, "rock": 9}
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_without_its_mark_is_not_garbled(tmp_path, encoding):
+    (path := tmp_path / "d.csv").write_text("a,y\n" + "1,да\n2,нет\n" * 5, encoding)
+    with pytest.raises(bm.BayesNetError, match="encoding="):
+        bm.read_table(path)
+    assert set(bm.read_table(path, encoding=encoding)["y"]) == {"да", "нет"}
+
+
+def test_iso_durations_may_have_long_parts():
+    texts = "PT300M", "PT1H30M5.5S", "P1W2DT3H", "-PT100S", "2 weeks 1d"
+    assert list(map(to_duration, texts)) == [18_000, 5405.5, 788_400, -100, 15 * 86_400]
+
+
+def test_negations_in_other_languages():
+    pairs = ("ja", "nein"), ("да", "нет"), ("betrug", "kein betrug")
+    assert [spelt_positive(*pair) for pair in pairs] == [0, 0, 0]

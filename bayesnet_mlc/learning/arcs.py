@@ -105,18 +105,19 @@ class ArcReader:
     """Parents of every node. `acyclic` skips their arcs, so that it accepts a fitted graph."""
     advice: str = ""
     """Added to the message about a name that is not known."""
+    numbered: bool = False
+    """Whether the columns had no names, so that a number could also be a pandas label."""
 
     def position(self, argument: str, node: Any) -> int:
         """Give the position of one node."""
         columns = self.names if self.columns is None else self.columns
         is_number = isinstance(node, Integral) and not isinstance(node, bool)
         name = columns[node] if is_number and 0 <= node < len(columns) else node
-        # A column that pandas labels 3 is called x3, or y3 among labels, wherever it stands.
-        labelled = {f"x{node}", f"y{node}"}.intersection(columns) if is_number else set()
-        if labelled and name not in labelled:
+        # A column that pandas labels 3 is called x3, wherever it stands.
+        if self.numbered and is_number and (labelled := f"x{node}") in columns and name != labelled:
             raise BayesNetError(
                 f"{argument} has {node}, which could be a column's position or its label. Give "
-                f"the column's name, such as {listing(labelled)}."
+                f"the column's name, such as {labelled!r}."
             )
         choices = listing(self.names[self.n_targets :])
         if not (isinstance(name, str) and name in self.names):

@@ -201,7 +201,8 @@ def _read_limits(
 ) -> tuple[ArcReader, ArcLimits]:
     """Read arcs between features. Those from the class and a component are implied."""
     names = [variable.name for variable in sample.variables]
-    reader = ArcReader(names, "feature", 1, training.features.names, [names[0], *hidden])
+    frame, implied = training.features, [names[0], *hidden]
+    reader = ArcReader(names, "feature", 1, frame.names, implied, numbered=not frame.is_named)
     limits = reader.limits(options.required_arcs, options.forbidden_arcs)
     if has_structure(options, "tan", "forest", *SEARCHES):
         limits.check_parents(1, "feature", f"structure={options.structure!r}")

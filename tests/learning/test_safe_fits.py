@@ -166,3 +166,11 @@ def test_every_state_of_a_wide_category_counts_in_discriminative_tables():
     X, y = pd.DataFrame({"shop": shop.astype(str)}), (shop % 2) ^ (rng.random(10_000) < 0.1)
     model = bm.AugmentedNaiveBayes(parameters="discriminative").fit(X[:8000], y[:8000])
     assert np.mean(model.predict_proba(X[8000:])[np.arange(2000), y[8000:]]) > 0.72
+
+
+def test_a_number_in_an_arc_is_a_position_unless_it_could_be_a_label():
+    X, y = measurements(60)
+    named = bm.AugmentedNaiveBayes([(1, 2)]).fit(X.set_axis(["x1", "x2", "x3", "x4"], axis=1), y)
+    assert ("x2", "x3") in named.network_.graph.edges
+    with pytest.raises(bm.BayesNetError, match="position or its label"):
+        bm.AugmentedNaiveBayes([(1, 2)]).fit(X.set_axis([1, 2, 3, 4], axis=1), y)

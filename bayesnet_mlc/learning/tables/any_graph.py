@@ -62,7 +62,13 @@ def learn_graph(training: TrainingSet, options: GraphOptions) -> TableFit:
     sample = Sample.like(drawn.variables(training, options), training, options, "raise")
     names, n_targets = [variable.name for variable in sample.variables], sample.n_targets
     advice = f" Declare a variable that has no column with {option('hidden')}."
-    reader = ArcReader(names, "variable", columns=training.features.names, advice=advice)
+    reader = ArcReader(
+        names,
+        "variable",
+        columns=training.features.names,
+        numbered=not training.features.is_named,
+        advice=advice,
+    )
     arcs = reader.limits(options.required_arcs, options.forbidden_arcs)
     if has_structure(options, "search"):
         limits = _search_limits(reader, arcs, sample.sizes.tolist(), options)

@@ -80,7 +80,12 @@ def _read_limits(
 ) -> tuple[ArcLimits, ArcLimits]:
     """Give the limits on arcs from labels, and those on arcs between features."""
     names = [variable.name for variable in sample.variables]
-    reader = ArcReader(names, "label or feature", columns=training.features.names)
+    reader = ArcReader(
+        names,
+        "label or feature",
+        columns=training.features.names,
+        numbered=not training.features.is_named,
+    )
     limits = reader.limits(options.required_arcs, options.forbidden_arcs)
     labels, features = range(sample.n_targets), range(sample.n_targets, len(names))
     limits.refuse(

@@ -300,7 +300,8 @@ def test_a_tag_with_one_row_keeps_none_of_its_words():
     tags[0].append("lone")
     tags[1].append("pair"), tags[2].append("pair")
     (tree,) = bm.LabelTree(n_trees=1).fit(X, tags).network_.members
-    assert tree.cpd("lone").weights.nnz == 0 < tree.cpd("pair").weights.nnz
+    # The first column is the flag of a blank text.
+    assert tree.cpd("lone").weights[:, 1:].nnz == 0 < tree.cpd("pair").weights[:, 1:].nnz
 
 
 def test_the_units_of_a_dense_column_among_sparse_words_change_nothing():
@@ -324,6 +325,14 @@ def test_tags_that_only_held_out_rows_have_do_not_spoil_the_calibration():
     tags = pd.Series([[*row, f"once{at}", f"only{at}"] for at, row in enumerate(tags)])
     report = evaluation.ranking_report(bm.LabelTree(n_trees=1).fit(X, tags), *new)
     assert report["precision@1"] > 0.8
+
+
+def test_a_missing_text_gets_each_tags_share_of_the_rows(tagger):
+    X, tags = topics(300, 5, 0)
+    for model, y in (bm.LabelTree().fit(X, tags), tags), (tagger, topics(4000, 150, 0)[1]):
+        shares = y.explode().value_counts()[list(model.network_.targets)].to_numpy() / len(y)
+        for p in model.predict_proba(pd.DataFrame({"text": [None, ""]})):
+            assert p == pytest.approx(shares, rel=0.05)
 
 
 def test_f1_never_answers_with_no_tag_if_every_training_row_has_one():

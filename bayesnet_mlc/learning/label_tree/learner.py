@@ -28,6 +28,7 @@ from bayesnet_mlc.learning.label_tree.calibration import (
 )
 from bayesnet_mlc.learning.label_tree.families import Rows, Solver, Tree
 from bayesnet_mlc.learning.label_tree.grouping import Contexts, tag_profiles, with_groups
+from bayesnet_mlc.learning.label_tree.missing_text import with_blank_flag
 from bayesnet_mlc.learning.partitions import Partitions
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.label_forest import LabelForest
@@ -158,6 +159,7 @@ def fit_label_tree(
         scales = Scales.usual(shapes, *in_all_rows)._replace(parameters=scales.parameters)
     _to_log_odds(weights[-1], scales.slopes.ravel(), scaling.factors)
     forest = _forest(labels, input, shapes, weights[-1], scales, scaling.shift)
+    forest = with_blank_flag(forest, in_all_rows[0])
     forest.always_tagged = bool(n_tagged == n_rows)
     scored = cells.tags, p, cells.truth, cells.weights
     thresholds = fit_tag_thresholds(forest.targets, counts[0][: len(labels)], *scored)

@@ -128,10 +128,14 @@ class Input:
             )
         n_columns += len(trees.names) - trees.n_columns if trees else 0
         n_columns = kernel.landmarks.shape[0] if kernel else n_columns
-        self.width = len(self.features) if coded else n_columns
-        """The number of design columns."""
+        self._width = len(self.features) if coded else n_columns
         self.n_parts = len(self.numeric) + len(self.categories) + bool(text)
         """The number of things that can be missing: each number, each category, and all prose."""
+
+    @property
+    def width(self) -> int:
+        """The number of design columns."""
+        return self._width
 
     @property
     def is_linear(self) -> bool:

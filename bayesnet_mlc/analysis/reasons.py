@@ -20,6 +20,7 @@ from bayesnet_mlc.analysis.shapley import Event
 from bayesnet_mlc.encoding.frame import Frame, one_warning
 from bayesnet_mlc.errors import check_count
 from bayesnet_mlc.models.base import NetworkClassifier
+from bayesnet_mlc.network.pool import pooled_members
 from bayesnet_mlc.network.variable import MISSING_STATE
 
 _LEAST_PART = 0.005
@@ -73,6 +74,11 @@ def _likeliest(model: NetworkClassifier, frame: Frame) -> Array:
 def _reasons(model: NetworkClassifier, frame: Frame, event: Event, k: int) -> Array:
     splitter = Splitter(model, event)
     parts = splitter.table(frame)[0][:-1]
+    # A gap that is summed out only takes the odds back towards the base rate, which is no reason.
+    telling = _telling_blanks(model)
+    for at in np.flatnonzero(parts.any(axis=1)):
+        if (name := splitter.names[at]) not in telling and not frame.is_sparse:
+            parts[at, pd.isna(frame.column(name))] = 0
     # Parts in favour go first, then those against, each by size.
     keys = np.where(parts >= _LEAST_PART, -parts, 1 / (1 + abs(parts)))
     order = np.argsort(keys, axis=0, kind="stable")[:k]
@@ -92,6 +98,15 @@ def _reasons(model: NetworkClassifier, frame: Frame, event: Event, k: int) -> Ar
                 f"{c} (odds of {subject} {f})" for c, f in zip(cells, factors, strict=True)
             ]
     return texts
+
+
+def _telling_blanks(model: NetworkClassifier) -> set[str]:
+    """Name the columns in which the model takes a blank as evidence."""
+    members, inputs = pooled_members(model.network_), model.network_.inputs
+    variables = [member.variable(name) for member, _ in members for name in member.features]
+    variables += [variable for node in inputs for variable in node.categories]
+    flagged = {name for node in inputs for name in node.flagged}
+    return flagged | {variable.name for variable in variables if variable.missing_state}
 
 
 def _statements(

@@ -488,6 +488,8 @@ def _as_series(series: Any) -> pd.Series:
 
 
 def _rows_and_columns(data: Any) -> tuple[Any, Any]:
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        data = pd.DataFrame(data)
     if not isinstance(data, Mapping) or sparse.issparse(data):
         return _as_rows(data), getattr(data, "columns", None)
     columns = [value for value in data.values() if not isinstance(value, Hashable | set)]

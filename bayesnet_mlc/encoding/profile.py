@@ -88,7 +88,8 @@ class Profile:
         """Bin a seeded sample of the rows, and count the states of any ``network`` in them all."""
         frame = training.features.without([*training.left_out, *training.features.derived])
         n_rows = min(max(_MOST_CELLS // max(len(frame.names), 1), _LEAST_SAMPLE), _MOST_ROWS)
-        rate = 1.0 if frame.is_sparse else min(n_rows / len(frame), 1.0)
+        # Drawing over half of the rows would take longer than counting them all.
+        rate = 1.0 if frame.is_sparse or 2 * n_rows >= len(frame) else n_rows / len(frame)
         frame, categories = _sampled(frame, rate), dict.fromkeys(training.prose)
         for name in [] if sparse.issparse(frame.data) else frame.names:
             states = schema.states.get(name, ())

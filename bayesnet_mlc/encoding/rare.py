@@ -14,6 +14,8 @@ LEAST_ROWS = 3
 """A value in fewer rows than this singles them out."""
 _LEAST_SHARE = 0.05
 """In a small table, one row or two are a fair share, and an ordinary state may have no more."""
+_MOST_LONE_STATES = 5
+"""More values than this, of one row each, are a list of names however small the table is."""
 SMALL_NUMBER = 100
 """Whole numbers below this are counts, ratings and codes, which name nobody."""
 _PLAIN_WORD = re.compile(r"(?!.*\d(\W?\d){4})[^@]{0,20}")
@@ -50,6 +52,8 @@ def without_rare_states(
         total = row_copies.sum()
         # A table of counts has a row for each class, so a heavy row that stands alone is one case.
         is_common = np.where(n_rows > 1, ~are_few(counts, total), counts >= _LEAST_SHARE * total)
+        if not ordered and (counts == 1).sum() > _MOST_LONE_STATES:
+            is_common &= counts > 1
         for at in np.flatnonzero(~kept).tolist():
             is_ordinary = is_common[at] and (ordered or is_plain_word(states[at]))
             kept[at] = is_ordinary or _names_nobody(states[at])

@@ -28,6 +28,7 @@ from bayesnet_mlc.network.variable import (
     state_order,
     with_both_states,
 )
+from bayesnet_mlc.values.words import spelling_key
 
 _LEAST_MEAN_WEIGHT = 0.25
 """Weights that are lighter than this on average are relative, and no counts of rows."""
@@ -265,6 +266,8 @@ class TrainingSet:
         if not one_class:
             warn_if_like_tags(y)
         targets = encode_targets(y, one_class, positive)
+        if targets.single:
+            _warn_of_respelt_classes(targets.variables[0])
         targets = replace(targets, are_tags=y is not given or sparse.issparse(y))
         if targets.codes.shape[1] != len(features):
             raise BayesNetError(
@@ -283,6 +286,17 @@ class TrainingSet:
         return (
             training if weights is None or weights.all() else training.rows(np.flatnonzero(weights))
         )
+
+
+def _warn_of_respelt_classes(target: Variable) -> None:
+    first: dict[str, str] = {}
+    for state in (state for state in target.states if isinstance(state, str)):
+        if (other := first.setdefault(spelling_key(state), state)) != state:
+            warn(
+                f"{other!r} and {state!r} count as two classes of {target.name!r}. If they are "
+                "one, spell them alike, as y.str.strip().str.lower() does."
+            )
+            return
 
 
 def _why_left_out(left_out: Mapping[str, str]) -> str:

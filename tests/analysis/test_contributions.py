@@ -188,6 +188,15 @@ def test_reasons_give_the_rows_own_values():
     assert f"v is 1 (odds of good × {1 / factors['v'].iloc[1]:.3g})" in found.iloc[1, 2:].tolist()
 
 
+@pytest.mark.parametrize("model", [bm.AugmentedNaiveBayes, bm.BinaryRelevance])
+def test_a_gap_is_a_reason_only_where_blanks_predict(model):
+    a = np.random.default_rng(0).normal(size=300)
+    gap, y = pd.DataFrame({"a": [np.nan]}), a > 1
+    assert bm.reasons(model().fit(pd.DataFrame({"a": a}), y), gap).isna().all(axis=None)
+    telling = model().fit(pd.DataFrame({"a": np.where(y, np.nan, a)}), y)
+    assert bm.reasons(telling, gap).iloc[0, 0].startswith("a is missing")
+
+
 def test_words_of_a_tag():
     rng, filler = np.random.default_rng(0), ["the", "my", "our", "new", "old", "big", "box"]
     Y = pd.DataFrame(rng.integers(0, 2, (200, 2)), columns=["money", "fault"])

@@ -113,3 +113,23 @@ def test_iso_durations_may_have_long_parts():
 def test_negations_in_other_languages():
     pairs = ("ja", "nein"), ("да", "нет"), ("betrug", "kein betrug")
     assert [spelt_positive(*pair) for pair in pairs] == [0, 0, 0]
+
+
+def test_a_small_tables_names_are_no_states():
+    names = [f"{first} {last}" for first in ("Ann", "Bob", "Cy") for last in ("Lee", "Ray", "Fox")]
+    X = pd.DataFrame({"name": names, "colour": ["red"] * 7 + ["green", "blue"]})
+    states = bm.AugmentedNaiveBayes().fit(X, [0, 1, 1] * 3).schema_.states
+    assert set(names).isdisjoint(states["name"])
+    assert states["colour"] == ("blue", "green", "red")
+
+
+def test_a_list_of_dicts_is_a_table():
+    X = pd.DataFrame({"paid": AMOUNTS, "town": ["a", "b"] * 60})
+    model = bm.AugmentedNaiveBayes().fit(X.to_dict("records"), LARGE)
+    rows = [{"town": "b", "paid": 8000.0}, {"paid": 10.0}]
+    assert model.predict(rows).tolist() == [True, False]
+
+
+def test_a_class_in_two_spellings_is_pointed_out():
+    with pytest.warns(bm.BayesNetWarning, match="'Paid ' and 'paid' count as two classes"):
+        bm.AugmentedNaiveBayes().fit(np.eye(3, dtype=bool), ["paid", "Paid ", "late"])

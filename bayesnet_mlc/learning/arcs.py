@@ -106,7 +106,7 @@ class ArcReader:
     advice: str = ""
     """Added to the message about a name that is not known."""
     numbered: bool = False
-    """Whether the columns had no names, so that a number could also be a pandas label."""
+    """Whether the columns had integers as labels, so that a number could mean either."""
 
     def position(self, argument: str, node: Any) -> int:
         """Give the position of one node."""

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, cast
 
 import numpy as np
+from scipy.special import expit
 
 from bayesnet_mlc._parallel import one_blas_thread
 from bayesnet_mlc.decisions.thresholds import fit_thresholds
@@ -140,14 +141,16 @@ def estimate_tables(
 def _thresholds(network: Network, sample: Sample) -> Any:
     """Look up some complete rows' probabilities, as a query would take longer than the counting."""
     rows = np.random.default_rng(0).permutation(len(sample))[:_THRESHOLD_ROWS]
-    codes, joint = sample.codes[:, rows].astype(np.intp), np.ones((2, len(rows)))
-    for table, scope in zip(tables_of(network), family_scopes(network), strict=True):
-        cells = np.ravel_multi_index(codes[list(scope)], table.shape)
-        joint *= table.reshape(2, -1).take(cells, axis=1, mode="wrap")  # Under either class.
-        joint /= joint[0] + joint[1]
-    return fit_thresholds(
-        sample.variables[:1], [joint.T], sample.codes[:1, rows], sample.weights[rows]
-    )
+    codes, log_odds = sample.codes.take(rows, axis=1), np.zeros(len(rows))
+    with np.errstate(divide="ignore", invalid="ignore"):  # Unsmoothed tables hold zeros.
+        for table, scope in zip(tables_of(network), family_scopes(network), strict=True):
+            cells: Any = np.intp(0)
+            for at, size in zip(scope[1:], table.shape[1:], strict=True):  # The class is first.
+                cells = cells * size + codes[at].astype(np.intp)
+            log_odds += np.log(table[1] / table[0]).take(cells)
+    second = expit(log_odds)
+    marginals = np.column_stack([1 - second, second])
+    return fit_thresholds(sample.variables[:1], [marginals], codes[:1], sample.weights[rows])
 
 
 @one_blas_thread()
@@ -202,7 +205,7 @@ def _read_limits(
     """Read arcs between features. Those from the class and a component are implied."""
     names = [variable.name for variable in sample.variables]
     frame, implied = training.features, [names[0], *hidden]
-    reader = ArcReader(names, "feature", 1, frame.names, implied, numbered=not frame.is_named)
+    reader = ArcReader(names, "feature", 1, frame.names, implied, numbered=frame.is_numbered)
     limits = reader.limits(options.required_arcs, options.forbidden_arcs)
     if has_structure(options, "tan", "forest", *SEARCHES):
         limits.check_parents(1, "feature", f"structure={options.structure!r}")

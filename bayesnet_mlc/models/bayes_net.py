@@ -57,7 +57,8 @@ class BayesNetClassifier(GraphOptions, TableClassifier):
     missing : {"auto", "em", "skip", "state"}
         ``"em"`` is expectation maximisation. ``"skip"`` counts each table over the rows in which
         its family is complete. ``"state"`` makes a missing cell a state. ``"auto"`` is EM, except
-        that a blank is a state in a column of one value or, in a search, where it predicts.
+        that a blank is a state in a column of one value, and where it predicts in a search that
+        has no tiers, required arcs or forbidden ones.
     em_steps, em_tol
         EM stops after ``em_steps`` steps, with a warning, or once a step changes the log
         likelihood by at most ``em_tol`` a row, by default 10⁻⁷.

@@ -66,7 +66,7 @@ def learn_graph(training: TrainingSet, options: GraphOptions) -> TableFit:
         names,
         "variable",
         columns=training.features.names,
-        numbered=not training.features.is_named,
+        numbered=training.features.is_numbered,
         advice=advice,
     )
     arcs = reader.limits(options.required_arcs, options.forbidden_arcs)
@@ -184,8 +184,10 @@ class DrawnGraph:
             found.update({variable.name: variable for variable in own})
 
         new = [name for name in training.usable.names if name not in found]
-        # In a drawn graph, a variable means what it says: a blank is a value that is not known.
-        is_drawn = options.missing == "auto" and not has_structure(options, "search")
+        # Where an expert shapes the graph, a variable means what it says: a blank is not known.
+        knowledge = options.required_arcs, options.forbidden_arcs, options.tiers
+        is_free = has_structure(options, "search") and all(own is None for own in knowledge)
+        is_drawn = options.missing == "auto" and not is_free
         learn(new, missing="em" if is_drawn else options.missing)
         if is_drawn and (
             ticks := [n for n in new if found[n].size == 1 and found[n].edges is None]

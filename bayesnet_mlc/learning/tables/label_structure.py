@@ -84,7 +84,7 @@ def _read_limits(
         names,
         "label or feature",
         columns=training.features.names,
-        numbered=not training.features.is_named,
+        numbered=training.features.is_numbered,
     )
     limits = reader.limits(options.required_arcs, options.forbidden_arcs)
     labels, features = range(sample.n_targets), range(sample.n_targets, len(names))

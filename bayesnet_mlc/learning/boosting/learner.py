@@ -120,7 +120,7 @@ class BoostedModel:
             variables = [like.variable(name) for name in (*like.targets, *like.features)]
             codes = np.vstack([training.targets.codes, frame.codes(variables[1:], "ignore")])
         self._views, names = whole_views(variables, monotone, frame), [v.name for v in variables]
-        reader = ArcReader(names, "feature", 1, frame.names, names[:1])
+        reader = ArcReader(names, "feature", 1, frame.names, names[:1], numbered=not frame.is_named)
         limits = reader.limits(options.required_arcs, options.forbidden_arcs)
         months = [(date, name) for name, (date, part) in frame.derived.items() if part == "month"]
         tied = reader.arcs("dates", [pair for pair in months if set(pair) <= set(names)])

@@ -1,6 +1,8 @@
 """A label tree fitted on a local cluster of two worker processes, beside the same fit in memory."""
 
 import logging
+import os
+import signal
 import threading
 
 import dask
@@ -47,14 +49,15 @@ def main():
         what = f"{N_ROWS:,} sorted rows: log loss over that in memory"
         report(what, f"{ratio:.4f}", "≤ 1.01", ratio <= 1.01)
 
-        process = next(iter(cluster.workers.values())).process.process
-        threading.Timer(0.5 * seconds, process.kill).start()
+        worker = next(iter(cluster.workers.values()))
+        pid = worker.pid
+        threading.Timer(0.3 * seconds, os.kill, (pid, signal.SIGKILL)).start()
         change = abs(spread.fit(parts[["text"]], parts["tags"]).predict_proba(new) - together).max()
         report(
             "change when a worker is killed",
             f"{change:.1g}",
             "0",
-            change == 0 and not process.is_alive(),
+            change == 0 and worker.pid != pid,
         )
 
 

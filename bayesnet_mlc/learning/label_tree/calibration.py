@@ -18,10 +18,10 @@ from bayesnet_mlc.network.label_forest import lineage
 
 N_LIKELIEST = 64
 """A held-out row's cells come from this many tags by their marginals, and evenly from others."""
-_SURE_MARGINAL, _LEAST_CHANCE, _N_OTHERS = 0.03, 0.04, 2
+_SURE_MARGINAL, _LEAST_CHANCE, _N_OTHERS = 0.06, 0.04, 2
 USUAL_SLOPE, _USUAL_SHIFT = 4.0, 0.5
 _PRIOR_ROWS = 0.3  # How firmly the parameters are held at the usual ones, where rows are few.
-_MOST_STEPS = 25
+_MOST_STEPS = 14
 _SCORES_AT_ONCE = 2**23
 
 
@@ -124,6 +124,7 @@ def calibrate(
     margins = margins[:, None] + offsets[steps]
     of_contexts = (design @ weights[:, contexts.ravel()]).toarray()
     of_contexts = of_contexts.reshape(n_rows, *contexts.shape)[cells.rows]
+    along = sparse.csr_array((paths.data, np.arange(paths.nnz), paths.indptr))  # It adds up steps.
     traits = scales.traits.reshape(n_trees * width, -1)
 
     def marginals(parameters: Floats) -> tuple[Floats, Array, Array, Array]:
@@ -132,7 +133,7 @@ def calibrate(
         logits = np.maximum(margins * slopes[steps, None] + shifts[steps, None], -30)
         chances = 1 / (1 + np.exp(-logits))
         priors = softmax(of_contexts * slopes[contexts] + shifts[contexts], axis=2) / n_trees
-        masses = np.multiply.reduceat(chances, paths.indptr[:-1]).reshape(priors.shape) * priors
+        masses = np.exp(along @ np.log(chances)).reshape(priors.shape) * priors
         return masses.sum(axis=(1, 2), dtype=float).clip(1e-15, 1 - 1e-6), chances, priors, masses
 
     def loss(parameters: Floats) -> tuple[float, Floats]:
@@ -149,7 +150,7 @@ def calibrate(
         value = _PRIOR_ROWS * away @ away / 2 - cells.weights @ np.log(abs(1 - cells.truth - p))
         return float(value), (by_node @ traits).ravel() + _PRIOR_ROWS * away
 
-    options = {"maxiter": _MOST_STEPS, "ftol": 1e-5}
+    options = {"maxiter": _MOST_STEPS, "ftol": 1e-4}
     best = minimize(loss, scales.parameters.ravel(), jac=True, method="L-BFGS-B", options=options).x
     return scales._replace(parameters=best.reshape(2, -1)), marginals(best)[0]
 

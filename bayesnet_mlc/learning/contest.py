@@ -131,19 +131,22 @@ class Contest:
         table = selection_table(
             [*trials], outcome, rows=n_rows, accuracy=accuracy, not_tried=self._not_tried(trials)
         )
-        pooled = sum(outcome.weights[at] * proba[at] for at in kept)
+        pooled = np.average(proba, axis=0, weights=outcome.weights)
+        network: Any = Pool(members, outcome.weights[kept]) if members[1:] else members[0]
         return Winner(
-            Pool(members, outcome.weights[kept]) if members[1:] else members[0],
+            network,
             selection=table.loc[list(self.names)],
             thresholds=class_thresholds(self.training, rows, pooled) if self._has_choice else None,
         )
 
     def _verdict(self, names: list[str], losses: Floats, weights: Floats) -> Verdict:
         """Choose as usual, but spare the boosted network the stricter margin of large data."""
-        kinds = {"readable": ~np.isin(names, _OPAQUE), "generative": ~np.isin(names, _NODE_KINDS)}
-        found = select(losses, weights, max_members=self.max_members, **kinds)
+        readable, generative = ~np.isin(names, _OPAQUE), ~np.isin(names, _NODE_KINDS)
+        found = select(
+            losses, weights, max_members=self.max_members, readable=readable, generative=generative
+        )
         together = float(np.average(-logsumexp(-losses, 1, found.weights), weights=weights))
-        alone = np.isin(names, "boosted") * 1.0
+        alone = np.isin(names, "boosted").astype(np.float64)
         if alone.any() and about_as_good(found.log_losses @ alone, together, n_cells=1):
             return verdict(found.log_losses, alone, min(together, found.log_losses.min()))
         return found
@@ -173,13 +176,17 @@ class Contest:
         table = selection_table(
             [*tried.index], outcome, rows=n_rows, not_tried=self._not_tried(tried.index)
         )
-        record = {"thresholds": fitted.thresholds, "text_features": fitted.text_features}
-        return Winner(fitted.network, selection=table.loc[list(self.names)], **record)
+        return Winner(
+            fitted.network,
+            selection=table.loc[list(self.names)],
+            thresholds=fitted.thresholds,
+            text_features=fitted.text_features,
+        )
 
     def _trials(self) -> dict[str, _Trial]:
         """Try the candidates for one class, each on rows that those before it held out."""
-        trials, order = {}, stratified_order(self._classes, self.chain_options.random_state)
-        held = order
+        trials: dict[str, _Trial] = {}
+        held = order = stratified_order(self._classes, self.chain_options.random_state)
         for name in sorted(self.names, key=["boosted", *_NODE_KINDS, *_AUGMENTED].index):
             if name in self.passed_over or (trials and not self._has_choice):
                 continue

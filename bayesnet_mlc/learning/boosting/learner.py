@@ -133,7 +133,7 @@ class BoostedModel:
         check_memory("Boosting", n_bytes, options.memory_limit)
         n_models = int(min(n_models, options.memory_limit // n_bytes))
         self._rows, coded = _dealt(codes, training, n_folds, self._seed)
-        self._parts, self._n_jobs = Partitions([coded]), options.n_jobs
+        self._parts, self._n_jobs = Partitions[Coded]([coded]), options.n_jobs
         if batches is not None:
             self._parts = batches.map(_coded, Schema.of(frame), variables, n_folds).kept()
         elif options.n_jobs is None and codes.size > _THREADED_CELLS:

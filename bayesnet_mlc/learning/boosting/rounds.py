@@ -7,7 +7,7 @@ needs of the rows is their sums by cell, which add up over partitions of the row
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import count
 from typing import NamedTuple
 
@@ -77,7 +77,8 @@ class Rows:
     def held_out(self, values: Floats) -> tuple[Indices, Floats]:
         """Give the held-out rows, and their logits under the models that did not see them."""
         rows = np.flatnonzero(self.folds < len(values))
-        return rows, sum(values[self.folds[rows], cells] for cells in self.cells[rows].T)
+        by_term = (values[self.folds[rows], cells] for cells in self.cells[rows].T)
+        return rows, reduce(np.add, by_term)
 
 
 @dataclass(frozen=True)

@@ -100,6 +100,8 @@ def _regression(
         by_cell = basis @ (coefficients @ directions.T).reshape(len(owners), -1)
         return by_cell.reshape(-1, n_folds, n_logits).transpose(1, 0, 2).copy()
 
+    sums = sums_of(values(found), False)
+
     def by_function(functions: Matrix, part: slice) -> Floats:
         return (functions @ np.hstack([own[:, part] for own in sums.by_cell])).reshape(found.shape)
 
@@ -113,7 +115,6 @@ def _regression(
         slope = pull - by_function(across, slice(n_logits)) @ directions
         return sums.totals[:, 1].sum() + np.vdot(pull, coefficients) / 2, (scale * slope).ravel()
 
-    sums = sums_of(values(found), False)
     for update in range(_N_UPDATES):
         if update == 1:
             directions = np.linalg.eigh(np.einsum("cfk,cfl->kl", found[1:], found[1:]))[1]

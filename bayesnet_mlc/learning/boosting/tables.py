@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesnet_mlc._typing import Flags, Floats, Indices
+from bayesnet_mlc._typing import Array, Flags, Floats, Indices
 from bayesnet_mlc.encoding.rare import LEAST_ROWS
 from bayesnet_mlc.learning.boosting.graph import Plan
 from bayesnet_mlc.learning.boosting.terms import Coded
@@ -147,7 +147,7 @@ def _banded(by_state: Floats, bands: Indices) -> Floats:
     return np.array([np.bincount(bands, own) for own in by_state])
 
 
-def _laid_out(table: Floats, axes: Scope, scope: Scope) -> Floats:
+def _laid_out(table: Array, axes: Scope, scope: Scope) -> Array:
     """Arrange a table over some variables so that it broadcasts over those of ``scope``."""
     ordered = table.transpose(np.argsort([scope.index(at) for at in axes]))
     return ordered[tuple(slice(None) if at in axes else None for at in scope)]

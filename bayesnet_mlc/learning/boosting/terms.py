@@ -33,7 +33,7 @@ class Coded(NamedTuple):
         """Give the first rows."""
         return Coded(self.codes[:, :n_rows], self.weights[:n_rows], self.folds[:n_rows])
 
-    def counts(self, view: View) -> Floats:
+    def counts(self, view: View) -> Array:
         """Give the weight in each state of a variable, and last that of the gaps."""
         return np.bincount(view.read(self.codes), self.weights, view.size + 1)
 

@@ -192,18 +192,18 @@ def _fill(
     if width == 3:  # One logit is the commonest case, and far quicker without an inner loop.
         for at in stored:
             cell, own = cells[at], bins[at]
-            slot = min(np.uint8(places[cell] - first & 255), np.uint8(stop - first))
+            to = min(np.uint8(places[cell] - first & 255), np.uint8(stop - first))
             error, curvature, weight = sums[cell, 0], sums[cell, 1], sums[cell, 2]
-            histogram[slot, own, 0] += error
-            histogram[slot, own, 1] += curvature
-            histogram[slot, own, 2] += weight
+            histogram[to, own, 0] += error
+            histogram[to, own, 1] += curvature
+            histogram[to, own, 2] += weight
     else:
         for at in stored:
             cell, own = cells[at], bins[at]
             if places[cell] >= first:
-                slot = np.uint8(places[cell] - first)
+                to = np.uint8(places[cell] - first)
                 for part in range(width):
-                    histogram[slot, own, part] += sums[cell, part]
+                    histogram[to, own, part] += sums[cell, part]
     for slot in range(stop - first):
         for part in range(width):
             rest = totals[first + slot, part]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bayesnet_mlc._files import open_bytes
 from bayesnet_mlc._typing import FilePath
+from bayesnet_mlc.errors import BayesNetError
 
 MODEL, NETWORK, TABLE, PICKLE = "a saved model", "a network file", "a table", "a pickle"
 _READERS = {
@@ -61,6 +62,13 @@ def kind_by_start(path: FilePath) -> str | None:
 def kind_by_ending(path: FilePath) -> str | None:
     """Say what a file's name promises. Content counts for more, so this only explains a failure."""
     return _BY_ENDING.get(ending_of(path))
+
+
+def spare_table(path: FilePath) -> None:
+    """Refuse to write a model, a network or a page over a user's data."""
+    is_filled = Path(path).is_file() and Path(path).stat().st_size > 0
+    if is_filled and (kind_by_start(path) or kind_by_ending(path)) == TABLE:
+        raise BayesNetError(f"{path} is a table, and would be lost. Choose another name.")
 
 
 def mismatch(path: FilePath, wanted: str, remedy: str) -> str | None:

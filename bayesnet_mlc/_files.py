@@ -97,7 +97,7 @@ def read_blocks(
                         f"{path} has a line of over {_MAX_LINE:,} characters, which is the limit. "
                         "Check that it is the right file."
                     )
-                if 2 * block.count("\n\0") > block.count("\n") > 1:  # It is valid UTF-8, by chance.
+                if "\0" in block and 2 * block.count("\n\0") > block.count("\n") > 1:
                     raise UnicodeError("its lines start with zero bytes, as in UTF-16")
                 # Joined exports repeat the byte-order mark, and fixed-width ones pad with NUL.
                 yield block.replace("\ufeff", "").replace("\0", "")

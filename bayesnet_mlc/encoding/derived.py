@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.network.variable import factorize
@@ -15,6 +16,7 @@ from bayesnet_mlc.values.times import DATE_PARTS, ORDERS, date_part, to_clock, t
 from bayesnet_mlc.values.words import MISSING, tidy
 
 _ROWS_PER_CODE = 2  # Texts with fewer rows each would be of no use as categories.
+_ROWS_PER_OUTLIER = 50
 _PADDED = re.compile(r"0\d")
 
 
@@ -69,9 +71,15 @@ def with_date_parts(frame: Frame) -> Frame:
         seconds = frame.floats(source)
         values = date_part(seconds, part, frame.zone(source))
         known = ~np.isnan(seconds)
-        if known.any() and np.ptp(seconds[known]) > DATE_PARTS[part] and np.ptp(values[known]):
+        if known.any() and _usual_span(seconds[known]) > DATE_PARTS[part] and np.ptp(values[known]):
             columns[name], derived[name] = values, (source, part)
     return frame.with_columns(columns).view(derived=frame.derived | derived)
+
+
+def _usual_span(seconds: Floats) -> float:
+    """Leave out the earliest and latest few, or a month could merely stand in for the date."""
+    ordered, n_out = np.sort(seconds), len(seconds) // _ROWS_PER_OUTLIER
+    return float(ordered[-1 - n_out] - ordered[n_out])
 
 
 def possible_parts(frame: Frame) -> dict[str, tuple[str, str]]:

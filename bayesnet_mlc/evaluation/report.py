@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnet_mlc import __version__
+from bayesnet_mlc._file_kinds import spare_table
 from bayesnet_mlc._files import atomic_write
 from bayesnet_mlc._typing import FilePath
 from bayesnet_mlc.analysis.bootstrap import Bootstrap
@@ -140,6 +141,7 @@ def write_report(
         version=__version__,
     )
     if path is not None:
+        spare_table(path)
         with atomic_write(path) as file:
             file.write(html.encode(errors="replace"))
     return Page(html)

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import bayesnet_mlc as bm
+from bayesnet_mlc.encoding.derived import with_date_parts
+from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.values.polarity import spelt_positive
 from bayesnet_mlc.values.times import to_duration
 
@@ -133,3 +135,9 @@ def test_a_list_of_dicts_is_a_table():
 def test_a_class_in_two_spellings_is_pointed_out():
     with pytest.warns(bm.BayesNetWarning, match="'Paid ' and 'paid' count as two classes"):
         bm.AugmentedNaiveBayes().fit(np.eye(3, dtype=bool), ["paid", "Paid ", "late"])
+
+
+def test_one_wild_date_does_not_make_months_come_round():
+    days = pd.date_range("2024-01-01", periods=200).insert(0, pd.Timestamp("1900-01-01"))
+    parts = with_date_parts(Frame(pd.DataFrame({"day": days}))).derived
+    assert list(parts) == ["day (weekday)"]

@@ -18,7 +18,7 @@ from bayesnet_mlc.page.computation import MOST_JOINT_LABELS, Json, Networks, Pro
 from bayesnet_mlc.page.drawing import card, drawing
 from bayesnet_mlc.page.losses import rules
 from bayesnet_mlc.page.wording import Wording, date_labels, isolated
-from bayesnet_mlc.plots.selection import weighted_graph
+from bayesnet_mlc.plots.selection import weighted_graph, without_groupings
 from bayesnet_mlc.values.numbers import PERCENT, SHARE
 
 _KINDS = "states", "bins", "number", "text"
@@ -50,7 +50,7 @@ def describe(
     for column in {column: None for column, _ in schema.derived.values()}:
         if all(variable.name != column for variable in networks.variables):
             networks.place(ContinuousVariable(column))  # A date that counts only by its parts.
-    graph = weighted_graph(drawn)
+    graph = without_groupings(weighted_graph(drawn), drawn)
     wording.check(networks.variables, [*graph, *schema.names])
     usual = model.profile_.usual_ranges if hasattr(model, "profile_") else {}
     variables = [_variable(v, source, schema, wording, usual) for v in networks.variables]
@@ -66,7 +66,7 @@ def describe(
     cards = {}
     for node in drawn.inputs:
         cards[node.name] = card(None, counted(len(node.features), "feature"), [])
-    for at in map(networks.place, drawn.variables):
+    for at in (networks.place(v) for v in drawn.variables if v.name in graph):
         described = variables[at]
         cards[described["name"]] = card(
             at, described["label"], described["stateLabels"], described["kind"] == "bins"

@@ -325,7 +325,7 @@ interface Decision {
 
 /** One part of the answer. */
 interface Reason {
-  kind: "finding" | "word" | "other labels";
+  kind: "finding" | "word" | "rest";
   /** The variable's name, and its value or the word. */
   name: string;
   value: string;

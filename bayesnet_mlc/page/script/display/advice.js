@@ -57,8 +57,8 @@ export function* whyPart(model, findings, target, chances) {
     const head = kind === "word" ? `“${shortened(value)}”` : labelOf(model, name);
     const tail = kind === "word" ? `in ${labelOf(model, name)}` : valueLabel(model, name, value);
     const label =
-      kind === "other labels"
-        ? "All else together"
+      kind === "rest"
+        ? "What is unknown, and other labels"
         : element("span", "", ...breakable(head), element("span", "hint", ` ${tail}`));
     return row(label, path[at], path[at + 1], points(path[at + 1] - path[at]), shift);
   });

@@ -48,7 +48,7 @@ export function* explain(model, findings, target, codes) {
   let total = model.logChances(known, target, codes);
   const rest = reasons.reduce((left, { shift }) => less(left, shift), less(total, baseline));
   if (rest.some((own) => Math.abs(own - rest[0]) > 1e-9)) {
-    reasons.push({ kind: "other labels", name: "", value: "", shift: rest });
+    reasons.push({ kind: "rest", name: "", value: "", shift: rest });
   }
   for (const name of order) {
     const value = findings.get(name);

@@ -30,6 +30,8 @@ from bayesnet_mlc.network.variable import (
 )
 from bayesnet_mlc.values.words import spelling_key
 
+_MOST_USUAL_WEIGHT, _LEAST_CASES, _OWN_SHARE = 20, 100, 0.75
+"""No oversampling explains heavier rows. A table of counts lists a value once for each class."""
 _LEAST_MEAN_WEIGHT = 0.25
 """Weights that are lighter than this on average are relative, and no counts of rows."""
 
@@ -228,12 +230,19 @@ class TrainingSet:
         first batch, no column is tested on the targets. See `weight_scale` for the weights.
         """
         others = self.features.without(self.prose)
+        if self.weights is not None and not others.is_sparse and _are_counts(self.copies, others):
+            # What a category predicts then lies in the weights, which its test does not see.
+            keep = {*keep, *(name for name in others.names if others.dtype(name).kind == "O")}
         left_out = find_identifiers(others, self.targets.codes if complete else None, keep)
         if left_out:
             prose = [name for name in find_prose(others, "auto") if name in left_out]
             advice = f" The chains can read {listing(prose)} as prose, under {option('text')}."
             warn(_why_left_out(left_out) + advice * bool(prose))
-        scale = weight_scale(self.weights)
+        scale = (
+            1.0
+            if self.weights is None
+            else weight_scale(self.weights, self.features.without(left_out))
+        )
         if not complete and scale * _LEAST_MEAN_WEIGHT > 1:
             raise BayesNetError(
                 f"sample_weight counts rows, and these {len(self.features):,} rows would count as "
@@ -311,14 +320,27 @@ def _why_left_out(left_out: Mapping[str, str]) -> str:
     )
 
 
-def weight_scale(weights: Floats | None) -> float:
+def weight_scale(weights: Floats, features: Frame | None = None) -> float:
     """Give the factor that makes weights count rows.
 
-    Weights that are all under 1, or light on average, are relative, and get a mean of 1.
+    Weights that are all under 1, or light on average, are relative, and get a mean of 1. So do
+    heavy ones on single cases, such as a survey's, which as counts would make noise look certain.
     """
-    if weights is None or (weights.max() >= 1 and weights.mean() >= _LEAST_MEAN_WEIGHT):
-        return 1.0
-    return float(1 / weights.mean())
+    are_light = weights.max() < 1 or weights.mean() < _LEAST_MEAN_WEIGHT
+    are_heavy = len(weights) >= _LEAST_CASES and np.median(weights) > _MOST_USUAL_WEIGHT
+    if are_light or (are_heavy and features is not None and _are_single_cases(features)):
+        return float(1 / weights.mean())
+    return 1.0
+
+
+def _are_counts(row_copies: Floats, frame: Frame) -> bool:
+    return bool(np.median(row_copies) > 1) and not _are_single_cases(frame)
+
+
+def _are_single_cases(frame: Frame) -> bool:
+    """Say whether some column differs in most rows, as none does in a table of counts."""
+    names = () if frame.is_sparse else frame.names
+    return any(len(factorize(frame.column(n), n)[1]) > _OWN_SHARE * len(frame) for n in names)
 
 
 def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:

@@ -141,3 +141,13 @@ def test_one_wild_date_does_not_make_months_come_round():
     days = pd.date_range("2024-01-01", periods=200).insert(0, pd.Timestamp("1900-01-01"))
     parts = with_date_parts(Frame(pd.DataFrame({"day": days}))).derived
     assert list(parts) == ["day (weekday)"]
+
+
+def test_a_surveys_weights_are_relative_but_a_tables_counts_are_not():
+    model, weights = bm.AugmentedNaiveBayes(), np.arange(120) * 10 + 500
+    X, y = pd.DataFrame({"paid": AMOUNTS}), np.arange(120) % 2
+    right = model.fit(X, y, sample_weight=weights / weights.mean()).predict_proba(X)
+    np.testing.assert_allclose(model.fit(X, y, sample_weight=weights).predict_proba(X), right)
+    table, counts = pd.DataFrame({"town": np.arange(120) // 2}).astype("category"), 100 + 800 * y
+    found = model.fit(table, y ^ (np.arange(120) < 60), sample_weight=counts).predict_proba(table)
+    np.testing.assert_allclose(found.max(axis=1), 0.9, atol=0.005)

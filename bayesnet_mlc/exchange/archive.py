@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from typing import Any
 
-from bayesnet_mlc._file_kinds import MODEL, kind_by_ending, mismatch
+from bayesnet_mlc._file_kinds import MODEL, kind_by_ending, mismatch, spare_table
 from bayesnet_mlc._files import atomic_write, check_size, open_bytes, read_bytes
 from bayesnet_mlc._typing import FilePath
 from bayesnet_mlc._version import __version__
@@ -41,6 +41,7 @@ def write_archive(path: FilePath, content: dict[str, Any], arrays: bytes | bytea
         archive.writestr(zipfile.ZipInfo(_ARRAYS), arrays, zipfile.ZIP_DEFLATED, compresslevel=1)
         archive.comment = bytes(_DIGEST_LENGTH)
     body = buffer.getbuffer()[:-_DIGEST_LENGTH]
+    spare_table(path)
     with atomic_write(path) as file:
         file.writelines([body, _digest(body)])
     if kind := kind_by_ending(path):

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from bayesnet_mlc import __version__
+from bayesnet_mlc._file_kinds import spare_table
 from bayesnet_mlc._files import FilePath, atomic_write
 from bayesnet_mlc.analysis.bootstrap import support_by_pair
 from bayesnet_mlc.decisions.decision import LossLike
@@ -134,6 +135,7 @@ def write_page(
         digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     if path is not None:
+        spare_table(path)
         with atomic_write(path) as file:
             file.write(html.encode(errors="replace"))
     return Page(html)

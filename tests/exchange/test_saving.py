@@ -365,3 +365,11 @@ def test_calibrated_sets_are_saved_with_their_model(tmp_path, by_class):
     sure = bm.conformal(model, X[200:], Y["y1"][200:], by_class=by_class)
     bm.save(sure, tmp_path / "sets.bnm")
     assert bm.load(tmp_path / "sets.bnm").sets(X).equals(sure.sets(X))
+
+
+@pytest.mark.parametrize("write", [bm.save, bm.write_page])
+def test_a_table_is_not_written_over(write, tmp_path):
+    (table := tmp_path / "rows.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(bm.BayesNetError, match="is a table, and would be lost"):
+        write(fitted("naive"), table)
+    assert table.read_text() == "a,b\n1,2\n"

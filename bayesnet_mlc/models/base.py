@@ -130,7 +130,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             matched to those of X by their pandas labels, and so are the weights.
         sample_weight : array of shape (n_samples,), optional
             A row of weight 2 counts as two rows. Weights that are all below 1, or far below
-            it on average, are relative, and are scaled to a mean of 1.
+            it on average, are relative, and are scaled to a mean of 1. So are a survey's heavy
+            weights, on rows that nearly all differ in some column.
         """
         if not is_dask_frame(X):
             return self._fit_checked(training_set(self, X, y, sample_weight))
@@ -138,8 +139,10 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             return self.fit(*sys.modules["dask"].compute(X, y, sample_weight))
         self._check_options()
         batches = read_batches(X, y, sample_weight, seed_of(self))
-        if sample_weight is not None and (scale := weight_scale(draw(batches).weights)) != 1:
-            batches = read_batches(X, y, sample_weight * scale, seed_of(self))
+        if sample_weight is not None:
+            drawn = draw(batches)
+            if (scale := weight_scale(drawn.weights, Frame.of(drawn.X))) != 1:
+                batches = read_batches(X, y, sample_weight * scale, seed_of(self))
 
         def screened(batch: Batch) -> TrainingSet:
             rows = training_set(self, batch.X, batch.y, batch.weights)

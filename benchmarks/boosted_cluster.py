@@ -42,6 +42,8 @@ def on_cluster(model, files, test):
         client.run(warm_up)
         data = dd.read_parquet(files).astype(test.dtypes.to_dict())
         start = seconds()
+        if isinstance(model, DaskLGBMClassifier):  # It needs X and y in the same partitions.
+            data = data.persist()
         model.fit(data.drop(columns="label"), data["label"])
         spent, peak = seconds() - start, max(client.run(peak_gigabytes).values())
     return scored(model.to_local() if hasattr(model, "to_local") else model, test), spent, peak

@@ -8,6 +8,7 @@ from bayesnet_mlc.decisions.loss import LabelSpace
 
 _BETAS = 2.0 ** np.arange(-3, 4)  # The best value changes slowly enough to interpolate between.
 F_MEASURES = [f"f{beta:g}" for beta in _BETAS]
+_COLUMNS = pd.Index(F_MEASURES)
 
 
 def fit_class_thresholds(name: str, p: Floats, weights: Floats) -> pd.DataFrame:
@@ -18,7 +19,7 @@ def fit_class_thresholds(name: str, p: Floats, weights: Floats) -> pd.DataFrame:
     order = np.argsort(-p)
     hits, predicted = (p * weights)[order].cumsum(), weights[order].cumsum()
     cuts = (hits / (_BETAS[:, None] ** 2 * hits[-1] + predicted)).max(axis=1)
-    return pd.DataFrame([cuts], [name], F_MEASURES)
+    return pd.DataFrame(cuts[None], [name], _COLUMNS.copy())
 
 
 def class_threshold(space: LabelSpace, beta: float) -> float | None:

@@ -178,7 +178,7 @@ class Profile:
     def _category_bins(self, frame: Frame, name: str) -> Codes:
         states, column = self.categories[name], frame.column(name)
         if isinstance(column, pd.Categorical) and categories_of(column) == states:
-            return np.where(column.codes < 0, GAP, column.codes + 2)
+            return (column.codes + 2) * (column.codes >= 0)  # A gap's bin is 0.
         if states:  # The codes of an unknown value and of a gap are -2 and -1.
             codes = Variable(name, states).encode(column)
             return np.array([*range(2, len(states) + 2), OTHER, GAP], np.int16).take(codes)

@@ -141,7 +141,8 @@ def observed_states(values: Any, name: str, sort: bool = False) -> tuple[Array, 
     """
     if isinstance(values, pd.Categorical):
         positions, distinct = values.codes, categories_of(values)
-        order = _codes_in_use(positions, len(distinct)).tolist()
+        _mark_codes_in_use(positions, in_use := np.zeros(len(distinct), bool))
+        order = in_use.nonzero()[0].tolist()
     else:
         positions, uniques = factorize(values, name)
         distinct, order, sort = tuple(uniques.tolist()), list(range(len(uniques))), True
@@ -155,14 +156,13 @@ def observed_states(values: Any, name: str, sort: bool = False) -> tuple[Array, 
 
 
 @compiled
-def _codes_in_use(codes: Array, n_categories: int) -> Array:
-    in_use, n_unused = np.zeros(n_categories, dtype=np.bool_), n_categories
+def _mark_codes_in_use(codes: Array, in_use: Array) -> None:
+    n_unused = len(in_use)
     for code in codes:
-        if 0 <= code < n_categories and not in_use[code]:
+        if 0 <= code < len(in_use) and not in_use[code]:
             in_use[code], n_unused = True, n_unused - 1
             if n_unused == 0:
                 break
-    return np.flatnonzero(in_use)
 
 
 @dataclass(frozen=True)

@@ -335,6 +335,19 @@ def test_a_missing_text_gets_each_tags_share_of_the_rows(tagger):
             assert p == pytest.approx(shares, rel=0.05)
 
 
+@pytest.mark.parametrize("gap", [{"shop": None}, {"shop": "new"}, {"size": np.nan}], ids=str)
+def test_a_gap_leaves_a_tag_that_depends_on_it_near_its_share(gap):
+    random = np.random.default_rng(0)
+    shops = random.choice(["north", "south", "west"], 900, p=[0.3, 0.4, 0.3])
+    X = pd.DataFrame({"shop": shops, "size": random.lognormal(size=900)})
+    Y = pd.DataFrame({"shop tag": X["shop"] == "north", "size tag": X["size"] > 1.3}) * 1
+    model = bm.LabelTree(on_unknown="ignore").fit(X, Y)
+    found = model.predict_proba(X.assign(**gap))
+    assert found.mean(axis=0) == pytest.approx(Y.mean().to_numpy(), abs=0.06)
+    hidden = int("size" in gap)
+    assert np.mean((found[:, 1 - hidden] > 0.5) == Y.iloc[:, 1 - hidden]) > 0.9
+
+
 def test_f1_never_answers_with_no_tag_if_every_training_row_has_one():
     tags = pd.Series([[f"t{at}"] for at in range(20)] * 10)
     model = bm.LabelTree(n_trees=1).fit(np.zeros((200, 1)), tags)

@@ -27,8 +27,8 @@ from bayesnet_mlc.learning.label_tree.calibration import (
     calibrate,
 )
 from bayesnet_mlc.learning.label_tree.families import Rows, Solver, Tree
+from bayesnet_mlc.learning.label_tree.gaps import with_blank_flag, with_gap_weights
 from bayesnet_mlc.learning.label_tree.grouping import Contexts, tag_profiles, with_groups
-from bayesnet_mlc.learning.label_tree.missing_text import with_blank_flag
 from bayesnet_mlc.learning.partitions import Partitions
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.label_forest import LabelForest
@@ -101,13 +101,21 @@ class Scaling(NamedTuple):
 
     def apply(self, design: Matrix) -> Matrix:
         """Give rows in these coordinates, as CSR in single precision."""
-        design = sparse.csr_array(design)
-        if self.shift.any():
-            shift = sparse.csr_array([np.pad(self.shift, (0, len(self.factors) - len(self.shift)))])
-            design = design - shift[np.zeros(design.shape[0], np.intp)]
+        design = self._shifted(sparse.csr_array(design), -1)
         values = (design.data * self.factors[design.indices]).astype(np.float32)
         positions = design.indices.astype(np.int32, copy=False), design.indptr.astype(np.int32)
         return sparse.csr_array((values, *positions), design.shape)
+
+    def undo(self, rows: Matrix) -> Matrix:
+        """Give scaled rows in their own units again."""
+        inverses = 1 / np.where(self.factors, self.factors, np.inf)
+        return self._shifted(sparse.csr_array(rows @ sparse.diags_array(inverses)), 1)
+
+    def _shifted(self, design: Matrix, sign: int) -> Matrix:
+        if not self.shift.any():
+            return design
+        shift = sparse.csr_array([np.pad(self.shift, (0, len(self.factors) - len(self.shift)))])
+        return design + sign * shift[np.zeros(design.shape[0], np.intp)]
 
 
 def _length(rows: Matrix) -> float:
@@ -159,6 +167,7 @@ def fit_label_tree(
         scales = Scales.usual(shapes, *in_all_rows)._replace(parameters=scales.parameters)
     _to_log_odds(weights[-1], scales.slopes.ravel(), scaling.factors)
     forest = _forest(labels, input, shapes, weights[-1], scales, scaling.shift)
+    forest = with_gap_weights(forest, scaling.undo(sample.design), in_all_rows[0])
     forest = with_blank_flag(forest, in_all_rows[0])
     forest.always_tagged = bool(n_tagged == n_rows)
     scored = cells.tags, p, cells.truth, cells.weights

@@ -320,7 +320,7 @@ def _why_left_out(left_out: Mapping[str, str]) -> str:
     )
 
 
-def weight_scale(weights: Floats, features: Frame | None = None) -> float:
+def weight_scale(weights: Floats, features: Frame) -> float:
     """Give the factor that makes weights count rows.
 
     Weights that are all under 1, or light on average, are relative, and get a mean of 1. So do
@@ -328,7 +328,7 @@ def weight_scale(weights: Floats, features: Frame | None = None) -> float:
     """
     are_light = weights.max() < 1 or weights.mean() < _LEAST_MEAN_WEIGHT
     are_heavy = len(weights) >= _LEAST_CASES and np.median(weights) > _MOST_USUAL_WEIGHT
-    if are_light or (are_heavy and features is not None and _are_single_cases(features)):
+    if are_light or (are_heavy and _are_single_cases(features)):
         return float(1 / weights.mean())
     return 1.0
 

@@ -20,7 +20,7 @@ from benchmarks.classifier_accuracy import HIDDEN_SHARE, timed
 from benchmarks.harness import report
 from benchmarks.table_accuracy import print_table
 
-# Constants are settled on validation rows of the first half alone, so the second is a fair check.
+# Constants are settled on validation rows of the first half. docs/results.md has two exceptions.
 HALVES = {
     "tuning": ["credit_data", "hpc_data", "mlc_churn", "email", "hotel_rates", "comics"],
     "check": ["wa_churn", "lending_club", "birds", "nassCDS", "diamonds", "InstEval"],

@@ -77,6 +77,8 @@ class Graph:
 
     def finished(self, *outputs: tuple[Tensor, int, Sequence[Any]]) -> GraphProto:
         """Give the graph, with outputs of these kinds and shapes."""
-        declared = [helper.make_tensor_value_info(own.name, *rest) for own, *rest in outputs]
+        declared = [
+            helper.make_tensor_value_info(own.name, kind, shape) for own, kind, shape in outputs
+        ]
         title = next(self.names)
         return helper.make_graph(self._nodes, title, self._inputs, declared, self._constants)

@@ -102,7 +102,7 @@ def _checked(model: Any) -> Network | Mixture:
     source = network_of(model)
     if isinstance(source, Pool):
         reason = "is a pool of several networks. Fit AutoClassifier with max_members=1, or"
-    elif len(source.targets) != 1 or getattr(model, "constraints", ()):
+    elif len(source.targets) != 1 or len(getattr(model, "constraints", ())):
         reason = "has several targets, none, or constraints. For each target,"
     elif not all(isinstance(f, TableForm) for m, _ in source.weighted_members() for f in m.forms):
         reason = "has logistic or Gaussian nodes. Instead,"

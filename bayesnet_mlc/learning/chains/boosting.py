@@ -58,7 +58,7 @@ class BinnedDesign:
             filled = cells.data[cells.indptr[column] : cells.indptr[column + 1]]
             n_zeros = min(n_rows - len(filled), LEAST_ROWS + 2 * len(filled) // n_bins)
             values = np.append(filled, np.zeros(n_zeros))
-            edges.append(bin_edges(values, n_bins, np.empty((0, len(values))), None))
+            edges.append(bin_edges(values, n_bins, np.empty((0, len(values)), np.int16), None))
             lowest[column] = -np.searchsorted(edges[-1], 0.0)
             filled[:] = np.searchsorted(edges[-1], filled) + lowest[column]
         cells.eliminate_zeros()

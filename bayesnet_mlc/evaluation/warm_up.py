@@ -40,6 +40,8 @@ def _parts(X: pd.DataFrame, labels: pd.DataFrame) -> Iterator[str]:
         _ask(bm.AugmentedNaiveBayes(progress=False, **options).fit(X, y), X)
     wide = np.random.default_rng(0).integers(2, size=(_N_ROWS * 10, 20))  # It is counted in bits.
     bm.AugmentedNaiveBayes(categorical="all").fit(wide, wide[:, 0])
+    pairs = np.random.default_rng(0).normal(size=(_N_ROWS * 10, 2))  # They are linked by groups.
+    _ask(bm.AugmentedNaiveBayes("boosted").fit(pairs, pairs.prod(axis=1) > 0), pairs)
     _ask(bm.BayesNetClassifier().fit(X, y), X)
     network = _ask(bm.MultiLabelBayesNet().fit(X, few), X).network_
     network.fit(X.join(few))
@@ -80,7 +82,6 @@ _TABLE_OPTIONS: list[dict[str, Any]] = [
     {"structure": "hcs", "numeric": "gaussian"},
     {"structure": "superparent", "scoring": "log_loss"},
     {"structure": "auto"},
-    {"structure": "boosted"},
 ]
 
 

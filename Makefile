@@ -32,10 +32,10 @@ lint: $(VENV)/.dev $(VENV)/.node
 	$(NODE_BIN)/tsc --project bayesnet_mlc/page/script
 	$(NODE_BIN)/prettier --print-width 100 --log-level warn --check bayesnet_mlc/page/script bayesnet_mlc/page/page.css
 
-bench: $(VENV)/.dev browser
+bench: $(VENV)/.peers browser
 	set -e; for name in $(BENCHMARKS); do echo "## $$name"; $(ONE_THREAD) $(BIN)/python -m benchmarks.$$name; done
 
-accuracy: $(VENV)/.dev
+accuracy: $(VENV)/.peers
 	set -e; for name in $(ACCURACY); do echo "## $$name"; $(BIN)/python -m benchmarks.$$name; done
 
 figures: $(VENV)/.dev browser
@@ -69,6 +69,10 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(VENV) --editable '.[dev]' || \
 		$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@ $(VENV)/.core
+
+$(VENV)/.peers: $(VENV)/.dev
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[bench]'
+	touch $@
 
 $(VENV)/.node: Makefile | $(BIN)/python
 	npm install --silent --prefix $(VENV) --no-save --no-package-lock 'typescript@~7.1' 'prettier@~3.10'

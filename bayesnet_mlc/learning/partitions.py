@@ -226,7 +226,8 @@ def _chances(batch: Batch, names: Sequence[str], common: list[pd.Index]) -> Floa
         cells = cells[~cells.isin(usual)]
         keys, values = pd.Series(batch.keys[cells.index]), pd.factorize(cells)[0]
         last = keys.where(keys.groupby(values).rank() == _ROWS_PER_VALUE, 1.0)
-        np.maximum.at(chances, cells.index, last.groupby(values).transform("min").to_numpy())
+        least = last.groupby(values).transform("min")
+        np.maximum.at(chances, cells.index.to_numpy(), least.to_numpy())
     return chances
 
 

@@ -1,7 +1,7 @@
 """The saved form of networks, losses and estimators.
 
-The tags and field names are part of the file format: they stay, whatever a class comes to be
-called. Everything is rebuilt through its constructor, which checks it.
+A class's name is its tag. Tags and field names are part of the file format, so a change to either
+needs a migration. Everything is rebuilt through its constructor, which checks it.
 """
 
 import dataclasses
@@ -10,7 +10,8 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from numpy import ndarray
+from scipy.sparse import csr_array
 
 from bayesnet_mlc.analysis.conformal import Conformal
 from bayesnet_mlc.decisions.constraints import AtLeastOne, AtMostOne, ExactlyOne, Implies
@@ -57,7 +58,7 @@ ESTIMATORS = {
 
 _FITTED = {
     "network_": AnyNetwork,
-    "classes_": np.ndarray | list[np.ndarray],
+    "classes_": ndarray | list[ndarray],
     "feature_names_": Names,
     "n_features_in_": int,
     "ignored_features_": list[str],
@@ -67,154 +68,113 @@ _Family = tuple[int, tuple[int, ...], tuple[int, ...]]
 _TALLY = {
     "members": list[tuple[list[_Family], tuple[Any, ...], float]],
     "variables": tuple[Variable, ...],
-    "counts": list[np.ndarray],
+    "counts": list[ndarray],
 }
 
-
-def _variable(
-    name: str,
-    states: tuple[Scalar | tuple[Scalar, ...], ...],
-    edges: tuple[float, ...] | None,
-    missing_state: bool,
-    pooled: bool,
-    ordered: bool,
-    positive_state: Any,
-) -> Variable:
-    return Variable(name, states, edges, missing_state, pooled, ordered, positive_state)
-
-
-def _schema(
-    kinds: dict[str, str],
-    states: dict[str, tuple[Any, ...]],
-    units: dict[str, str],
-    zones: dict[str, str | None],
-    left_out: dict[str, str],
-    read_options: dict[str, Any],
-    named: bool,
-    recorded: bool,
-    derived: dict[str, tuple[str, str]],
-    current: bool,
-) -> Schema:
-    return Schema(
-        kinds, states, units, zones, left_out, read_options, named, recorded, derived, current
-    )
-
-
-def _kernel(
-    landmarks: np.ndarray | sparse.csr_array,
-    shift: np.ndarray,
-    scales: np.ndarray,
-    gamma: float,
-    unit_length: bool,
-    holds_rows: bool,
-) -> Kernel:
-    flags = {"unit_length": unit_length, "holds_rows": holds_rows}
-    return Kernel(landmarks, shift=shift, scales=scales, gamma=gamma, **flags)
-
-
-def _gap_model(rates: np.ndarray, parts: np.ndarray, wholes: np.ndarray) -> GapModel:
-    return GapModel(rates, parts, wholes)
-
-
-def _trees(
-    n_columns: int,
-    roots: np.ndarray,
-    columns: np.ndarray,
-    thresholds: np.ndarray,
-    children: np.ndarray,
-    values: sparse.csr_array,
-    offsets: np.ndarray,
-    is_probability: np.ndarray,
-    is_binary: np.ndarray,
-    names: Names,
-    holds_rows: bool,
-) -> Trees:
-    splits = roots, columns, thresholds, children
-    return Trees(n_columns, *splits, values, offsets, is_probability, is_binary, names, holds_rows)
-
-
-def _input(
-    name: str,
-    numeric: Names,
-    categories: tuple[Variable, ...],
-    means: np.ndarray,
-    coded: bool,
-    kernel: Kernel | None,
-    text: TextFeatures | None,
-    trees: Trees | None,
-    bounds: np.ndarray | None,
-    flagged: Names,
-    fillers: np.ndarray | None,
-    marks_gaps: bool,
-) -> Input:
-    encoders: dict[str, Any] = {"kernel": kernel, "text": text, "trees": trees}
-    encoders |= {"bounds": bounds, "flagged": flagged, "fillers": fillers, "marks_gaps": marks_gaps}
-    return Input(numeric, categories, means=means, name=name, coded=coded, **encoders)
-
-
-def _terms(
-    kind: str,
-    columns: tuple[int, ...],
-    length: float,
-    terms: Names,
-    weights: np.ndarray,
-    hashes: np.ndarray,
-    n_hashes: int,
-) -> Terms:
-    return Terms(kind, columns, length, terms, weights, hashes, n_hashes)
-
-
-def _vocabulary(columns: Names, blocks: tuple[Terms, ...], folded: bool) -> Vocabulary:
-    return Vocabulary(columns, blocks, folded)
-
-
-def _transformed_text(columns: Names, transformer: Any, width: int) -> TransformedText:
-    return TransformedText(columns, transformer, width)
-
-
-def _gaussian(
-    name: str,
-    parents: Names,
-    intercept: np.ndarray,
-    sd: np.ndarray,
-    weights: dict[str, np.ndarray],
-    asinh: tuple[float, float] | None,
-    limits: tuple[float, float] | None,
-    strengths: Strengths | None,
-) -> GaussianCPD:
-    return GaussianCPD(
-        name, parents, intercept, sd, weights, asinh=asinh, limits=limits, strengths=strengths
-    )
-
-
-def _network(cpds: tuple[CPD, ...], targets: Names, hidden: Names, layout: dict | None) -> Network:
-    return Network(cpds, targets, hidden=hidden, layout=layout)
-
-
-def _mixture(members: tuple[Network, ...], weights: np.ndarray) -> Mixture:
-    return Mixture(members, weights)
-
-
-def _label_forest(
-    labels: tuple[Variable, ...],
-    input: Input,
-    parents: np.ndarray,
-    coefficients: sparse.csr_array,
-    intercepts: np.ndarray,
-    offsets: np.ndarray,
-    always_tagged: bool,
-) -> LabelForest:
-    return LabelForest(labels, input, parents, coefficients, intercepts, offsets, always_tagged)
-
-
-def _pool(members: tuple[Network | Mixture, ...], weights: np.ndarray) -> Pool:
-    return Pool(members, weights)
-
-
-def _conformal(
-    model: NetworkClassifier, coverage: float, by_class: bool, least_scores: np.ndarray
-) -> Conformal:
-    return Conformal(model, coverage, by_class, least_scores)
+_FIELDS: dict[type, dict[str, Any]] = {
+    Variable: {
+        "name": str,
+        "states": tuple[Scalar | tuple[Scalar, ...], ...],
+        "edges": tuple[float, ...] | None,
+        "missing_state": bool,
+        "pooled": bool,
+        "ordered": bool,
+        "positive_state": Any,
+    },
+    Schema: {
+        "kinds": dict[str, str],
+        "states": dict[str, tuple[Any, ...]],
+        "units": dict[str, str],
+        "zones": dict[str, str | None],
+        "left_out": dict[str, str],
+        "read_options": dict[str, Any],
+        "named": bool,
+        "recorded": bool,
+        "derived": dict[str, tuple[str, str]],
+        "current": bool,
+    },
+    Kernel: {
+        "landmarks": ndarray | csr_array,
+        "shift": ndarray,
+        "scales": ndarray,
+        "gamma": float,
+        "unit_length": bool,
+        "holds_rows": bool,
+    },
+    GapModel: {"rates": ndarray, "parts": ndarray, "wholes": ndarray},
+    Trees: {
+        "n_columns": int,
+        "roots": ndarray,
+        "columns": ndarray,
+        "thresholds": ndarray,
+        "children": ndarray,
+        "values": csr_array,
+        "offsets": ndarray,
+        "is_probability": ndarray,
+        "is_binary": ndarray,
+        "names": Names,
+        "holds_rows": bool,
+    },
+    Terms: {
+        "kind": str,
+        "columns": tuple[int, ...],
+        "length": float,
+        "terms": Names,
+        "weights": ndarray,
+        "hashes": ndarray,
+        "n_hashes": int,
+    },
+    Vocabulary: {"columns": Names, "blocks": tuple[Terms, ...], "folded": bool},
+    TransformedText: {"columns": Names, "transformer": Any, "width": int},
+    Input: {
+        "name": str,
+        "numeric": Names,
+        "categories": tuple[Variable, ...],
+        "means": ndarray,
+        "coded": bool,
+        "kernel": Kernel | None,
+        "text": TextFeatures | None,
+        "trees": Trees | None,
+        "bounds": ndarray | None,
+        "flagged": Names,
+        "fillers": ndarray | None,
+        "marks_gaps": bool,
+    },
+    GaussianCPD: {
+        "name": str,
+        "parents": Names,
+        "intercept": ndarray,
+        "sd": ndarray,
+        "weights": dict[str, ndarray],
+        "asinh": tuple[float, float] | None,
+        "limits": tuple[float, float] | None,
+        "strengths": Strengths | None,
+    },
+    Network: {"cpds": tuple[CPD, ...], "targets": Names, "hidden": Names, "layout": dict | None},
+    Mixture: {"members": tuple[Network, ...], "weights": ndarray},
+    LabelForest: {
+        "labels": tuple[Variable, ...],
+        "input": Input,
+        "parents": ndarray,
+        "coefficients": csr_array,
+        "intercepts": ndarray,
+        "offsets": ndarray,
+        "always_tagged": bool,
+    },
+    Pool: {"members": tuple[Network | Mixture, ...], "weights": ndarray},
+    Conformal: {
+        "model": NetworkClassifier,
+        "coverage": float,
+        "by_class": bool,
+        "least_scores": ndarray,
+    },
+}
+_SHARED = Variable, Kernel, Trees, Vocabulary, TransformedText, Input, Network
+_DATACLASSES = (
+    *(Profile, Budget, Cuts, Abstain, AveragedF1Loss, LabelCount, CostMatrix, FBetaLoss),
+    *(HammingLoss, JaccardLoss, PrecisionAtK, NDCGAtK, TreeDistanceLoss, RankLoss, SubsetLoss),
+)
+_CONSTRAINTS = AtLeastOne, AtMostOne, ExactlyOne, Implies
 
 
 def _dataclass_record(cls: type) -> Record:
@@ -304,39 +264,11 @@ def model_records(estimators: Iterable[str] = ESTIMATORS) -> dict[str, Record]:
     return nodes | _RECORDS | {tag: estimator_record(tag) for tag in estimators}
 
 
-_RECORDS: dict[str, Record] = {
-    "Variable": typed_record(Variable, _variable, shared=True),
-    "Schema": typed_record(Schema, _schema),
-    "Profile": _dataclass_record(Profile),
-    "Kernel": typed_record(Kernel, _kernel, shared=True),
-    "GapModel": typed_record(GapModel, _gap_model),
-    "Trees": typed_record(Trees, _trees, shared=True),
-    "Terms": typed_record(Terms, _terms),
-    "Vocabulary": typed_record(Vocabulary, _vocabulary, shared=True),
-    "TransformedText": typed_record(TransformedText, _transformed_text, shared=True),
-    "Input": typed_record(Input, _input, shared=True),
-    "GaussianCPD": typed_record(GaussianCPD, _gaussian),
-    "Network": typed_record(Network, _network, shared=True),
-    "Mixture": typed_record(Mixture, _mixture),
-    "LabelForest": typed_record(LabelForest, _label_forest),
-    "Pool": typed_record(Pool, _pool),
-    "Conformal": typed_record(Conformal, _conformal),
-    "Budget": _dataclass_record(Budget),
-    "Cuts": _dataclass_record(Cuts),
-    "Abstain": _dataclass_record(Abstain),
-    "AveragedF1Loss": _dataclass_record(AveragedF1Loss),
-    "LabelCount": _dataclass_record(LabelCount),
-    "AtLeastOne": _constraint_record(AtLeastOne),
-    "AtMostOne": _constraint_record(AtMostOne),
-    "ExactlyOne": _constraint_record(ExactlyOne),
-    "Implies": _constraint_record(Implies),
-    "CostMatrix": _dataclass_record(CostMatrix),
-    "FBetaLoss": _dataclass_record(FBetaLoss),
-    "HammingLoss": _dataclass_record(HammingLoss),
-    "JaccardLoss": _dataclass_record(JaccardLoss),
-    "PrecisionAtK": _dataclass_record(PrecisionAtK),
-    "NDCGAtK": _dataclass_record(NDCGAtK),
-    "TreeDistanceLoss": _dataclass_record(TreeDistanceLoss),
-    "RankLoss": _dataclass_record(RankLoss),
-    "SubsetLoss": _dataclass_record(SubsetLoss),
+_RECORDS = {
+    record.cls.__name__: record
+    for record in (
+        *(typed_record(cls, types, shared=cls in _SHARED) for cls, types in _FIELDS.items()),
+        *map(_dataclass_record, _DATACLASSES),
+        *map(_constraint_record, _CONSTRAINTS),
+    )
 }

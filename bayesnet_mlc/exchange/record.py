@@ -1,6 +1,6 @@
 """How one type is taken apart into fields for a saved file, and put together again."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import UnionType
 from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
 
@@ -19,27 +19,37 @@ class Record(NamedTuple):
 
 def typed_record(
     cls: type,
-    build: Callable[..., Any],
-    values: Callable[[Any], tuple[Any, ...]] | None = None,
+    types: Mapping[str, Any],
+    build: Callable[..., Any] | None = None,
+    values: Callable[[Any], Iterable[Any]] | None = None,
     shared: bool = False,
 ) -> Record:
-    """Make a record whose fields, and their types, are the parameters of ``build``.
+    """Make a record of fields with these names and types.
 
-    ``values`` gives an object's fields in that order. By default they are its attributes.
+    By default they are the attributes of ``cls`` and its keyword arguments. Otherwise ``values``
+    gives them, and ``build`` takes them, in the order of ``types``.
     """
-    hints = get_type_hints(build)
-    del hints["return"]
 
     def fields(value: Any) -> dict[str, Any]:
-        if values is None:
-            return {name: getattr(value, name) for name in hints}
-        return dict(zip(hints, values(value), strict=True))
+        found = values(value) if values else (getattr(value, name) for name in types)
+        return dict(zip(types, found, strict=True))
 
     def checked_build(**found: Any) -> Any:
-        check_fields(found, hints)
-        return build(**found)
+        check_fields(found, types)
+        if unknown := found.keys() - types.keys():
+            raise TypeError(f"the field {min(unknown)!r} is unknown")
+        return build(*map(found.get, types)) if build else cls(**found)
 
     return Record(cls, fields, checked_build, shared)
+
+
+def function_record(
+    cls: type, build: Callable[..., Any], values: Callable[[Any], Iterable[Any]] | None = None
+) -> Record:
+    """Make a record whose fields, and their types, are the parameters of ``build``."""
+    types = get_type_hints(build)
+    del types["return"]
+    return typed_record(cls, types, build, values)
 
 
 def check_fields(found: Mapping[str, Any], hints: Mapping[str, Any]) -> None:

@@ -2,7 +2,9 @@
 
 import datetime as dt
 import math
+from collections.abc import Callable
 from decimal import Decimal
+from operator import methodcaller
 from types import NoneType
 from typing import Any
 
@@ -11,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from bayesnet_mlc._lazy import nx
-from bayesnet_mlc.exchange.record import Record, typed_record
+from bayesnet_mlc.exchange.record import Record, function_record, typed_record
 from bayesnet_mlc.learning.arcs import hidden_nodes
 
 Scalar = (NoneType | int | float | str | bytes | Decimal | dt.date | dt.time | dt.timedelta) | (
@@ -20,66 +22,7 @@ Scalar = (NoneType | int | float | str | bytes | Decimal | dt.date | dt.time | d
 
 _PANDAS_TYPES = {"str", "string", "category", "boolean", "Int64", "Float64"}
 _MERSENNE_WORDS = 624  # The length of a RandomState's key.
-
-
-def _float(text: str) -> float:
-    return float(text)
-
-
-def _decimal(text: str) -> Decimal:
-    return Decimal(text)
-
-
-def _bytes(hex: str) -> bytes:
-    return bytes.fromhex(hex)
-
-
-def _date(iso: str) -> dt.date:
-    return dt.date.fromisoformat(iso)
-
-
-def _time(iso: str) -> dt.time:
-    return dt.time.fromisoformat(iso)
-
-
-def _datetime(iso: str) -> dt.datetime:
-    return dt.datetime.fromisoformat(iso)
-
-
-def _timedelta(days: int, seconds: int, microseconds: int) -> dt.timedelta:
-    return dt.timedelta(days, seconds, microseconds)
-
-
-def _timestamp(iso: str) -> pd.Timestamp:
-    return pd.Timestamp(iso)
-
-
-def _duration(value: int) -> pd.Timedelta:
-    return pd.Timedelta(value, unit="ns")
-
-
-def _period(ordinal: int, freqstr: str) -> pd.Period:
-    return pd.Period(ordinal=ordinal, freq=freqstr)
-
-
-def _interval(left: Any, right: Any, closed: str) -> pd.Interval:
-    return pd.Interval(left, right, closed)
-
-
-def _tuple(items: list[Any]) -> tuple[Any, ...]:
-    return tuple(items)
-
-
-def _set(items: list[Any]) -> set[Any]:
-    return set(items)
-
-
-def _range(start: int, stop: int, step: int) -> range:
-    return range(start, stop, step)
-
-
-def _dict(items: list[list[Any]]) -> dict[Any, Any]:
-    return {key: value for key, value in items}  # noqa: C416
+_ISO = methodcaller("isoformat")
 
 
 def _object_array(shape: list[int], items: list[Any]) -> np.ndarray:
@@ -161,37 +104,43 @@ def _random_state(
     return state
 
 
-def _as_text(value: Any) -> tuple[str]:
-    return (str(value),)
+def _text_record(
+    cls: type, field: str, read: Callable[[str], Any], write: Callable[[Any], str] = str
+) -> Record:
+    return typed_record(cls, {field: str}, read, lambda value: [write(value)])
 
 
-def _as_iso(value: Any) -> tuple[str]:
-    return (value.isoformat(),)
+def _items_record(cls: type, kind: Any, items: Callable[[Any], list[Any]]) -> Record:
+    return typed_record(cls, {"items": kind}, cls, lambda value: [items(value)])
 
 
 # A value takes the first record of which it is an instance, so subclasses come first.
 VALUE_RECORDS: dict[str, Record] = {
-    "tuple": typed_record(tuple, _tuple, lambda items: (list(items),)),
-    "float": typed_record(float, _float, _as_text),
-    "dict": typed_record(dict, _dict, lambda mapping: (list(map(list, mapping.items())),)),
-    "set": typed_record(set, _set, lambda items: (sorted(items, key=repr),)),
-    "range": typed_record(range, _range),
-    "bytes": typed_record(bytes, _bytes, lambda data: (data.hex(),)),
-    "decimal": typed_record(Decimal, _decimal, _as_text),
-    "timestamp": typed_record(pd.Timestamp, _timestamp, _as_iso),
-    "datetime": typed_record(dt.datetime, _datetime, _as_iso),
-    "date": typed_record(dt.date, _date, _as_iso),
-    "time": typed_record(dt.time, _time, _as_iso),
-    "duration": typed_record(pd.Timedelta, _duration),
-    "timedelta": typed_record(dt.timedelta, _timedelta),
-    "period": typed_record(pd.Period, _period),
-    "interval": typed_record(pd.Interval, _interval),
-    "objects": typed_record(np.ndarray, _object_array, lambda a: (list(a.shape), list(a.flat))),
-    "csr": typed_record(sparse.csr_array, _csr),
-    "index": typed_record(pd.Index, _index, _index_fields),
-    "series": typed_record(pd.Series, _series, lambda s: (_column_fields(s), s.index, s.name)),
-    "frame": typed_record(pd.DataFrame, _frame, _frame_fields),
-    "random_state": typed_record(np.random.RandomState, _random_state, lambda r: r.get_state()[1:]),
+    "tuple": _items_record(tuple, list, list),
+    "float": _text_record(float, "text", float),
+    "dict": _items_record(dict, list[list], lambda mapping: list(map(list, mapping.items()))),
+    "set": _items_record(set, list, lambda items: sorted(items, key=repr)),
+    "range": typed_record(range, {"start": int, "stop": int, "step": int}, range),
+    "bytes": _text_record(bytes, "hex", bytes.fromhex, bytes.hex),
+    "decimal": _text_record(Decimal, "text", Decimal),
+    "timestamp": _text_record(pd.Timestamp, "iso", pd.Timestamp, _ISO),
+    "datetime": _text_record(dt.datetime, "iso", dt.datetime.fromisoformat, _ISO),
+    "date": _text_record(dt.date, "iso", dt.date.fromisoformat, _ISO),
+    "time": _text_record(dt.time, "iso", dt.time.fromisoformat, _ISO),
+    "duration": typed_record(pd.Timedelta, {"value": int}),
+    "timedelta": typed_record(dt.timedelta, {"days": int, "seconds": int, "microseconds": int}),
+    "period": typed_record(
+        pd.Period, {"ordinal": int, "freqstr": str}, lambda at, by: pd.Period(ordinal=at, freq=by)
+    ),
+    "interval": typed_record(pd.Interval, {"left": Any, "right": Any, "closed": str}),
+    "objects": function_record(np.ndarray, _object_array, lambda a: (list(a.shape), list(a.flat))),
+    "csr": function_record(sparse.csr_array, _csr),
+    "index": function_record(pd.Index, _index, _index_fields),
+    "series": function_record(pd.Series, _series, lambda s: (_column_fields(s), s.index, s.name)),
+    "frame": function_record(pd.DataFrame, _frame, _frame_fields),
+    "random_state": function_record(
+        np.random.RandomState, _random_state, lambda state: state.get_state()[1:]
+    ),
 }
-LATE_VALUE_RECORDS = {"graph": lambda: typed_record(nx.DiGraph, _graph, _graph_fields)}
+LATE_VALUE_RECORDS = {"graph": lambda: function_record(nx.DiGraph, _graph, _graph_fields)}
 """Records that are made only when needed, because their classes are slow to import."""

@@ -13,8 +13,8 @@ from bayesnet_mlc._typing import Indices
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.frame import Frame, as_pandas
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing, option
+from bayesnet_mlc.inference.engine import Settings
 from bayesnet_mlc.inference.posterior import Posterior
-from bayesnet_mlc.inference.settings import Settings
 from bayesnet_mlc.models.base import NetworkClassifier, network_of, query_settings
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network

@@ -24,11 +24,13 @@ from bayesnet_mlc.inference.arithmetic import log_sum
 from bayesnet_mlc.inference.continuous import BoundNumbers, LikelihoodNode
 from bayesnet_mlc.inference.counters import constrained, with_counters
 from bayesnet_mlc.inference.engine import (
+    Budget,
     Cases,
     Draws,
     Estimate,
     Plan,
     Ranking,
+    Settings,
     gathered,
     method_names,
     overwrite,
@@ -38,7 +40,6 @@ from bayesnet_mlc.inference.mixing import mixed_draws, mixed_estimate, mixed_top
 from bayesnet_mlc.inference.planner import Planner
 from bayesnet_mlc.inference.ranking import majority
 from bayesnet_mlc.inference.refusals import impossible_evidence, not_a_number, too_large
-from bayesnet_mlc.inference.settings import Budget, Settings
 from bayesnet_mlc.inference.tree.particles import Particles
 from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.mixture import Mixture

@@ -28,6 +28,7 @@ from bayesnet_mlc.inference.engine import (
     Plan,
     Ranking,
     Scope,
+    Settings,
     gathered,
 )
 from bayesnet_mlc.inference.exact.by_row import ByRow, Program, all_vectors, has_program, is_plain
@@ -37,7 +38,6 @@ from bayesnet_mlc.inference.exact.forward import ForwardPass, entangled_nodes
 from bayesnet_mlc.inference.exact.schedule import Schedule, TooWide, relevant_nodes
 from bayesnet_mlc.inference.ranking import improve, rank_candidates
 from bayesnet_mlc.inference.refusals import MOST_RESULT_BYTES, too_large
-from bayesnet_mlc.inference.settings import Settings
 from bayesnet_mlc.inference.tree.particles import Particles
 from bayesnet_mlc.inference.tree.paths import Paths
 from bayesnet_mlc.inference.tree.pruning import MOST_DROPPED, MOST_NODES, Pruning

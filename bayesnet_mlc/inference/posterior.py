@@ -31,11 +31,10 @@ from bayesnet_mlc.errors import (
 from bayesnet_mlc.inference.answers import Answers
 from bayesnet_mlc.inference.arithmetic import log_sum
 from bayesnet_mlc.inference.continuous import NumberAnswers, bind_numbers, rows_of
-from bayesnet_mlc.inference.engine import Plan, likelihood_scale
+from bayesnet_mlc.inference.engine import Plan, Settings, likelihood_scale
 from bayesnet_mlc.inference.forest.answers import ForestAnswers, can_answer
 from bayesnet_mlc.inference.interventions import intervened
 from bayesnet_mlc.inference.refusals import MOST_RESULT_BYTES, too_large
-from bayesnet_mlc.inference.settings import Settings
 from bayesnet_mlc.network.cpd import product_index
 from bayesnet_mlc.network.label_forest import LabelForest
 from bayesnet_mlc.network.pool import AnyNetwork, Pool

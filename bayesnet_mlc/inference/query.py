@@ -8,8 +8,8 @@ import numpy as np
 from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.inference.engine import Budget, Settings
 from bayesnet_mlc.inference.posterior import Posterior
-from bayesnet_mlc.inference.settings import Budget, Settings
 from bayesnet_mlc.limits import MEMORY_LIMIT
 from bayesnet_mlc.network.pool import AnyNetwork
 

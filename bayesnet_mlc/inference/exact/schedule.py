@@ -207,6 +207,17 @@ class Schedule:
         return Plan("elimination", True, cost, largest, memory, order, n_shared)
 
 
+def schedule_for_any_evidence(
+    network: Network, kept: Iterable[str], refusal: Callable[[int], Exception]
+) -> Schedule:
+    """Plan the joint of ``kept`` once for whatever is observed. ``refusal`` takes a table size."""
+    anything = Pattern(frozenset(), frozenset(range(len(network.cpds))))
+    try:
+        return Schedule(network, "joint", tuple(map(network.position, kept)), (), anything)
+    except TooWide as error:
+        raise refusal(error.cells) from None
+
+
 def relevant_nodes(network: Network, nodes: Iterable[int]) -> Scope:
     """Give the nodes and their ancestors, parents first. The rest are barren: they sum to 1."""
     # With neither targets nor evidence, one root is kept so that there is a factor to sum.

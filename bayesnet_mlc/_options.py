@@ -1,17 +1,17 @@
-"""An estimator declares the legal values of its options in one table, which ``fit`` checks.
+"""An estimator is a dataclass that declares each option with the values that ``fit`` accepts.
 
->>> from types import SimpleNamespace
->>> legal = {"depth": whole_number(1) | NONE, "kind": one_of("tree", "chain")}
->>> check_options(SimpleNamespace(depth=0, kind="tree"), legal)
+>>> @dataclass
+... class Options:
+...     depth: int | None = checked(3, whole_number(1) | NONE)
+>>> check_options(Options(depth=0))
 Traceback (most recent call last):
 bayesnet_mlc.errors.BayesNetError: depth must be a whole number of 1 or more or None, not 0.
 """
 
-import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cache, update_wrapper
+from dataclasses import dataclass, field, fields
+from functools import update_wrapper
 from numbers import Integral, Real
 from typing import Any, TypeVar, cast
 
@@ -84,10 +84,18 @@ NOT_NEGATIVE = satisfying("a number of 0 or more", lambda v: _is_a(Real, v) and 
 POSITIVE = satisfying("a positive number", lambda v: _is_a(Real, v) and 0 < v < math.inf)
 
 
-def check_options(estimator: Any, legal: Mapping[str, Legal]) -> None:
-    """Refuse the first option of an estimator whose value is not legal."""
-    for argument, values in legal.items():
-        values.check(argument, getattr(estimator, argument))
+def checked(default: Any, legal: Legal) -> Any:
+    """Declare an option of a dataclass, with its default and its legal values."""
+    return field(default=default, metadata={"legal": legal})
+
+
+def check_options(options: Any, others: Mapping[str, Legal] = {}) -> None:
+    """Refuse the first option whose value is not legal."""
+    for argument, values in others.items():
+        values.check(argument, getattr(options, argument))
+    for own in fields(options):
+        if "legal" in own.metadata:
+            own.metadata["legal"].check(own.name, getattr(options, own.name))
 
 
 class UnavailableError(BayesNetError, AttributeError):
@@ -125,21 +133,12 @@ def warn_of_unused(estimator: Any, arguments: Iterable[str], setting: str) -> No
 
     ``setting`` names the cause, such as ``"structure='tan'"``.
     """
-    declared = _parameters(estimator.__class__)
-    changed = [
-        name
-        for name in arguments
-        if name in declared and not _equals(getattr(estimator, name), declared[name].default)
-    ]
+    defaults = {own.name: own.default for own in fields(estimator)}
+    declared = (name for name in arguments if name in defaults)
+    changed = [name for name in declared if not _equals(getattr(estimator, name), defaults[name])]
     if changed:
         verb, pronoun = ("has", "it") if len(changed) == 1 else ("have", "them")
-        message = f"{listing(changed)} {verb} no effect with {setting}. Leave {pronoun} out."
-        warn(message)
-
-
-@cache
-def _parameters(estimator: Any) -> Mapping[str, inspect.Parameter]:
-    return inspect.signature(estimator).parameters
+        warn(f"{listing(changed)} {verb} no effect with {setting}. Leave {pronoun} out.")
 
 
 def _equals(value: Any, default: Any) -> bool:

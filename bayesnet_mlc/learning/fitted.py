@@ -1,12 +1,26 @@
-"""What a learner gives, and an estimator keeps."""
+"""What a learner is told, and what it gives for an estimator to keep."""
 
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
 
 import pandas as pd
 
+from bayesnet_mlc.inference.settings import Budget
+from bayesnet_mlc.limits import MEMORY_LIMIT
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ModelOptions:
+    """The options of every estimator. Each adds ``loss`` and ``method``, whose places differ."""
+
+    positive: Any = None
+    budget: Budget | None = None
+    memory_limit: int = MEMORY_LIMIT
+    on_unknown: str = "warn"
+    random_state: Any = 0
+    n_jobs: int | None = None
 
 
 @dataclass(frozen=True, eq=False)

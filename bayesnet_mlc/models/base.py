@@ -32,7 +32,7 @@ from bayesnet_mlc.encoding.training import TrainingSet, weight_scale
 from bayesnet_mlc.errors import BayesNetError, ImpossibleEvidenceError, check_choice, option, warn
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.inference.settings import Budget, Settings
-from bayesnet_mlc.learning.fitted import Fitted
+from bayesnet_mlc.learning.fitted import Fitted, ModelOptions
 from bayesnet_mlc.learning.folds import canonical_training, deal_folds
 from bayesnet_mlc.learning.partitions import Batch, Partitions, draw, read_batches, read_sample
 from bayesnet_mlc.learning.tables.batches import with_classes, with_targets
@@ -60,7 +60,7 @@ class LabelClasses(list[Array]):
         return (len(self),)
 
 
-class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+class NetworkClassifier(ModelOptions, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     """A classifier whose whole fitted state is a network.
 
     Attributes
@@ -94,14 +94,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     single_target_: bool
 
     loss: LossLike
-    positive: Any = None
     constraints: Sequence[Constraint] = ()
     method: str
-    budget: Budget | None
-    memory_limit: int
-    on_unknown: str
-    random_state: Any
-    n_jobs: int | None
 
     _one_class = False
     _naming_options: ClassVar[Sequence[str]] = (

@@ -20,7 +20,6 @@ from bayesnet_mlc._options import (
 from bayesnet_mlc.encoding.discretise import Cuts
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError
-from bayesnet_mlc.inference.settings import Budget
 from bayesnet_mlc.learning.arcs import ARCS
 from bayesnet_mlc.learning.em import EM_OPTIONS
 from bayesnet_mlc.learning.fitted import Fitted
@@ -80,10 +79,7 @@ class TableClassifier(TableOptions, NetworkClassifier):
     """A generative classifier whose features are variables of its network."""
 
     class_prior: Any = None
-    positive: Any = None
     method: str = "auto"
-    budget: Budget | None = None
-    on_unknown: str = "warn"
 
     def _fit_checked(
         self, training: TrainingSet, learn: Callable[[TrainingSet], Fitted] | None = None

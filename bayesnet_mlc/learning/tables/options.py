@@ -16,15 +16,15 @@ from bayesnet_mlc.decisions.decision import LossLike
 from bayesnet_mlc.encoding.discretise import Bins
 from bayesnet_mlc.encoding.features import Encoding
 from bayesnet_mlc.learning.em import EM
-from bayesnet_mlc.learning.fitted import Fitted
+from bayesnet_mlc.learning.fitted import Fitted, ModelOptions
 from bayesnet_mlc.learning.tables.smoothing import Smoothing
-from bayesnet_mlc.limits import EM_STEPS, EM_TOLERANCE, MEMORY_LIMIT
+from bayesnet_mlc.limits import EM_STEPS, EM_TOLERANCE
 
 SEARCHES = ("hcs", "superparent")
 
 
 @dataclass(eq=False, repr=False)
-class TableOptions:
+class TableOptions(ModelOptions):
     """The options of every table model."""
 
     structure: Any = "tan"
@@ -40,9 +40,6 @@ class TableOptions:
     required_arcs: Sequence[tuple[str, str]] | None = None
     forbidden_arcs: Sequence[tuple[str, str]] | None = None
     loss: LossLike = "subset"
-    memory_limit: int = MEMORY_LIMIT
-    random_state: Any = 0
-    n_jobs: int | None = None
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

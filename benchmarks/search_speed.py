@@ -12,11 +12,10 @@ from pgmpy.models import DiscreteBayesianNetwork
 
 import bayesnet_mlc as bm
 from bayesnet_mlc.learning.tables.arc_search import Climb, hill_climbing, superparent
-from bayesnet_mlc.learning.tables.held_out import HeldOut
+from bayesnet_mlc.learning.tables.held_out import HeldOut, Scoring
 from bayesnet_mlc.learning.tables.sample import Sample
-from bayesnet_mlc.learning.tables.scoring import Scoring
-from bayesnet_mlc.learning.tables.smoothing import Smoothing
 from bayesnet_mlc.learning.tables.structures import Structures
+from bayesnet_mlc.learning.tables.tally import Smoothing
 from benchmarks.harness import best_seconds, report, report_speed
 from benchmarks.tan_speed import categorical_set
 

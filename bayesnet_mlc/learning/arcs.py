@@ -13,6 +13,7 @@ import pandas as pd
 from bayesnet_mlc._lazy import nx
 from bayesnet_mlc._options import collection
 from bayesnet_mlc._typing import Flags
+from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.errors import BayesNetError, listing
 
 Arc: TypeAlias = tuple[int, int]
@@ -108,6 +109,12 @@ class ArcReader:
     numbered: bool = False
     """Whether the columns had integers as labels, so that a number could mean either."""
 
+    @classmethod
+    def of(cls, variables: Sequence[Any], frame: Frame, kind: str, **others: Any) -> "ArcReader":
+        """Read arcs between variables, where a number is a position among a frame's columns."""
+        names = [variable.name for variable in variables]
+        return cls(names, kind, columns=frame.names, numbered=frame.is_numbered, **others)
+
     def position(self, argument: str, node: Any) -> int:
         """Give the position of one node."""
         columns = self.names if self.columns is None else self.columns
@@ -136,12 +143,9 @@ class ArcReader:
         """Read arcs in any form that `as_pairs` takes. Each arc is given once."""
         if isinstance(arcs, nx.Graph):
             if not arcs.is_directed():
-                raise BayesNetError(
-                    f"{argument} must be a directed graph. Give each edge a direction."
-                )
-            for node in nx.isolates(arcs):
-                if node not in self.implied:
-                    self.position(argument, node)
+                raise BayesNetError(f"{argument} must be a directed graph. Direct each edge.")
+            for node in (node for node in nx.isolates(arcs) if node not in self.implied):
+                self.position(argument, node)
         found = [
             (self.position(argument, parent), self.position(argument, child))
             for parent, child in self._pairs(argument, as_pairs(arcs))
@@ -157,6 +161,13 @@ class ArcReader:
             path = " -> ".join(map(repr, [*cycle, cycle[0]]))
             raise BayesNetError(f"The arcs of {argument} form a cycle: {path}. Remove one of them.")
         return found
+
+    def structure(self, arcs: Any, limits: ArcLimits) -> list[Arc]:
+        """Read the arcs of a given ``structure``, and refuse any that are forbidden."""
+        given = self.acyclic("structure", arcs)
+        barred = (arc for arc in given if arc in limits.forbidden)
+        limits.refuse(barred, "is in structure and in forbidden_arcs. Take it out of one.")
+        return given
 
     def limits(self, required: Any, forbidden: Any) -> ArcLimits:
         """Read ``required_arcs`` and ``forbidden_arcs``, and refuse a cycle or a contradiction."""

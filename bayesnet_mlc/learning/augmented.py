@@ -1,32 +1,33 @@
 """The learner of augmented naive Bayes: encode the rows, choose the arcs, estimate the nodes."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Integral, Number
 from typing import Any, cast
 
 import numpy as np
 from scipy.special import expit
 
+from bayesnet_mlc._options import NONE, NOT_NEGATIVE, checked, one_of, satisfying, whole_number
 from bayesnet_mlc._parallel import one_blas_thread
 from bayesnet_mlc.decisions.thresholds import fit_thresholds
 from bayesnet_mlc.encoding.features import Encoding
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, listing
-from bayesnet_mlc.learning.arcs import ArcLimits, ArcReader, as_pairs
-from bayesnet_mlc.learning.boosting.learner import BoostingOptions, learn_boosted
+from bayesnet_mlc.learning.arcs import ARCS, ArcLimits, ArcReader, as_pairs
+from bayesnet_mlc.learning.boosting.learner import MONOTONE, BoostingOptions, learn_boosted
 from bayesnet_mlc.learning.gaussian.components import component_bins
 from bayesnet_mlc.learning.gaussian.learner import FINE_TOLERANCE, Learner
 from bayesnet_mlc.learning.gaussian.mixed_structures import MixedClimb, MixedStructures
 from bayesnet_mlc.learning.gaussian.nodes import component_name
 from bayesnet_mlc.learning.gaussian.rows import MixedRows
+from bayesnet_mlc.learning.partitions import Batch, Partitions
+from bayesnet_mlc.learning.tables import bases, discriminative
 from bayesnet_mlc.learning.tables.arc_search import ArcScorer, Climb, candidate_arcs, run_search
 from bayesnet_mlc.learning.tables.auto_mixture import auto_mixture
-from bayesnet_mlc.learning.tables.bases import with_fine_bins, with_graph_bins, with_lasting_bins
 from bayesnet_mlc.learning.tables.batches import PartitionedSample, announced
-from bayesnet_mlc.learning.tables.discriminative import fit_discriminative, select_discriminative
-from bayesnet_mlc.learning.tables.em import family_scopes, fit_tables, tables_of
-from bayesnet_mlc.learning.tables.held_out import HeldOut, leave_one_out_loss
+from bayesnet_mlc.learning.tables.em import family_scopes, fit_tables
+from bayesnet_mlc.learning.tables.held_out import LOG_LOSS, HeldOut, Scoring, scoring_of
 from bayesnet_mlc.learning.tables.options import (
     SEARCHES,
     TableFit,
@@ -37,28 +38,43 @@ from bayesnet_mlc.learning.tables.options import (
     smoothing_of,
 )
 from bayesnet_mlc.learning.tables.sample import Sample, labelled
-from bayesnet_mlc.learning.tables.scoring import scoring_of
-from bayesnet_mlc.learning.tables.smoothing import Family
 from bayesnet_mlc.learning.tables.structures import Structures
-from bayesnet_mlc.learning.tables.tally import Blueprint, Tally
+from bayesnet_mlc.learning.tables.tally import Blueprint, Family, Tally
 from bayesnet_mlc.network.network import Network
 
-_THRESHOLD_ROWS = 2000  # Enough to place a cut in their probabilities.
+STRUCTURES = ("naive", "tan", "forest", "hcs", "superparent", "aode", "kdb", "auto")
 # The structures that are chosen by conditional mutual information, and so report it.
 _FROM_INFORMATION = ("tan", "forest", "kdb", "auto", *SEARCHES)
+_THRESHOLD_ROWS = 2000  # Enough to place a cut in their probabilities.
+_MOST_COMPONENTS = 256  # Each has its own copy of every table, in every class.
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+def _are_two_shares(value: Any) -> bool:
+    is_pair = isinstance(value, tuple | list) and len(value) == 2
+    return is_pair and all(NOT_NEGATIVE.accepts(share) and share <= 1 for share in value)
+
+
+_STRUCTURE = one_of(*STRUCTURES, "full", "boosted") | ARCS | satisfying("a function", callable)
+_COSTS = satisfying("a cost matrix", lambda value: not isinstance(value, str | Number | None))
+_FEATURE = satisfying("a feature", lambda value: isinstance(value, str | Integral))
+_SHRINKAGE = one_of("auto") | satisfying("two shares from 0 to 1", _are_two_shares)
+
+
+@dataclass(eq=False, repr=False)
 class AugmentedOptions(BoostingOptions):
     """The options of `AugmentedNaiveBayes` that its learner reads."""
 
-    parameters: str = "counts"
-    root: str | int | None = None
-    k: int = 2
-    max_members: int = 100
-    numeric: str = "bins"
-    n_components: int | str = 1
-    shrinkage: str | tuple[float, float] = "auto"
+    structure: Any = checked("tan", _STRUCTURE)
+    _: KW_ONLY
+    scoring: Any = checked("accuracy", one_of("accuracy", "log_loss", "loss") | _COSTS)
+    monotone: Mapping[str, int] | None = checked(None, MONOTONE)
+    parameters: str = checked("counts", one_of("counts", "discriminative"))
+    root: str | int | None = checked(None, _FEATURE | NONE)
+    k: int = checked(2, whole_number(0))
+    max_members: int = checked(100, whole_number(1))
+    numeric: str = checked("bins", one_of("bins", "gaussian"))
+    n_components: int | str = checked(1, whole_number(1, _MOST_COMPONENTS) | one_of("auto"))
+    shrinkage: str | tuple[float, float] = checked("auto", _SHRINKAGE)
 
 
 def learn_augmented(training: TrainingSet, options: AugmentedOptions) -> TableFit:
@@ -78,45 +94,52 @@ def learn_augmented(training: TrainingSet, options: AugmentedOptions) -> TableFi
 def learn_first_batch(training: TrainingSet, options: AugmentedOptions) -> TableFit:
     """Learn counted tables, with bins and states that leave room for the rows to come."""
     sample = Sample.of(known := labelled(training), encoding_of(options), options.n_jobs)
-    fit = learn_tables(sample := with_lasting_bins(sample, known, options.bins), training, options)
-    target, *features = sample.variables
+    fit = learn_tables(bases.with_lasting_bins(sample, known, options.bins), training, options)
+    tally = Tally.from_plain(cast(dict[str, Any], fit.tally))
+    target, *features = tally.variables
     variables = [target, *(announced(own, known.features, options.missing) for own in features)]
-    blueprints = Tally.from_plain(cast(dict[str, Any], fit.tally)).blueprints
-    tally = Tally.of(blueprints, Sample.like(variables, known, options, "raise"))
+    tally = Tally.of(tally.blueprints, Sample.like(variables, known, options, "raise"))
     return replace(fit, tally=tally.plain())
 
 
-def learn_tables(
-    sample: Sample | PartitionedSample, training: TrainingSet, options: AugmentedOptions
+def learn_partitions(
+    drawn: TrainingSet, batches: Partitions[Batch], options: AugmentedOptions
 ) -> TableFit:
-    """Learn tables of observed features. ``sample`` has the rows whose class is known."""
+    """Count all the rows, in the bins and states of a ``drawn`` sample."""
+    return learn_tables(PartitionedSample.of(batches, drawn, options), drawn, options)
+
+
+def learn_tables(sample: Any, training: TrainingSet, options: AugmentedOptions) -> TableFit:
+    """Learn tables from a `Sample` or `PartitionedSample` of the rows whose class is known."""
     smoothing, seed, for_arcs = smoothing_of(options), seed_of(options), sample
     if is_discriminative := options.parameters == "discriminative":
-        for_arcs = with_graph_bins(cast(Sample, sample), known := labelled(training), options.bins)
+        for_arcs = bases.with_graph_bins(sample, known := labelled(training), options.bins)
     reader, limits = _read_limits(sample, training, options)
-    structures = Structures(for_arcs, limits)
-    record: dict[str, Any] = {}
+    structures, record = Structures(for_arcs, limits), dict[str, Any]()
     if has_structure(options, *_FROM_INFORMATION):
         record["cmi"] = structures.cmi_frame()
+
+    def log_loss(families: list[Family]) -> float:
+        held = HeldOut.of_class(for_arcs)
+        return held.mean_loss(held.log_joint(families, smoothing), Scoring(LOG_LOSS))
+
     if has_structure(options, "auto") and is_discriminative:
-        fine = with_fine_bins(cast(Sample, sample), known, options.bins, limits.most_parents)
-        fit = select_discriminative(fine, structures.candidates(), smoothing, seed)
-        return replace(fit, **record)
+        fine = bases.with_fine_bins(sample, known, options.bins, limits.most_parents)
+        offered = {name: Blueprint(own, smoothing) for name, own in structures.candidates().items()}
+        return replace(discriminative.select(fine, offered, seed), **record)
     if has_structure(options, "auto"):
         blueprints, record["selection"] = auto_mixture(structures, smoothing, seed)
     elif has_structure(options, *SEARCHES):
-        assert isinstance(for_arcs, Sample)
         held, allowed = HeldOut.of_class(for_arcs), candidate_arcs(for_arcs, limits)
         climb = Climb(held, structures.naive(), smoothing, scoring_of(options, held), allowed)
         record |= run_search(climb, options, limits.required)
         blueprints = [Blueprint(climb.families, smoothing)]
     else:
-        scorer = ArcScorer(structures, reader, partial(leave_one_out_loss, for_arcs, smoothing))
-        members = _members(structures, options, reader, limits, scorer)
+        members = _members(structures, options, reader, limits, log_loss)
         blueprints = [Blueprint(families, smoothing) for families in members]
     if is_discriminative:
         n_parents = max(len(family.parents) for b in blueprints for family in b.families)
-        sample = with_fine_bins(cast(Sample, sample), known, options.bins, n_parents)
+        sample = bases.with_fine_bins(sample, known, options.bins, n_parents)
     elif options.missing == "em":  # The rows of unknown class count too.
         sample = Sample.like(sample.variables, training, options, "ignore")
     return replace(estimate_tables(blueprints, sample, options), **record)
@@ -127,29 +150,27 @@ def estimate_tables(
 ) -> TableFit:
     """Estimate the tables of given arcs: for P(class | features), by EM or from counts."""
     if options.parameters == "discriminative":
-        return fit_discriminative(sample, blueprints, seed_of(options))
-    if options.missing == "em":
+        fit = discriminative.fit(sample, blueprints, seed_of(options))
+    elif options.missing == "em":
         return fit_tables(blueprints, sample, options)
-    tally = Tally.of(blueprints, sample)
-    fit = TableFit(tally.network(), tally=tally.plain())
+    else:
+        tally = Tally.of(blueprints, sample)
+        fit = TableFit(tally.network(), tally=tally.plain())
     is_plain = isinstance(sample, Sample) and isinstance(fit.network, Network)
     if is_plain and sample.sizes[0] == 2 and sample.codes.min() >= 0:
-        return replace(fit, thresholds=_thresholds(cast(Network, fit.network), sample))
+        return replace(fit, thresholds=_thresholds(fit.network, sample))
     return fit
 
 
-def _thresholds(network: Network, sample: Sample) -> Any:
+def _thresholds(network: Any, sample: Sample) -> Any:
     """Look up some complete rows' probabilities, as a query would take longer than the counting."""
     rows = np.random.default_rng(0).permutation(len(sample))[:_THRESHOLD_ROWS]
-    codes, log_odds = sample.codes.take(rows, axis=1), np.zeros(len(rows))
+    codes, log_odds = sample.codes.take(rows, axis=1).astype(np.intp), np.zeros(len(rows))
     with np.errstate(divide="ignore", invalid="ignore"):  # Unsmoothed tables hold zeros.
-        for table, scope in zip(tables_of(network), family_scopes(network), strict=True):
-            cells: Any = np.intp(0)
-            for at, size in zip(scope[1:], table.shape[1:], strict=True):  # The class is first.
-                cells = cells * size + codes[at].astype(np.intp)
-            log_odds += np.log(table[1] / table[0]).take(cells)
-    second = expit(log_odds)
-    marginals = np.column_stack([1 - second, second])
+        for cpd, scope in zip(network.cpds, family_scopes(network), strict=True):
+            cells = tuple(codes[at] for at in scope[1:])  # The class is first.
+            log_odds += np.log(cpd.table[1] / cpd.table[0])[cells]
+    marginals = expit(np.column_stack([-log_odds, log_odds]))
     return fit_thresholds(sample.variables[:1], [marginals], codes[:1], sample.weights[rows])
 
 
@@ -177,9 +198,10 @@ def _learn_mixed(training: TrainingSet, options: AugmentedOptions) -> TableFit |
     elif has_structure(options, "full"):
         members = [structures.full()]
     else:  # Gaussian nodes have no counts to subtract, so a user's search is cross-validated.
-        scorer = ArcScorer(structures, reader, lambda families: learner.trial(families).log_loss)
         constants = [scale.variable.name for scale in rows.scales if not scale.sd]
-        members = _members(structures, options, reader, limits, scorer, constants)
+        members = _members(
+            structures, options, reader, limits, lambda own: learner.trial(own).log_loss, constants
+        )
     name = options.structure if isinstance(options.structure, str) else "given"
     return replace(learner.fit(name, members), **record)
 
@@ -203,9 +225,8 @@ def _read_limits(
     sample: Any, training: TrainingSet, options: AugmentedOptions, hidden: Sequence[str] = ()
 ) -> tuple[ArcReader, ArcLimits]:
     """Read arcs between features. Those from the class and a component are implied."""
-    names = [variable.name for variable in sample.variables]
-    frame, implied = training.features, [names[0], *hidden]
-    reader = ArcReader(names, "feature", 1, frame.names, implied, numbered=frame.is_numbered)
+    frame, implied = training.features, [sample.variables[0].name, *hidden]
+    reader = ArcReader.of(sample.variables, frame, "feature", n_targets=1, implied=implied)
     limits = reader.limits(options.required_arcs, options.forbidden_arcs)
     if has_structure(options, "tan", "forest", *SEARCHES):
         limits.check_parents(1, "feature", f"structure={options.structure!r}")
@@ -217,7 +238,7 @@ def _members(
     options: AugmentedOptions,
     reader: ArcReader,
     limits: ArcLimits,
-    scorer: ArcScorer,
+    log_loss: Callable[[list[Family]], float],
     constants: Collection[str] = (),
 ) -> list[list[Family]]:
     """Give the families of each network, for a structure that needs none of our searches."""
@@ -230,8 +251,9 @@ def _members(
     if isinstance(options.structure, str):
         root = None if options.root is None else reader.position("root", options.root)
         return [structures.tree(root, pruned=has_structure(options, "forest"))]
-    arcs = options.structure(scorer) if callable(options.structure) else options.structure
-    given, (target, *features) = reader.acyclic("structure", arcs), reader.names
+    if callable(arcs := options.structure):
+        arcs = arcs(ArcScorer(structures, reader, log_loss))
+    given, (target, *features) = reader.structure(arcs, limits), reader.names
     listed = {child for parent, child in as_pairs(arcs) if parent == target}
     if listed and (others := [name for name in features if name not in {*listed, *constants}]):
         raise BayesNetError(
@@ -239,7 +261,5 @@ def _members(
             "Here the class is a parent of every feature, so leave its arcs out. To use a graph "
             "exactly as it is, pass it to BayesNetClassifier."
         )
-    barred = (arc for arc in given if arc in limits.forbidden)
-    limits.refuse(barred, "is in structure and in forbidden_arcs. Take it out of one.")
     both = [(reader.names[p], reader.names[c]) for p, c in (*given, *limits.required)]
     return [structures.naive(reader.acyclic("structure and required_arcs", both))]

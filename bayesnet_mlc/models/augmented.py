@@ -3,65 +3,31 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral, Number
 from typing import Any, Self
 
 import pandas as pd
 
-from bayesnet_mlc._options import (
-    NONE,
-    NOT_NEGATIVE,
-    available_after,
-    one_of,
-    satisfying,
-    warn_of_unused,
-    whole_number,
-)
+from bayesnet_mlc._options import available_after, warn_of_unused
 from bayesnet_mlc.encoding.discretise import Bins
 from bayesnet_mlc.encoding.features import Encoding
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError
-from bayesnet_mlc.learning.arcs import ARCS
-from bayesnet_mlc.learning.augmented import (
-    AugmentedOptions,
-    estimate_tables,
-    learn_augmented,
-    learn_first_batch,
-    learn_tables,
-)
-from bayesnet_mlc.learning.boosting.learner import MONOTONE, learn_boosted
+from bayesnet_mlc.learning import augmented as learner
+from bayesnet_mlc.learning.boosting.learner import learn_boosted
 from bayesnet_mlc.learning.fitted import Fitted
-from bayesnet_mlc.learning.tables.batches import (
-    PartitionedSample,
-    plus_batch,
-    seen_only,
-    with_classes,
-)
+from bayesnet_mlc.learning.tables.batches import plus_batch, seen_only, with_classes
 from bayesnet_mlc.learning.tables.class_prior import with_prior
-from bayesnet_mlc.learning.tables.options import (
-    SEARCHES,
-    TableFit,
-    encoding_of,
-    has_structure,
-)
+from bayesnet_mlc.learning.tables.options import SEARCHES, has_structure
 from bayesnet_mlc.learning.tables.sample import Sample, labelled
 from bayesnet_mlc.learning.tables.structures import Structures
 from bayesnet_mlc.learning.tables.tally import Blueprint, Tally
 from bayesnet_mlc.models.base import PartitionLearner
-from bayesnet_mlc.models.table_model import AUGMENTED_OPTIONS, TableClassifier, check_search_options
+from bayesnet_mlc.models.table_model import TableClassifier
 from bayesnet_mlc.network.network import Network
-
-STRUCTURES = ("naive", "tan", "forest", "hcs", "superparent", "aode", "kdb", "auto")
-_MOST_COMPONENTS = 256  # Each has its own copy of every table, in every class.
-
-
-def _are_two_shares(value: Any) -> bool:
-    is_pair = isinstance(value, tuple | list) and len(value) == 2
-    return is_pair and all(NOT_NEGATIVE.accepts(share) and share <= 1 for share in value)
 
 
 @dataclass(eq=False, repr=False)
-class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
+class AugmentedNaiveBayes(learner.AugmentedOptions, TableClassifier):
     """A network in which the class is a parent of every feature.
 
     Missing cells cost no row at fitting, and are summed out exactly at prediction.
@@ -177,21 +143,6 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
     n_components_: int = field(init=False)
 
     _one_class = True
-    _options = AUGMENTED_OPTIONS | {
-        "structure": one_of(*STRUCTURES, "full", "boosted")
-        | ARCS
-        | satisfying("a function", callable),
-        "root": satisfying("a feature", lambda v: isinstance(v, str | Integral)) | NONE,
-        "parameters": one_of("counts", "discriminative"),
-        "numeric": one_of("bins", "gaussian"),
-        "n_components": whole_number(1, most=_MOST_COMPONENTS) | one_of("auto"),
-        "shrinkage": one_of("auto") | satisfying("two shares from 0 to 1", _are_two_shares),
-        "monotone": MONOTONE,
-        "k": whole_number(0),
-        "max_members": whole_number(1),
-        "scoring": one_of("accuracy", "log_loss", "loss")
-        | satisfying("a cost matrix", lambda v: not isinstance(v, str | Number | None)),
-    }
 
     @available_after(lambda self: self._require_counts("partial_fit"))
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -210,23 +161,19 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
             training = self._screened(TrainingSet.checked(X, y, sample_weight, True, positive))
             if classes is not None:
                 training = with_classes(training, classes, self.positive)
-            return self._fit_checked(training, lambda rows: learn_first_batch(rows, self))
+            return self._fit_checked(training, lambda rows: learner.learn_first_batch(rows, self))
         if not hasattr(self, "tally_"):
             raise BayesNetError("This model's tables are not plain counts to add to. Call fit.")
         frame = self._features(X)
-        tally = plus_batch(
-            Tally.from_plain(self.tally_), frame, y, sample_weight, self.memory_limit
-        )
+        tally = plus_batch(Tally.from_plain(self.tally_), frame, y, sample_weight, self)
         network = with_prior(seen_only(tally).network(), self.class_prior)
-        changes: dict[str, Any] = {
-            "network_": network,
-            "schema_": self.schema_.with_states(network),
-        }
+        changes: dict[str, Any] = {"network_": network, "tally_": tally.plain()}
+        changes["schema_"] = self.schema_.with_states(network)
         if hasattr(self, "profile_"):  # A model that was saved in format 1 or 2 has none.
             changes["profile_"] = self.profile_.plus(frame)
         if n_before := getattr(self, "n_samples_seen_", None):
             changes["n_samples_seen_"] = n_before + len(frame)
-        self.__dict__ |= changes | {"tally_": tally.plain()}
+        self.__dict__ |= changes
         return self
 
     def _partition_learner(self) -> PartitionLearner:
@@ -238,12 +185,9 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
                 f"structure={self.structure!r} scores all rows together, on one machine. Pass "
                 "X.compute() or a sample, or choose 'naive', 'tan', 'forest', 'kdb' or 'aode'."
             )
-        return lambda sample, _, batches: learn_tables(
-            PartitionedSample.of(batches, sample, encoding_of(self)), sample, self
-        )
+        return lambda sample, _, batches: learner.learn_partitions(sample, batches, self)
 
     def _check_options(self) -> None:
-        check_search_options(self)
         super()._check_options()
         if has_structure(self, "boosted"):
             unused = ["parameters", "smoothing", "alpha", "backoff", "numeric", "n_components"]
@@ -284,9 +228,9 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
     def _beyond_counts(self) -> str | None:
         if has_structure(self, "boosted"):
             return "structure='boosted'"
-        return (
-            self._other_nodes if self.parameters == "counts" else f"parameters={self.parameters!r}"
-        )
+        if self.parameters != "counts":
+            return f"parameters={self.parameters!r}"
+        return self._other_nodes
 
     def _runs_em(self) -> bool:
         return self.missing == "em" or self._other_nodes is not None
@@ -298,8 +242,8 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
                 "in memory, or leave that option at its default."
             )
 
-    def _learn(self, training: TrainingSet) -> TableFit:
-        return learn_augmented(training, self)
+    def _learn(self, training: TrainingSet) -> Fitted:
+        return learner.learn_augmented(training, self)
 
     def _relearn(self, training: TrainingSet) -> Fitted:
         if has_structure(self, "boosted") and isinstance(self.network_, Network):
@@ -310,12 +254,12 @@ class AugmentedNaiveBayes(AugmentedOptions, TableClassifier):
         if len(members := list(self.network_.weighted_members())) == 1:
             between_features = members[0][0].graph.subgraph(self.network_.features)
             options.structure, options.n_components = between_features, self.n_components_
-        return learn_augmented(training, options)
+        return learner.learn_augmented(training, options)
 
-    def _estimate(self, blueprints: Sequence[Blueprint], sample: Sample) -> TableFit:
+    def _estimate(self, blueprints: Sequence[Blueprint], sample: Sample) -> Fitted:
         if hasattr(self, "tally_"):  # It knows the smoothing that "auto" chose for each member.
             blueprints = Tally.from_plain(self.tally_).blueprints
-        return estimate_tables(blueprints, sample, self)
+        return learner.estimate_tables(blueprints, sample, self)
 
 
 def conditional_mutual_information(

@@ -1,51 +1,43 @@
-"""What every estimator shares: a fit that is all or nothing, and predictions as queries."""
+"""How every estimator is fitted: check the rows, call a learner, and keep its result or nothing."""
 
 import copy
 import sys
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from bayesnet_mlc._options import Legal, check_options
 from bayesnet_mlc._typing import Array, Floats
-from bayesnet_mlc.decisions.constraints import Constraint, as_rules, count_bounds
-from bayesnet_mlc.decisions.decision import LossLike, as_loss
-from bayesnet_mlc.decisions.shortlist import check_dense_answer
+from bayesnet_mlc.decisions.constraints import count_bounds
+from bayesnet_mlc.decisions.decision import as_loss
 from bayesnet_mlc.decisions.thresholds import fit_thresholds, has_thresholds
 from bayesnet_mlc.decisions.usual import own_loss, usual_loss
-from bayesnet_mlc.decisions.vectors import share_right
-from bayesnet_mlc.encoding.alignment import in_rows_of
-from bayesnet_mlc.encoding.evidence import Evidence, bytes_per_case
-from bayesnet_mlc.encoding.frame import Frame, one_warning
+from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.profile import Profile
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.tagged import TaggedSet
 from bayesnet_mlc.encoding.training import TrainingSet, weight_scale
-from bayesnet_mlc.errors import BayesNetError, ImpossibleEvidenceError, check_choice, option, warn
-from bayesnet_mlc.inference.posterior import Posterior
-from bayesnet_mlc.inference.settings import Budget, Settings
-from bayesnet_mlc.learning.fitted import Fitted, ModelOptions
+from bayesnet_mlc.errors import BayesNetError, ImpossibleEvidenceError, check_choice
+from bayesnet_mlc.inference.settings import Budget
+from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.learning.folds import canonical_training, deal_folds
 from bayesnet_mlc.learning.partitions import Batch, Partitions, draw, read_batches, read_sample
 from bayesnet_mlc.learning.tables.batches import with_classes, with_targets
 from bayesnet_mlc.learning.tables.options import seed_of
-from bayesnet_mlc.models.predictor import Predictor
-from bayesnet_mlc.network.label_forest import LabelForest
-from bayesnet_mlc.network.mixture import Mixture
+from bayesnet_mlc.models.predictions import Predictions, is_dask_frame, query_settings
 from bayesnet_mlc.network.network import Network
-from bayesnet_mlc.network.pool import AnyNetwork, Pool
+from bayesnet_mlc.network.pool import AnyNetwork
 
 # Without held-out rows, thresholds come from a query that is small beside the fit itself.
 _THRESHOLD_ROWS, _THRESHOLD_SAMPLES, _THRESHOLD_ROWS_OF_CLASS = 250, 64, 2000
 _THRESHOLD_FOLDS = 4  # Each fold's model sees enough of the rows to resemble the final one.
+_ARC_OPTIONS = "structure", "required_arcs", "forbidden_arcs", "root", "tiers"
 
 PartitionLearner = Callable[[TrainingSet, Floats, Partitions[Batch]], Fitted]
 """Takes a sample of the rows, that sample's keys, and all the rows."""
@@ -60,7 +52,7 @@ class LabelClasses(list[Array]):
         return (len(self),)
 
 
-class NetworkClassifier(ModelOptions, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+class NetworkClassifier(Predictions, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     """A classifier whose whole fitted state is a network.
 
     Attributes
@@ -84,29 +76,14 @@ class NetworkClassifier(ModelOptions, ClassifierMixin, BaseEstimator, metaclass=
         ``"macro_f1"``.
     """
 
-    network_: AnyNetwork
     classes_: Any
-    schema_: Schema
     profile_: Profile
     feature_names_: tuple[str, ...]
     n_samples_seen_: int | None
     ignored_features_: list[str]
-    single_target_: bool
-
-    loss: LossLike
-    constraints: Sequence[Constraint] = ()
-    method: str
 
     _one_class = False
-    _naming_options: ClassVar[Sequence[str]] = (
-        "categorical",
-        "bins",
-        "structure",
-        "required_arcs",
-        "forbidden_arcs",
-        "root",
-        "monotone",
-    )
+    _naming_options: ClassVar[Sequence[str]] = ("categorical", "bins", "monotone", *_ARC_OPTIONS)
     """The options that may name columns of X."""
     _options: ClassVar[Mapping[str, Legal]] = {}
     """The legal values of a subclass's own options. Those of predictions are checked here."""
@@ -145,135 +122,12 @@ class NetworkClassifier(ModelOptions, ClassifierMixin, BaseEstimator, metaclass=
             # A class counts even if its rows weigh nothing, and no batch holds those.
             return with_classes(rows, y.dropna().drop_duplicates().compute(), self.positive)
 
-        sample, keys = read_sample(batches, screened, _named_categories(self, X))
+        named = getattr(self, "categorical", "auto")
+        categories = {"auto": (), "all": X.columns}[named] if isinstance(named, str) else named
+        sample, keys = read_sample(batches, screened, categories)
         self._fit_checked(sample, lambda _: learn(sample, keys, batches))
         self.n_samples_seen_ = None
         return self
-
-    def posterior(
-        self,
-        X: Any,
-        evidence: Any = None,
-        *,
-        likelihoods: Any = None,
-        constraints: Sequence[Constraint] = (),
-        method: str | None = None,
-        budget: Budget | None = None,
-        on_impossible: str = "raise",
-        do: Any = None,
-    ) -> Posterior:
-        """Give P(targets | X, evidence) for each row, to query or to decide on.
-
-        Parameters
-        ----------
-        X : DataFrame, array, sparse matrix, or a dict for one row
-            Named columns are matched by name, and extra ones are ignored. Except in a chain, a
-            cell may be a `Between` or a set of states, and absent features are unobserved. A
-            table that lacks some gets a warning.
-        evidence : dict or DataFrame, optional
-            Known labels, with NaN unknown: a dict for all rows, or rows labelled as those of X.
-        likelihoods, constraints, on_impossible
-            As in `query`. The model's own ``constraints`` hold as well.
-        do : dict or DataFrame, optional
-            Interventions, as in `query`. A value that is set replaces the one in X.
-        method, budget
-            Replace the model's own for this call.
-        """
-        features = self._features(X)
-        settings = query_settings(self, method, budget, on_impossible)
-        if self.constraints:
-            constraints = as_rules(self.constraints) + as_rules(constraints)
-        cases = Evidence.gather(self.network_, evidence, likelihoods, features, self.on_unknown, do)
-        network, thresholds = self.network_, getattr(self, "thresholds_", None)
-        return Posterior(
-            network, network.targets, cases, settings, constraints, thresholds=thresholds
-        )
-
-    def predict(
-        self,
-        X: Any,
-        loss: LossLike | None = None,
-        *,
-        constraints: Sequence[Constraint] = (),
-        method: str | None = None,
-        budget: Budget | None = None,
-    ) -> Array:
-        """Give the decision with the least expected loss.
-
-        Returns
-        -------
-        array of shape (n_samples,) or (n_samples, n_labels)
-            The caller's own values, or scores under a rank loss. ``posterior(X).decide(loss)``
-            also gives the risk, and says which rows are proved optimal.
-        """
-        chosen = own_loss(self) if loss is None else as_loss(loss)
-
-        def decide(rows: Any) -> Array:
-            posterior = self.posterior(rows, constraints=constraints, method=method, budget=budget)
-            prediction = posterior.decide(chosen).values
-            return prediction[:, 0] if self.single_target_ else prediction
-
-        return self._by_blocks(X, decide, whole=chosen.has_row_costs)
-
-    def predict_proba(
-        self, X: Any, *, method: str | None = None, budget: Budget | None = None
-    ) -> Array | list[Array]:
-        """Give marginal probabilities, with a warning if ``method="auto"`` had to estimate them.
-
-        Returns
-        -------
-        array or list of arrays
-            Rows × classes for one class column; rows × labels of P(positive) for binary labels;
-            otherwise a rows × states array for each target.
-        """
-        self._check_fitted()
-        variables = [self.network_.variable(name) for name in self.network_.targets]
-        binary = not self.single_target_ and all(variable.size == 2 for variable in variables)
-        positives = [2 * at + variable.positive for at, variable in enumerate(variables)]
-        must_tell = (method or self.method) == "auto"
-
-        def marginals(rows: Any) -> Array:
-            nonlocal must_tell
-            # No row is marked impossible and the posterior is not kept, so its array needs no copy.
-            estimate = self.posterior(rows, method=method, budget=budget).answers.marginal_estimate
-            if must_tell and not estimate.exact.all():
-                must_tell = False
-                warn(
-                    "These probabilities are estimates, as exact ones would take too long. See "
-                    f"posterior(X).marginal_error(), or choose {option('method', 'exact')} or "
-                    f"{option('method', 'sample')}."
-                )
-            table = estimate.values
-            return table.take(positives, axis=1) if binary else np.require(table, None, ["C", "W"])
-
-        proba = self._by_blocks(X, marginals)
-        if binary or self.single_target_:
-            return proba
-        stops = np.cumsum([variable.size for variable in variables])
-        return [proba[:, stop - v.size : stop] for v, stop in zip(variables, stops, strict=True)]
-
-    def predictor(self, loss: LossLike | None = None) -> Predictor:
-        """Give a function that answers one row, as a dict, far faster than `predict` can.
-
-        It gives the class or a dict of labels, and its ``proba(row)`` gives a dict of
-        probabilities. Make it once, and share it among threads.
-
-        Parameters
-        ----------
-        loss : str, Loss or callable, optional
-            By default, the model's own.
-        """
-        return Predictor(self, loss)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Give the share of rows in which the most probable vector is right in every known target.
-
-        A row with no known target is left out. A class unseen in training is an error, and warns.
-        """
-        y, sample_weight = in_rows_of(X, y=y, sample_weight=sample_weight)
-        best = self.predict(X, "subset")
-        mode = Frame(best[:, None] if self.single_target_ else best, self.network_.targets)
-        return share_right(list(map(self.network_.variable, mode.names)), y, mode, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -309,8 +163,10 @@ class NetworkClassifier(ModelOptions, ClassifierMixin, BaseEstimator, metaclass=
 
     def _screened(self, training: TrainingSet, complete: bool = False) -> TrainingSet:
         """Set aside the columns that are no features, unless one of the options names them."""
-        keep = training.named_in({name: getattr(self, name, None) for name in self._naming_options})
-        return training.screened(keep, complete)
+        options = {name: getattr(self, name, None) for name in self._naming_options}
+        if isinstance(drawn := options.get("structure"), Network):
+            options["structure"] = list(drawn.positions)
+        return training.screened(training.named_in(options), complete)
 
     def _fit_checked(
         self, training: TrainingSet, learn: Callable[[TrainingSet], Fitted] | None = None
@@ -319,15 +175,14 @@ class NetworkClassifier(ModelOptions, ClassifierMixin, BaseEstimator, metaclass=
         variables = training.targets.variables
         if not isinstance(training, TaggedSet):  # Its targets are only some of the tags.
             count_bounds(self.constraints, variables)  # Bad ones are refused before the work.
-        fitted = (learn or self._learn)(training)
-        model = copy.copy(self)._adopt(fitted, training)
-        added: dict[str, Any] = {"loss_": usual_loss(training)} if self.loss == "auto" else {}
-        model.__dict__ |= added
-        if fitted.thresholds is None and has_thresholds(variables):
-            added["thresholds_"] = model._find_thresholds(training)
+        model = copy.copy(self)._adopt((learn or self._learn)(training), training)
+        if self.loss == "auto":
+            vars(model)["loss_"] = usual_loss(training)
+        if not hasattr(model, "thresholds_") and has_thresholds(variables):
+            vars(model)["thresholds_"] = model._find_thresholds(training)
         uncounted = None if hasattr(model, "tally_") else model.network_
-        added["profile_"] = Profile.learn(training, model.schema_, uncounted)
-        self.__dict__ = vars(model) | added
+        model.profile_ = Profile.learn(training, model.schema_, uncounted)
+        self.__dict__ = vars(model)
         return self
 
     def _find_thresholds(self, training: TrainingSet) -> Any:
@@ -370,63 +225,22 @@ class NetworkClassifier(ModelOptions, ClassifierMixin, BaseEstimator, metaclass=
             schema.warn_of_single_bins()
         classes = [network.variable(name).values.copy() for name in network.targets]
         state = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        state |= {
-            "classes_": classes[0] if training.targets.single else LabelClasses(classes),
-            "single_target_": training.targets.single,
-            "schema_": schema,
-            "feature_names_": schema.names,
-            "n_features_in_": len(schema.names),
-            "n_samples_seen_": len(training.features),
-            "ignored_features_": list(training.left_out),
-        }
-        if schema.named:
-            state["feature_names_in_"] = np.array(schema.names, dtype=object)
-        self.__dict__ = state | fitted.attributes()
+        state["single_target_"] = single = training.targets.single
+        state["classes_"] = classes[0] if single else LabelClasses(classes)
+        state["n_samples_seen_"] = len(training.features)
+        self.__dict__ = state | _column_attributes(schema, training.left_out) | fitted.attributes()
         return self
 
     def _check_options(self) -> None:
         check_options(self, self._options)
         check_prediction_options(self)
 
-    def _check_fitted(self) -> None:
-        if not hasattr(self, "network_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
-    def _settings(self) -> Settings:
-        return query_settings(self)
-
-    def _features(self, X: Any) -> Frame:
-        """Read X by the schema."""
-        self._check_fitted()
-        return self.schema_.read(X, type(self).__name__)
-
-    def _rows_to_predict(self, X: Any) -> Frame:
-        """Read X so that no feature is absent unnoticed: a table is refused, and a dict warns."""
-        frame = self._features(X)
-        if not frame.is_case:
-            frame.require(self.network_.features)
-        return frame.view(is_case=False)
-
-    @one_warning()
-    def _by_blocks(self, X: Any, answer: Callable[[Any], Array], whole: bool = False) -> Any:
-        """Answer as many rows at a time as ``memory_limit`` can hold encoded, or the ``whole``."""
-        self._check_fitted()
-        if is_dask_frame(X):
-            return _by_partitions(X, lambda partition: self._by_blocks(partition, answer, whole))
-        frame = self._rows_to_predict(X)
-        if isinstance(self.network_, LabelForest):
-            check_dense_answer(len(frame), len(self.network_.targets), 8)
-        step = max(1, int(self.memory_limit / 4 / bytes_per_case(self.network_, frame)))
-        if whole or len(frame) <= step:
-            return answer(frame)
-        first = answer(frame.rows(slice(step)))
-        result = np.empty((len(frame), *first.shape[1:]), dtype=first.dtype)
-        result[:step] = first
-        for start in range(step, len(frame), step):
-            block = answer(frame.rows(slice(start, start + step)))
-            result = result.astype(np.result_type(result, block), copy=False)
-            result[start : start + step] = block
-        return result
+def _column_attributes(schema: Schema, left_out: Iterable[str]) -> dict[str, Any]:
+    names = schema.names
+    own = {"schema_": schema, "feature_names_": names, "ignored_features_": list(left_out)}
+    for_scikit_learn = {"feature_names_in_": np.array(names, dtype=object)} if schema.named else {}
+    return own | for_scikit_learn | {"n_features_in_": len(names)}
 
 
 def training_set(model: NetworkClassifier, X: Any, y: Any, weights: Any = None) -> TrainingSet:
@@ -454,32 +268,9 @@ def refitted(model: NetworkClassifier, X: Any, y: Any, weights: Any = None) -> N
         training = with_targets(training, list(map(network.variable, network.targets)))
     twin = copy.copy(model)._fit_checked(training, model._relearn)
     if twin.network_.variables == network.variables and not network.inputs:
-        kept = (
-            "schema_",
-            "feature_names_",
-            "feature_names_in_",
-            "n_features_in_",
-            "ignored_features_",
-        )
-        twin.__dict__ |= {name: vars(model)[name] for name in kept if name in vars(model)}
+        vars(twin).pop("feature_names_in_", None)
+        vars(twin).update(_column_attributes(model.schema_, model.ignored_features_))
     return twin
-
-
-def query_settings(
-    model: NetworkClassifier,
-    method: str | None = None,
-    budget: Budget | None = None,
-    on_impossible: str = "raise",
-) -> Settings:
-    """Give the settings of a model's queries, with any that a call replaces."""
-    return Settings(
-        method=model.method if method is None else method,
-        budget=budget or model.budget or Budget(),
-        memory_limit=model.memory_limit,
-        on_impossible=on_impossible,
-        seed=seed_of(model),  # A model gives one answer, even if its seed was not fixed.
-        n_jobs=model.n_jobs,
-    )
 
 
 def check_prediction_options(model: NetworkClassifier) -> None:
@@ -499,26 +290,23 @@ def learns_in_parts(model: NetworkClassifier) -> bool:
 
 def network_of(source: Any) -> AnyNetwork:
     """Give a network or mixture as it is, or a fitted model's own."""
-    network = getattr(source, "network_", source)
-    if not isinstance(network, AnyNetwork):
-        raise BayesNetError(
-            f"Expected a network or a fitted model, not this {type(source).__name__}. "
-            + _advice_for(source)
-        )
+    if not isinstance(network := getattr(source, "network_", source), AnyNetwork):
+        raise _expected("network or a fitted model", source)
     return network
 
 
 def checked_model(model: Any, fitted: bool = True) -> NetworkClassifier:
     """Refuse anything but one of this package's estimators, which by default must be fitted."""
     if not isinstance(model, NetworkClassifier) or (fitted and not hasattr(model, "network_")):
-        raise BayesNetError(
-            f"Expected a {'fitted ' * fitted}model, not this {type(model).__name__}. "
-            + _advice_for(model)
-        )
+        raise _expected("fitted model" if fitted else "model", model)
     return model
 
 
-def _advice_for(source: Any) -> str:
+def _expected(what: str, source: Any) -> BayesNetError:
+    return BayesNetError(f"Expected a {what}, not this {type(source).__name__}. {_advice(source)}")
+
+
+def _advice(source: Any) -> str:
     if hasattr(source, "calibrated_classifiers_"):
         return (
             "It rescales a model's probabilities, and no network gives the result. Ask the model "
@@ -530,26 +318,8 @@ def _advice_for(source: Any) -> str:
         return "Pass its last step, pipeline[-1], with rows from pipeline[:-1].transform(X)."
     if isinstance(source, NetworkClassifier):
         return "Call fit first."
-    if isinstance(source, Mixture | Pool):
-        return "Pass the model that it came from. AutoClassifier fits a pool of several models."
     if isinstance(source, Network):
         return "To learn on its graph, pass it to BayesNetClassifier as the structure."
+    if isinstance(source, AnyNetwork):
+        return "Pass the model that it came from. AutoClassifier fits a pool of several models."
     return "Fit one of this package's models, or pass a Network."
-
-
-def is_dask_frame(data: Any) -> bool:
-    """Recognise a Dask DataFrame or Series without importing Dask."""
-    dask = sys.modules.get("dask.dataframe")
-    return dask is not None and isinstance(data, dask.DataFrame | dask.Series)
-
-
-def _named_categories(model: NetworkClassifier, X: Any) -> Collection[str]:
-    named = getattr(model, "categorical", "auto")
-    return {"auto": (), "all": X.columns}[named] if isinstance(named, str) else named
-
-
-def _by_partitions(frame: Any, answer: Callable[[pd.DataFrame], Array]) -> Any:
-    """Give a lazy Dask array. An empty partition tells Dask its shape and type."""
-    from dask.dataframe.utils import make_meta
-
-    return frame.map_partitions(answer, meta=answer(make_meta(frame)))

@@ -1,25 +1,24 @@
 """A classifier on any graph: one that an expert has drawn, or one that a search finds."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, cast
+from dataclasses import dataclass
+from typing import cast
 
 from sklearn.utils import Tags
 
-from bayesnet_mlc._options import NONE, collection, one_of, satisfying, warn_of_unused, whole_number
+from bayesnet_mlc._options import warn_of_unused
 from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError
-from bayesnet_mlc.learning.arcs import ARCS
 from bayesnet_mlc.learning.tables.any_graph import GraphOptions, estimate_graph, learn_graph
 from bayesnet_mlc.learning.tables.options import TableFit, has_structure
 from bayesnet_mlc.learning.tables.sample import Sample
 from bayesnet_mlc.learning.tables.tally import Blueprint
-from bayesnet_mlc.models.table_model import TABLE_OPTIONS, TableClassifier
+from bayesnet_mlc.models.table_model import TableClassifier
 from bayesnet_mlc.network.network import Network
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(eq=False, repr=False, kw_only=True)
 class BayesNetClassifier(GraphOptions, TableClassifier):
     """A Bayesian network of tables on any graph over the features and one or more targets.
 
@@ -91,23 +90,7 @@ class BayesNetClassifier(GraphOptions, TableClassifier):
     ['no', 'yes']
     """
 
-    structure: Any = "search"
-    _: KW_ONLY
-    smoothing: str = "laplace"
     constraints: Sequence[Constraint] = ()
-
-    _options = TABLE_OPTIONS | {
-        "structure": one_of("search")
-        | ARCS
-        | satisfying("a Network", lambda value: isinstance(value, Network)),
-        "hidden": collection("a list of names, or a dict of their states") | NONE,
-        "scoring": one_of("bic", "bdeu"),
-        "max_parents": whole_number(0) | NONE,
-        "tiers": collection("a list of lists of names") | NONE,
-        "max_width": whole_number(0) | NONE,
-        "tabu": whole_number(0, most=10_000),
-        "restarts": whole_number(0, most=100_000) | NONE,
-    }
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -126,13 +109,6 @@ class BayesNetClassifier(GraphOptions, TableClassifier):
             )
         if self.scoring == "bdeu" and self.alpha == 0:
             raise BayesNetError("scoring='bdeu' needs alpha, its equivalent sample size, above 0.")
-
-    def _screened(self, training: TrainingSet, complete: bool = False) -> TrainingSet:
-        graph = self.structure
-        drawn = list(graph.positions) if isinstance(graph, Network) else graph
-        asked = ("categorical", "bins", "required_arcs", "forbidden_arcs", "tiers")
-        options = {"structure": drawn} | {name: getattr(self, name) for name in asked}
-        return training.screened(training.named_in(options), complete)
 
     def _runs_em(self) -> bool:
         return self.missing in ("auto", "em")

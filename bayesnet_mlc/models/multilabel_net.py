@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bayesnet_mlc._options import one_of, whole_number
 from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.encoding.training import TrainingSet
+from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.learning.tables.label_structure import MultiLabelOptions, learn_multilabel
-from bayesnet_mlc.learning.tables.options import SEARCHES, TableFit
-from bayesnet_mlc.models.table_model import AUGMENTED_OPTIONS, TableClassifier, check_search_options
-
-STRUCTURES = ("naive", "tan", "forest", *SEARCHES)
+from bayesnet_mlc.models.table_model import TableClassifier
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -73,17 +70,5 @@ class MultiLabelBayesNet(MultiLabelOptions, TableClassifier):
 
     constraints: Sequence[Constraint] = ()
 
-    _options = AUGMENTED_OPTIONS | {
-        "structure": one_of(*STRUCTURES),
-        "max_parents": whole_number(0),
-        "labels_per_feature": whole_number(1),
-        "max_width": whole_number(0),
-        "scoring": one_of("loss", "accuracy", "log_loss"),
-    }
-
-    def _check_options(self) -> None:
-        check_search_options(self)
-        super()._check_options()
-
-    def _learn(self, training: TrainingSet) -> TableFit:
+    def _learn(self, training: TrainingSet) -> Fitted:
         return learn_multilabel(training, self)

@@ -9,8 +9,8 @@ from bayesnet_mlc.analysis.bootstrap import Bootstrap
 from bayesnet_mlc.cli import main
 from bayesnet_mlc.learning.tables.held_out import HeldOut
 from bayesnet_mlc.learning.tables.sample import Sample
-from bayesnet_mlc.learning.tables.smoothing import Smoothing
 from bayesnet_mlc.learning.tables.structures import Structures
+from bayesnet_mlc.learning.tables.tally import Smoothing
 from benchmarks.bootstrap_accuracy import drawn, known_tan
 
 

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayesnet_mlc as bm
-from bayesnet_mlc.models.augmented import STRUCTURES
+from bayesnet_mlc.learning.augmented import STRUCTURES
 from tests.table_reference import Reference, assert_same_network, noisy_table, probability
 
 
@@ -280,8 +280,9 @@ def test_bad_options_are_named(options, message):
 def test_an_option_without_effect_is_reported_and_still_checked():
     with pytest.warns(bm.BayesNetWarning, match="'k' has no effect with structure='tan'"):
         fit("tan", *noisy_table(0), k=3)
-    with pytest.warns(bm.BayesNetWarning), pytest.raises(bm.BayesNetError, match="k must be"):
-        fit("tan", *noisy_table(0), k=-5, scoring="nonsense")
+    for options, message in ({"k": -5}, "k must be"), ({"scoring": "nonsense"}, "Unknown scoring"):
+        with pytest.warns(bm.BayesNetWarning), pytest.raises(bm.BayesNetError, match=message):
+            fit("tan", *noisy_table(0), **options)
 
 
 @pytest.mark.filterwarnings("ignore:.* no effect")

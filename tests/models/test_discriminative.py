@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 import bayesnet_mlc as bm
 from bayesnet_mlc.encoding.training import TrainingSet
+from bayesnet_mlc.learning.augmented import STRUCTURES
 from bayesnet_mlc.learning.tables import discriminative
-from bayesnet_mlc.models.augmented import STRUCTURES
 from tests.table_reference import assert_same_network, noisy_table
 
 UNLINKED_PARENTS = [("f0", "f2"), ("f1", "f2"), ("f2", "f3")]
@@ -52,7 +52,9 @@ def test_the_tables_give_the_optimisers_own_probabilities_on_the_same_graph(stru
             v.name: v.values[c[whole]] for v, c in zip(sample.variables, sample.codes, strict=True)
         }
         found = bm.query(network, ["class"], pd.DataFrame(rows).drop(columns="class")).marginals()
-        expected = softmax(regression.scores(coefficients)[whole], axis=1)
+        terms = zip(regression.terms, regression._spans, strict=True)
+        tables = np.concatenate([term.table(coefficients[span, 0]) for term, span in terms])
+        expected = softmax(tables[regression._all.cells[whole]].sum(axis=1), axis=1)
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10)
         assert all(type(cpd) is bm.TableCPD for cpd in network.cpds)
     if structure != "auto":  # Arcs are chosen on more bins than counts would have.

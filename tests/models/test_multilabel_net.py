@@ -6,7 +6,7 @@ from networkx.algorithms.approximation import treewidth_min_fill_in
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayesnet_mlc as bm
-from bayesnet_mlc.models.multilabel_net import STRUCTURES
+from bayesnet_mlc.learning.tables.label_structure import STRUCTURES
 from tests.table_reference import Reference, assert_same_network
 
 

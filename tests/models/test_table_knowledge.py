@@ -11,8 +11,9 @@ from sklearn.naive_bayes import CategoricalNB
 
 import bayesnet_mlc as bm
 from bayesnet_mlc.cli import main
+from bayesnet_mlc.learning import augmented
+from bayesnet_mlc.learning.tables import label_structure
 from bayesnet_mlc.learning.tables.class_prior import with_prior
-from bayesnet_mlc.models import augmented, multilabel_net
 from tests.table_reference import assert_same_network, noisy_table
 
 
@@ -100,7 +101,7 @@ def test_a_forbidden_direction_turns_the_tree_unless_the_root_is_fixed():
 
 
 @pytest.mark.parametrize("max_width", [1, 9])
-@pytest.mark.parametrize("structure", multilabel_net.STRUCTURES)
+@pytest.mark.parametrize("structure", label_structure.STRUCTURES)
 def test_the_multilabel_network_obeys_the_limits(structure, max_width):
     X, Y = labelled_table()
     required = {("f3", "f0"), ("f0", "f1"), ("f0", "f7"), ("f2", "f7"), ("f7", "f4")}

@@ -5,37 +5,22 @@ One loop adds arcs while a leave-one-out score improves. The two differ in how t
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_softmax
 
 from bayesnet_mlc._typing import Flags, Floats, Indices
 from bayesnet_mlc.errors import check_count
 from bayesnet_mlc.learning.arcs import Arc, ArcLimits, ArcReader
-from bayesnet_mlc.learning.tables.arc_kernels import (
-    Arcs,
-    ScoredRows,
-    Verdicts,
-    add_arcs,
-    judge,
-    try_arcs,
-)
-from bayesnet_mlc.learning.tables.held_out import HeldOut
+from bayesnet_mlc.learning.tables.arc_kernels import Arcs, ScoredRows, add_arcs, try_arcs
+from bayesnet_mlc.learning.tables.held_out import TIE, HeldOut, Scoring
 from bayesnet_mlc.learning.tables.options import SearchOptions
-from bayesnet_mlc.learning.tables.sample import (
-    MOST_ARC_CELLS,
-    Pairs,
-    Sample,
-    Scope,
-    check_memory,
-    joint_codes,
-)
-from bayesnet_mlc.learning.tables.scoring import TIE, Scoring
-from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
+from bayesnet_mlc.learning.tables.sample import MOST_ARC_CELLS, Sample, check_memory, joint_codes
 from bayesnet_mlc.learning.tables.structures import Structures
+from bayesnet_mlc.learning.tables.tally import Family, Smoothing
 
 # A compiled call cannot be interrupted, and this many cells take well under a second.
 _CELLS_PER_CALL = 2**27
@@ -53,7 +38,11 @@ def run_search(climb: "Climb", options: SearchOptions, required: Sequence[Arc]) 
     if options.max_arcs is not None:
         check_count("max_arcs", options.max_arcs, least=len(required))
     names, reported = [v.name for v in climb.held.sample.variables], climb.scoring.reported
-    steps, (accuracy, loss) = [], _measure(climb)
+
+    def measure() -> tuple[float, float]:
+        return 1 - climb.held.mean_loss(climb.log_scores, Scoring()), climb.loss(climb.log_scores)
+
+    steps, (accuracy, loss) = [], measure()
     start = {"naive_accuracy": accuracy, "naive_score": reported(loss)}
     if is_hcs := options.structure == "hcs":
         found = hill_climbing(climb, options.min_gain)
@@ -65,16 +54,12 @@ def run_search(climb: "Climb", options: SearchOptions, required: Sequence[Arc]) 
     with tqdm(desc=options.structure, unit=" arcs", delay=3, leave=False, disable=hidden) as bar:
         for arc in islice(proposals, options.max_arcs):
             climb.accept(arc.parent, arc.child)
-            previous, (accuracy, loss) = loss, _measure(climb)
+            previous, (accuracy, loss) = loss, measure()
             scores = accuracy, reported(loss), previous - loss, arc.candidates
             steps.append((names[arc.parent], names[arc.child], *scores, arc.superparent_score))
             bar.update()
     history = pd.DataFrame(steps, columns=list(_HISTORY)).astype(_HISTORY)
     return {"history": history.iloc[:, :-1] if is_hcs else history} | start
-
-
-def _measure(climb: "Climb") -> tuple[float, float]:
-    return 1 - climb.loss(climb.log_scores, Scoring()), climb.loss(climb.log_scores)
 
 
 def candidate_arcs(sample: Sample, limits: ArcLimits) -> Flags:
@@ -103,8 +88,7 @@ class ArcScorer:
         return self._score(self._structures.naive(self._reader.acyclic("arcs", arcs)))
 
 
-@dataclass(frozen=True)
-class BetterArc:
+class BetterArc(NamedTuple):
     """An arc that would improve the score."""
 
     parent: int
@@ -133,13 +117,11 @@ class Climb:
         self.log_scores = held.log_joint(families, smoothing)
         self.roots = np.arange(len(families))
         """The orphan at the top of each variable's tree."""
-        scored = held.scored
-        self.rows = ScoredRows(scored.codes, held.truth, scored.weights, held.removed)
-        self.total_weight = float(scored.weights.sum())
+        self.rows = ScoredRows(held.scored.codes, held.truth, held.scored.weights, held.removed)
         self.spare_bytes = max(0.0, held.sample.memory_limit - held.working_bytes) / 2
         """For counts or matrices that are kept between steps."""
-        self._pairs: dict[int, Pairs] = {}
-        self._settings: dict[tuple[Scope, int], tuple[Indices, float, Floats, float]] = {}
+        self._kept: dict[int, Arcs] = {}
+        self._settings: dict[Any, tuple[Indices, float, Floats, bool]] = {}
 
     @property
     def orphans(self) -> Indices:
@@ -156,10 +138,9 @@ class Climb:
         orphans = self.orphans
         return orphans[self.allowed[parent, orphans] & (orphans != self.roots[parent])]
 
-    def loss(self, log_scores: Floats, scoring: Scoring | None = None) -> float:
+    def loss(self, log_scores: Floats) -> float:
         """Give the mean loss of a score matrix."""
-        losses = (scoring or self.scoring).losses(log_scores, self.rows.truth)
-        return float(np.einsum("i,i", losses, self.rows.weights)) / self.total_weight
+        return self.held.mean_loss(log_scores, self.scoring)
 
     def accept(self, parent: int, child: int) -> None:
         """Add a legal arc."""
@@ -179,21 +160,20 @@ class Climb:
 
         Of equally good arcs, the one from the first parent wins, then the one to the first child.
         """
-        verdicts = judge(self.log_scores, self.rows.truth)
-        hardest = np.argsort(verdicts.log_own)
-        verdicts = Verdicts._make(part.take(hardest, axis=0) for part in verdicts)
+        logs, own = log_softmax(self.log_scores, axis=1), self.rows.truth[:, None]
+        hardest = np.argsort(log_own := np.take_along_axis(logs, own, axis=1)[:, 0])
+        proba = np.exp(logs.take(hardest, axis=0))
+        np.put_along_axis(logs, own, -np.inf, axis=1)
+        verdicts = proba, log_own[hardest], logs.argmax(axis=1)[hardest]
         rows = ScoredRows._make([np.take(part, hardest, axis=-1) for part in self.rows])
-        scoring = self.scoring.kind, self.scoring.costs, self.scoring.choices
-        slack = TIE * self.scoring.scale * self.total_weight
-        to_beat = (self.loss(self.log_scores) - min_gain) * self.total_weight - slack
-        bound = np.array([to_beat])
+        slack = TIE * self.scoring.scale * (total := rows.weights.sum())
+        bound = np.array([(self.loss(self.log_scores) - min_gain) * total - slack])
 
         def survivors(group: tuple[Indices, int]) -> list[tuple[float, int, int]]:
-            parents, child = group
-            found = []
+            (parents, child), found = group, []
             for part in self._batches(len(parents)):
                 arcs = self._arcs(parents[part], child)
-                losses = try_arcs(arcs, rows, verdicts, scoring, bound, slack)
+                losses = try_arcs(arcs, rows, verdicts, self.scoring, bound, slack)
                 finished = np.flatnonzero(losses < np.inf)
                 found += [(losses[at], int(arcs.parents[at]), child) for at in finished]
             return found
@@ -209,37 +189,32 @@ class Climb:
         """Count all the arcs into these children once, as far as the spare memory goes."""
         sizes, kept = self.held.sample.sizes, []
         for child in children:
-            n_contexts = sizes[list(self.families[child].given)].prod()
-            n_bytes = (
-                8 * (sizes[self.allowed[:, child]] + 1).sum() * (sizes[child] + 1) * n_contexts
-            )
+            n_cells = (sizes[self.allowed[:, child]] + 1).sum() * (sizes[child] + 1)
+            n_bytes = 8 * n_cells * sizes[list(self.families[child].given)].prod()
             if n_bytes <= self.spare_bytes:
                 self.spare_bytes -= n_bytes
                 kept.append(child)
-        for pairs in self.map(lambda c: self._count(self.legal_parents(c), c), kept):
-            self._pairs[pairs.child] = pairs
-
-    def _count(self, parents: Indices, child: int) -> Pairs:
-        return self.held.sample.pairs(child, parents, self.families[child].given)
+        counted = self.map(lambda child: self._arcs(self.legal_parents(child), child), kept)
+        self._kept = dict(zip(kept, counted, strict=True))
 
     def _arcs(self, parents: Indices, child: int) -> Arcs:
-        pairs = self._pairs.get(child) or self._count(parents, child)
-        at = np.searchsorted(pairs.others, parents)
-        starts, stops = pairs.starts[at], pairs.starts[at + 1]
-        return Arcs(int(child), parents, starts, stops, pairs.counts, *self._setting(child))
+        if kept := self._kept.get(child):
+            at = np.searchsorted(kept.parents, parents)
+            return Arcs(kept.child, parents, kept.starts[at], kept.stops[at], *kept[4:])
+        counts, starts = self.held.sample.pairs(child, parents, self.families[child].given)
+        counts[:, 0] = np.einsum("bac->bc", counts[:, 1:])
+        counts[starts[:-1]] = np.add.reduceat(counts, starts[:-1])
+        return Arcs(int(child), parents, starts[:-1], starts[1:], counts, *self._setting(child))
 
-    def _setting(self, child: int) -> tuple[Indices, float, Floats, float]:
+    def _setting(self, child: int) -> tuple[Indices, float, Floats, bool]:
         """Give the last fields of `Arcs`, which many children share."""
         sizes, smoothing = self.held.sample.sizes, self.smoothing
         given, size = key = self.families[child].given, int(sizes[child])
         if key not in self._settings:
             context, n_contexts = joint_codes(self.held.outcomes, sizes, given)
-            self._settings[key] = (
-                context.astype(np.intp),
-                smoothing.pseudo_count(n_contexts * size),
-                np.full(len(sizes), smoothing.pseudo_count(n_contexts * size * sizes)),
-                smoothing.backoff if smoothing.kind == "backoff" else 0.0,
-            )
+            backs_off, pull = smoothing.kind == "backoff", smoothing.pull((n_contexts, size))
+            pulls = np.full(len(sizes), smoothing.pull((n_contexts, sizes, size), backs_off))
+            self._settings[key] = context.astype(np.intp), pull, pulls, backs_off
         return self._settings[key]
 
     def _batches(self, n_arcs: int) -> list[slice]:
@@ -269,11 +244,9 @@ def superparent(climb: Climb, min_gain: float, by_change: bool) -> Iterator[Bett
         candidates = [(np.array([parent]), child) for child in climb.legal_children(parent)]
         if not (proposal := climb.best(candidates, min_gain)):
             return
-        yield replace(
-            proposal,
-            candidates=proposal.candidates + int(np.isfinite(ratings).sum()),
-            superparent_score=-ratings[at] if by_change else climb.scoring.reported(ratings[at]),
-        )
+        n_tried = proposal.candidates + int(np.isfinite(ratings).sum())
+        score = -ratings[at] if by_change else climb.scoring.reported(ratings[at])
+        yield BetterArc(parent, proposal.child, n_tried, score)
 
 
 class _Group:
@@ -319,7 +292,7 @@ class _Group:
 
 def _groups(climb: Climb) -> list[_Group]:
     features = climb.held.sample.features
-    n_matrices = int(climb.spare_bytes // climb.held.matrix_bytes)
+    n_matrices = int(climb.spare_bytes // climb.log_scores.nbytes)
     if n_matrices >= len(features):
         n_kept, size = len(features), max(_LEAST_GROUP_SIZE, math.ceil(len(features) / _N_GROUPS))
     else:  # Half the room goes to the groups that are being rebuilt.

@@ -5,8 +5,8 @@ them beside structures that never saw it.
 """
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,9 @@ from scipy.special import logsumexp, softmax
 
 from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.learning.selection import selection_table, verdict
-from bayesnet_mlc.learning.tables.held_out import HeldOut
-from bayesnet_mlc.learning.tables.sample import Sample
-from bayesnet_mlc.learning.tables.scoring import Scoring
-from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
+from bayesnet_mlc.learning.tables.held_out import HeldOut, Scoring
 from bayesnet_mlc.learning.tables.structures import Structures
-from bayesnet_mlc.learning.tables.tally import Blueprint
+from bayesnet_mlc.learning.tables.tally import Blueprint, Family, Smoothing
 
 # More rows than this hardly change the ranking of eight candidates.
 _MOST_ROWS = 10_000
@@ -36,8 +33,7 @@ _RIDGE = 0.1
 _WIDEST_GAP = 300.0
 
 
-@dataclass(frozen=True)
-class _Candidate:
+class _Candidate(NamedTuple):
     """One or more structures of equal weight, with their scores on the held-out rows."""
 
     name: str
@@ -55,8 +51,7 @@ def auto_mixture(
     structures: Structures, smoothing: Smoothing, seed: int
 ) -> tuple[list[Blueprint], pd.DataFrame]:
     """Give the members of the mixture, and a table of all that was tried."""
-    sample = structures.sample
-    assert isinstance(sample, Sample)
+    sample: Any = structures.sample
     held = HeldOut.of_class(sample).thinned(_MOST_ROWS, seed)
     smoothings = dict.fromkeys(
         replace(smoothing, alpha=a * smoothing.alpha, backoff=b * smoothing.backoff)
@@ -109,7 +104,7 @@ def _scored(
         np.logaddexp(log_joint, held.log_joint(families, smoothing), out=log_joint)
     log_joint -= math.log(len(structures))
     log_own, log_row = log_joint[np.arange(len(held.truth)), held.truth], logsumexp(log_joint, 1)
-    errors = np.average(Scoring().losses(log_joint, held.truth), weights=held.scored.weights)
+    errors = held.mean_loss(log_joint, Scoring())
     log_loss = np.average(log_row - log_own, weights=held.scored.weights)
     return _Candidate(name, structures, smoothing, log_own, log_row, 1 - errors, log_loss)
 

@@ -6,10 +6,10 @@ ramps between quantiles and a step at each MDL cut, so that neighbouring bins sh
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -85,8 +85,7 @@ def _with_cuts(
             edges = np.union1d(variable.edges, cuts(variable, quantiles))
             variables[at] = Variable.binned(variable.name, edges, variable.missing_state)
             codes[at] = variables[at].encode(values)
-    settings = sample.memory_limit, sample.n_jobs, sample.is_resample
-    return Sample(variables, codes, sample.weights, 1, *settings)
+    return replace(sample, variables=variables, codes=codes)
 
 
 def coarse_states(sample: Sample, at: int) -> Indices:
@@ -101,8 +100,7 @@ def coarse_states(sample: Sample, at: int) -> Indices:
     return np.searchsorted([*cuts, len(variable.edges) + 0.5], states)
 
 
-@dataclass(frozen=True)
-class FeatureBasis:
+class FeatureBasis(NamedTuple):
     """A feature's functions, rotated to be centred and uncorrelated over the training rows.
 
     The rotation leaves a ridge penalty as it is, and speeds up the optimiser.
@@ -144,12 +142,10 @@ class FeatureBasis:
 def _functions(variable: Variable, coarse: Indices, shares: Floats) -> Floats:
     """Give states × functions, scaled so that all their coefficients take the same penalty."""
     states, n_values = np.arange(variable.size)[:, None], len(variable.own_states)
-    indicators: Array
-    steps: Array
     if variable.edges is not None:
-        indicators = states == np.arange(n_values, variable.size)  # Of a missing state alone.
+        indicators: Array = states == np.arange(n_values, variable.size)  # A missing state alone.
         centres = _centres(np.array(variable.edges))
-        steps = coarse[:n_values, None] > np.arange(coarse[n_values - 1])
+        steps: Array = coarse[:n_values, None] > np.arange(coarse[n_values - 1])
     else:
         indicators = states == np.argsort(-shares, kind="stable")[:MOST_INDICATORS]
         values = variable.states[:n_values]

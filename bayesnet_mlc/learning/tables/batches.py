@@ -7,25 +7,19 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesnet_mlc._typing import Floats, Indices
-from bayesnet_mlc.encoding.features import Encoding, with_missing_state
+from bayesnet_mlc._typing import Floats
+from bayesnet_mlc.encoding.features import with_missing_state
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.positive import with_positive_states
 from bayesnet_mlc.encoding.rare import is_plain_word
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.training import TrainingSet, encode_targets, target_frame
 from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.learning.fitted import ModelOptions
 from bayesnet_mlc.learning.partitions import Batch, Partitions
-from bayesnet_mlc.learning.tables.sample import (
-    MOST_ARC_CELLS,
-    Counts,
-    Sample,
-    Scope,
-    check_memory,
-    labelled,
-    padded_starts,
-    table_shapes,
-)
+from bayesnet_mlc.learning.tables import sample as counting
+from bayesnet_mlc.learning.tables.options import TableOptions, encoding_of
+from bayesnet_mlc.learning.tables.sample import MOST_ARC_CELLS, Counts, Sample, Scope, check_memory
 from bayesnet_mlc.learning.tables.tally import Tally
 from bayesnet_mlc.network.information import stacked_information
 from bayesnet_mlc.network.variable import Variable
@@ -41,17 +35,20 @@ class PartitionedSample:
     n_targets = 1
 
     @classmethod
-    def of(cls, batches: Partitions[Batch], drawn: TrainingSet, encoding: Encoding) -> Self:
+    def of(cls, batches: Partitions[Batch], drawn: TrainingSet, options: TableOptions) -> Self:
         """Read every partition as the ``drawn`` sample was read."""
-        variables, limit = tuple(encoding.learn(drawn)[0]), encoding.memory_limit
-        return cls(
-            batches.map(_encoded, Schema.of(drawn.features), variables, limit), variables, limit
-        )
+        variables, schema = tuple(encoding_of(options).learn(drawn)[0]), Schema.of(drawn.features)
+        limits = ModelOptions(memory_limit=options.memory_limit)
+
+        def encoded(batch: Batch) -> Sample:
+            return _encoded(schema.read(batch.X), batch.y, batch.weights, variables, limits)
+
+        return cls(batches.map(encoded), variables, options.memory_limit)
 
     def count(self, scopes: Iterable[Scope]) -> Counts:
         """Count each scope over the rows in which all its variables are observed."""
-        wanted = tuple(table_shapes(self.variables, scopes, self.memory_limit))
-        tables = self.samples.sum(_tables, wanted)
+        wanted = tuple(counting.table_shapes(self.variables, scopes, self.memory_limit))
+        tables = self.samples.sum(lambda sample: [*sample.count(wanted).values()])
         return dict(zip(wanted, tables, strict=True))
 
     def later_information(self) -> list[Floats]:
@@ -64,48 +61,37 @@ class PartitionedSample:
         n_cells = sum((sizes[at] + 1) * (sizes[own] + 1).sum() for at, own in later.items())
         check_memory("Counting all pairs at once", 8 * sizes[0] * n_cells, self.memory_limit)
         found = np.full((len(sizes), len(sizes)), np.nan)
-        totals = self.samples.sum(_pairs, later)
+        totals = self.samples.sum(lambda s: [s.pairs(*own, (0,)).counts for own in later.items()])
         for (at, own), counts in zip(later.items(), totals, strict=True):
-            found[at, own] = stacked_information(counts, padded_starts(sizes[own]))
+            found[at, own] = stacked_information(counts, counting.padded_starts(sizes[own]))
         return [found[at, at + 1 :] for at in later]
 
 
-def _encoded(batch: Batch, schema: Schema, variables: Any, memory_limit: float) -> Sample:
-    return encode_batch(schema.read(batch.X), batch.y, batch.weights, variables, memory_limit)
+def plus_batch(tally: Tally, features: Frame, y: Any, weights: Any, options: ModelOptions) -> Tally:
+    """Add rows to the counts."""
+    more = _encoded(features, y, weights, tally.variables, options).count(tally.counts)
+    return replace(tally, counts={scope: tally.counts[scope] + more[scope] for scope in more})
 
 
-def _tables(sample: Sample, scopes: Sequence[Scope]) -> list[Floats]:
-    return list(sample.count(scopes).values())
-
-
-def _pairs(sample: Sample, later: dict[int, Indices]) -> list[Floats]:
-    return [sample.pairs(child, others, (0,)).counts for child, others in later.items()]
-
-
-def encode_batch(
-    features: Frame, y: Any, sample_weight: Any, variables: Sequence[Variable], memory_limit: float
+def _encoded(
+    features: Frame, y: Any, weights: Any, variables: Sequence[Variable], options: ModelOptions
 ) -> Sample:
     """Encode a batch, perhaps with nothing to count, into states that are already fixed."""
-    target, *others = variables
-    features.require([variable.name for variable in others])
-    if _counts_for_nothing(features, y, sample_weight):
-        return Sample(variables, np.empty((len(variables), 0), np.int16), None, 1, memory_limit)
-    training = labelled(TrainingSet.checked(features, y, sample_weight, one_class=True))
+    features.require([variable.name for variable in variables[1:]])
+    frame, given = target_frame(y)[0], np.ones(len(features)) if weights is None else weights
+    # If the shapes differ, the usual checks will say what is wrong.
+    if frame.data.shape == (*np.shape(given), 1) == (len(features), 1):
+        is_known = ~pd.isna(frame.column(frame.names[0]))
+        if not np.asarray(given)[is_known].any():
+            return Sample(variables, np.empty((len(variables), 0)), None, 1, options.memory_limit)
+    training = counting.labelled(TrainingSet.checked(features, y, weights, one_class=True))
     try:
-        classes = with_targets(training, [target]).targets.codes
-        codes = np.vstack([classes, training.features.codes(others)])
+        return Sample.like(variables, with_targets(training, variables[:1]), options, "raise")
     except BayesNetError as error:
         raise BayesNetError(
             f"{error} The first rows fixed the states: announce all of them there, with a pandas "
             "category type or classes=, or fit anew."
         ) from None
-    return Sample(variables, codes, training.weights, 1, memory_limit)
-
-
-def plus_batch(tally: Tally, features: Frame, y: Any, weights: Any, memory_limit: float) -> Tally:
-    """Add rows to the counts."""
-    more = encode_batch(features, y, weights, tally.variables, memory_limit).count(tally.counts)
-    return replace(tally, counts={scope: tally.counts[scope] + more[scope] for scope in more})
 
 
 def with_classes(training: TrainingSet, classes: Any, positive: Any) -> TrainingSet:
@@ -149,20 +135,8 @@ def seen_only(tally: Tally) -> Tally:
         if variable.edges is not None:
             seen[: len(variable.edges) + 1] = True
         kept.append(np.flatnonzero(seen))
-        variables.append(_narrowed(variable, kept[-1]))
+        states = tuple(variable.states[at] for at in kept[-1])
+        has_missing = variable.missing_state and bool(seen[-1])
+        variables.append(replace(variable, states=states, missing_state=has_missing))
     counts = {s: table[np.ix_(*(kept[at] for at in s))] for s, table in tally.counts.items()}
     return Tally(tally.blueprints, tuple(variables), counts)
-
-
-def _narrowed(variable: Variable, kept: Indices) -> Variable:
-    has_missing = variable.missing_state and bool(kept[-1] == variable.size - 1)
-    states = tuple(variable.states[at] for at in kept)
-    return replace(variable, states=states, missing_state=has_missing)
-
-
-def _counts_for_nothing(features: Frame, y: Any, sample_weight: Any) -> bool:
-    frame, _ = target_frame(y)
-    weights = np.ones(len(frame)) if sample_weight is None else np.asarray(sample_weight)
-    if frame.data.shape != (len(features), 1) or weights.shape != (len(features),):
-        return False  # The usual checks will say what is wrong.
-    return not weights[~pd.isna(frame.column(frame.names[0]))].any()

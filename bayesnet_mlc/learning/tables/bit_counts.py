@@ -4,7 +4,6 @@ Each state of each feature has a bit for each row. The rows of a class are kept 
 is the number of bits that two states share in that class's words.
 """
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,8 @@ _WORDS_PER_ROW, _WORDS_TO_START = 6, 12
 # A compiled call cannot be interrupted, and this many words take well under a second.
 _WORDS_PER_CALL = 2**28
 
+_Packed = tuple[Array, Indices, Indices, Indices]
+
 
 class BitCounts:
     """Unweighted rows whose first variable is a class that is always known."""
@@ -34,8 +35,7 @@ class BitCounts:
         self.totals = np.add.reduceat(np.bitwise_count(self.bits), self.bounds[:-1], 1, np.intp)
         """States × classes."""
         self.totals[:, n_rows == 0] = 0
-        self._by_class = self.totals.T.astype(np.float64)
-        self._states = [slice(*ends) for ends in pairwise(self.starts.tolist())]
+        self._arrays = self.bits, self.starts, self.bounds, self.totals
         self._xlogx = xlogy(counts := np.arange(n_rows.max() + 1.0), counts)
 
     @staticmethod
@@ -48,11 +48,12 @@ class BitCounts:
         fits = 9 * (n_classes + n_states) * n_words + 16 * n_rows < memory_limit / 2
         return is_quicker and fits and n_features**2 * n_rows / 2 > _LEAST_CELL_PAIRS
 
-    def table(self, features: tuple[int, ...]) -> Floats:
-        """Give the counts of the class with one or two features."""
+    def count(self, features: tuple[int, ...], table: Floats) -> None:
+        """Fill in the counts of the class with one or two features."""
         if len(features) == 1:
-            return self._by_class[:, self._states[features[0]]].copy()
-        return _pair_table(self.bits, self.starts, self.bounds, self.totals, *features)
+            table[:] = self.totals[self.starts[features[0]] : self.starts[features[0] + 1]].T
+        else:
+            _pair_table(self._arrays, *features, table)
 
     def batches(self) -> list[range]:
         """Split the features so that `later_information` is brief on each part."""
@@ -63,8 +64,7 @@ class BitCounts:
 
     def later_information(self, features: range) -> list[Floats]:
         """Give each feature's mutual information with those after it, given the class."""
-        arrays = self.bits, self.starts, self.bounds, self.totals, self._xlogx
-        found = _later_information(*arrays, features.start, features.stop)
+        found = _later_information(self._arrays, self._xlogx, features.start, features.stop)
         return [row[at + 1 :] for at, row in zip(features, found, strict=True)]
 
 
@@ -91,38 +91,27 @@ def _n_shared(bits: Array, a: int, b: int, start: int, stop: int) -> Any:
     for word in range(np.uintp(start), np.uintp(stop)):
         x = bits[np.uintp(a), word] & bits[np.uintp(b), word]
         x -= (x >> np.uint64(1)) & np.uint64(0x5555555555555555)
-        x = (x & np.uint64(0x3333333333333333)) + (
-            (x >> np.uint64(2)) & np.uint64(0x3333333333333333)
-        )
+        pairs = np.uint64(0x3333333333333333)
+        x = (x & pairs) + ((x >> np.uint64(2)) & pairs)
         x = (x + (x >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
         count += (x * np.uint64(0x0101010101010101)) >> np.uint64(56)
     return np.intp(count)
 
 
 @compiled
-def _pair_table(
-    bits: Array, starts: Indices, bounds: Indices, totals: Indices, a: int, b: int
-) -> Floats:
-    table = np.zeros((len(bounds) - 1, starts[a + 1] - starts[a], starts[b + 1] - starts[b]))
+def _pair_table(arrays: _Packed, a: int, b: int, table: Floats) -> None:
+    bits, starts, bounds, totals = arrays
     for c in range(len(table)):
         for i in range(starts[a], starts[a + 1]):
             for j in range(starts[b], starts[b + 1] if totals[i, c] else 0):
                 if totals[j, c]:
                     count = _n_shared(bits, i, j, bounds[c], bounds[c + 1])
                     table[c, i - starts[a], j - starts[b]] = count
-    return table
 
 
 @compiled
-def _later_information(
-    bits: Array,
-    starts: Indices,
-    bounds: Indices,
-    totals: Indices,
-    xlogx: Floats,
-    first: int,
-    stop: int,
-) -> Floats:
+def _later_information(arrays: _Packed, xlogx: Floats, first: int, stop: int) -> Floats:
+    bits, starts, bounds, totals = arrays
     n_variables = len(starts) - 1
     terms, n_rows = np.zeros((stop - first, n_variables)), np.zeros((stop - first, n_variables))
     present, ends = np.empty(starts[-1], dtype=np.intp), np.zeros(n_variables + 1, dtype=np.intp)

@@ -5,6 +5,7 @@ learned. Only the tables of the targets and of their ancestors change.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -14,23 +15,20 @@ from scipy.optimize import minimize
 
 from bayesnet_mlc._lazy import nx
 from bayesnet_mlc._options import NONE, collection, one_of, satisfying
-from bayesnet_mlc._typing import Codes, Floats
+from bayesnet_mlc._typing import Floats
+from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.inference.engine import Cases
 from bayesnet_mlc.inference.exact.elimination import Elimination
 from bayesnet_mlc.inference.exact.schedule import Schedule
-from bayesnet_mlc.learning.tables.em import as_tables
+from bayesnet_mlc.learning.tables.em import as_tables, shares, tables_of
 from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.variable import Variable
 
-CLASS_PRIOR = (
-    one_of("uniform")
-    | collection("a list or dict of probabilities")
-    | satisfying("that of the positive class", lambda v: isinstance(v, Real))
-    | NONE
-)
+_SHARE = satisfying("that of the positive class", lambda value: isinstance(value, Real))
+CLASS_PRIOR = one_of("uniform") | collection("a list or dict of probabilities") | _SHARE | NONE
 
 ByTarget: TypeAlias = dict[str, Floats]
 """For some targets, a number for each state."""
@@ -61,10 +59,10 @@ def read_prior(prior: Any, targets: Sequence[Variable]) -> ByTarget:
         raise BayesNetError(
             f"class_prior names {listing(unknown)}, but the labels are {listing(by_name)}."
         )
-    return {name: _shares(given, by_name[name]) for name, given in prior.items()}
+    return {name: _read_shares(given, by_name[name]) for name, given in prior.items()}
 
 
-def _shares(given: Any, target: Variable) -> Floats:
+def _read_shares(given: Any, target: Variable) -> Floats:
     states = f"{target.name!r} has the states {listing(target.states)}"
     if isinstance(given, str) and given == "uniform":
         return np.full(target.size, 1 / target.size)
@@ -74,20 +72,20 @@ def _shares(given: Any, target: Variable) -> Floats:
         if np.ndim(given) != 1 or len(given) != target.size:
             raise BayesNetError(f"class_prior gives {given!r}, but {states}. Give each a share.")
         given = dict(zip(target.states, given, strict=True))
-    shares = np.full(target.size, np.nan)
+    found = np.full(target.size, np.nan)
     for state, share in given.items():
         if (code := target.code(state)) < 0:
             raise BayesNetError(f"class_prior names {state!r}, but {states}.")
         if not (isinstance(share, Real) and 0 < float(share) <= 1):
             raise BayesNetError(f"class_prior needs shares above 0 and up to 1, not {share!r}.")
-        shares[code] = share
-    total, is_whole = np.nansum(shares), not np.isnan(shares).any()
+        found[code] = share
+    total, is_whole = np.nansum(found), not np.isnan(found).any()
     if abs(total - 1) > _SUM_TOLERANCE if is_whole else total >= 1:
         raise BayesNetError(
             f"class_prior adds up to {total:.4g} for {target.name!r}. It must be 1 if all of "
             f"{listing(target.states)} are given, and less if not."
         )
-    return shares / total if is_whole else shares
+    return found / total if is_whole else found
 
 
 def with_prior(whole: Any, class_prior: Any) -> Network | Mixture:
@@ -103,8 +101,7 @@ def with_prior(whole: Any, class_prior: Any) -> Network | Mixture:
     old = {n: weights @ [member.marginals[n] for member in members] for n in prior}
     wanted = {name: _completed(name, prior[name], old[name]) for name in prior}
     if len(prior) > 1:
-        (member,) = members
-        return member.matched(wanted)
+        return members[0].matched(wanted)  # No mixture has several targets.
     ((name, ratios),) = ((name, wanted[name] / old[name]) for name in prior)
     networks = [member.reweighted({name: np.log(ratios)}) for member in members]
     if isinstance(whole, Network):
@@ -112,29 +109,29 @@ def with_prior(whole: Any, class_prior: Any) -> Network | Mixture:
     return Mixture(networks, weights * [member.marginals[name] @ ratios for member in members])
 
 
-def weights_under_prior(
-    prior: ByTarget, targets: Sequence[Variable], codes: Codes, weights: Floats
-) -> Floats:
+def under_prior(training: TrainingSet, class_prior: Any) -> TrainingSet:
     """Reweight rows, by proportional fitting, until their targets have about these marginals."""
-    weights = weights.copy()
+    targets, codes = training.targets.variables, training.targets.codes
+    prior = read_prior(class_prior, targets)
+    weights = np.ones(codes.shape[1]) if training.weights is None else training.weights.copy()
     named = [(v, own) for v, own in zip(targets, codes, strict=True) if v.name in prior]
     for target, own in named * _MOST_ROUNDS:
         known = own >= 0
         old = np.bincount(own[known], weights[known], target.size) / weights[known].sum()
         if old.all():
             weights[known] *= (_completed(target.name, prior[target.name], old) / old)[own[known]]
-    return weights
+    return replace(training, weights=weights)
 
 
-def _completed(name: str, shares: Floats, old: Floats) -> Floats:
+def _completed(name: str, given: Floats, old: Floats) -> Floats:
     """Share what is left among the states without a share, in their old proportions."""
     if not old.all():
         raise BayesNetError(
             f"A state of {name!r} has no rows, so class_prior cannot give it a share. Set alpha "
             "above 0, or add rows."
         )
-    is_open = np.isnan(shares)
-    return np.where(is_open, old * (1 - np.nansum(shares)) / (old[is_open].sum() or 1), shares)
+    is_open = np.isnan(given)
+    return np.where(is_open, old * (1 - np.nansum(given)) / (old[is_open].sum() or 1), given)
 
 
 class _Ancestry:
@@ -150,14 +147,10 @@ class _Ancestry:
 
     def reweighted(self, log_ratios: ByTarget) -> Network:
         """Give the tables nearest to the joint times these ratios."""
-        cpds = []
-        for cpd, joint in zip(self.part.cpds, self._joints(log_ratios)[1].values(), strict=True):
-            assert isinstance(cpd, TableCPD)
-            totals = joint.sum(axis=-1, keepdims=True)
-            table = np.divide(joint, totals, out=cpd.table.copy(), where=totals > 0)
-            cpds.append(
-                TableCPD(cpd.name, cpd.variable, cpd.parents, table, strengths=cpd.strengths)
-            )
+        cpds, joints = [], self._joints(log_ratios)[1]
+        for cpd, old in zip(self.part.cpds, tables_of(self.part), strict=True):
+            table = shares(joints[cpd.name], old)
+            cpds.append(TableCPD.unchecked(cpd.variable, cpd.parents, table, cpd.strengths))
         return self.network.replace(*cpds)
 
     def matched(self, wanted: ByTarget) -> Network:
@@ -175,7 +168,7 @@ class _Ancestry:
 
     def _log_ratios(self, goal: Floats) -> ByTarget:
         """Solve for the ratios that give these marginals, which is a convex problem."""
-        stops = np.cumsum([len(shares) for shares in self.marginals.values()])[:-1]
+        stops = np.cumsum([len(own) for own in self.marginals.values()])[:-1]
         scale = goal**-0.5  # Evens out the curvature, which is small for a rare state.
 
         def by_target(scaled: Floats) -> ByTarget:

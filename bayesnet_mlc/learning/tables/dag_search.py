@@ -6,7 +6,6 @@ way. So a restart turns a few arcs of the best graph round and climbs again, on 
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,11 +13,11 @@ import numpy as np
 
 from bayesnet_mlc._compiled import compiled, inlined
 from bayesnet_mlc._lazy import nx
-from bayesnet_mlc._typing import Array, Flags, Floats
+from bayesnet_mlc._typing import Array, Flags, Floats, Indices
 from bayesnet_mlc.inference.exact.schedule import TooWide, elimination_order
 from bayesnet_mlc.learning.tables.family_scores import FamilyScorer, Score
 from bayesnet_mlc.learning.tables.sample import Sample, Scope, check_memory
-from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
+from bayesnet_mlc.learning.tables.tally import Family, Smoothing
 
 Graph = list[Scope]
 """The parents of each variable."""
@@ -42,25 +41,17 @@ class Limits:
     """
 
     def __init__(
-        self,
-        sizes: list[int],
-        required: Graph,
-        allowed: Flags,
-        max_parents: float,
-        max_cells: float,
+        self, sizes: Indices, required: Graph, allowed: Flags, max_parents: float, max_cells: float
     ) -> None:
-        self.sizes, self.required, self.max_parents = sizes, required, max_parents
+        self.sizes, self.required, self.max_parents = sizes.tolist(), required, max_parents
         self.max_cells, self._order = max_cells, list(range(len(sizes)))
-        self._size_array = np.array(sizes)
-        self._allowed = allowed.T & np.outer(self._size_array > 1, self._size_array > 1)
-        self._has_required = any(required)
+        self._size_array, self._allowed = sizes, allowed.T & np.outer(sizes > 1, sizes > 1)
 
     def movable(self, child: int, parents: Scope) -> Flags:
         """Flag the variables that a child may gain or lose as a parent."""
         room = _MOST_FAMILY_CELLS / self._cells((*parents, child))
-        flags = self._allowed[child] & (
-            self._size_array <= room * (len(parents) < self.max_parents)
-        )
+        fits = self._size_array <= (room if len(parents) < self.max_parents else 0)
+        flags = self._allowed[child] & fits
         for parent in parents:
             flags[parent] = parent not in self.required[child]
         return flags
@@ -76,11 +67,8 @@ class Limits:
 
     def admit(self, graph: Graph) -> bool:
         """Say whether a rewired graph is narrow enough, and its required arcs close no cycle."""
-        if self._has_required and not nx.is_directed_acyclic_graph(
-            nx.DiGraph(dict(enumerate(graph)))
-        ):
-            return False
-        return self.is_narrow(graph)
+        upward = nx.DiGraph(dict(enumerate(graph))) if any(self.required) else None
+        return (upward is None or nx.is_directed_acyclic_graph(upward)) and self.is_narrow(graph)
 
     def is_narrow(self, graph: Graph) -> bool:
         """Say whether the last order of elimination, or else a new one, keeps to ``max_cells``."""
@@ -120,8 +108,7 @@ class Peak(NamedTuple):
     graph: Graph
 
 
-@dataclass(frozen=True)
-class DagSearch:
+class DagSearch(NamedTuple):
     """A search's settings. ``restarts`` of None means some for each variable."""
 
     score: Score
@@ -138,12 +125,11 @@ class DagSearch:
         stochastic form of structural EM (Friedman, 1997).
         """
         generator, gaps = np.random.default_rng(self.seed), sample.codes < 0
-        if not gaps.any():
-            return self._restarted(sample, self.limits.required, generator)
-        sample = sample.rows(np.arange(len(sample)))  # A copy, to fill in.
-        _redraw(sample, gaps, [()] * len(gaps), generator)
+        if gaps.any():
+            sample = sample.rows(np.arange(len(sample)))  # A copy, to fill in.
+            _redraw(sample, gaps, [()] * len(gaps), generator)
         graph = self._restarted(sample, self.limits.required, generator)
-        for _ in range(_N_REDRAWS):
+        for _ in range(_N_REDRAWS if gaps.any() else 0):
             for _ in range(_N_SWEEPS):
                 _redraw(sample, gaps, graph, generator)
             graph = self._restarted(sample, graph, generator)

@@ -5,7 +5,7 @@ bases. The fitted terms then become probability tables with the same P(class | f
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import accumulate, pairwise
@@ -23,8 +23,7 @@ from bayesnet_mlc.learning.tables.bases import MOST_INDICATORS, FeatureBasis, co
 from bayesnet_mlc.learning.tables.log_linear import FamilyTree, normalised
 from bayesnet_mlc.learning.tables.options import TableFit
 from bayesnet_mlc.learning.tables.sample import Counts, Sample, check_memory
-from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
-from bayesnet_mlc.learning.tables.tally import Blueprint, Tally, mixture_of
+from bayesnet_mlc.learning.tables.tally import Blueprint, Family, Tally, mixture_of
 from bayesnet_mlc.network.network import Network
 
 # From little more than the class prior down to what separable classes need.
@@ -48,29 +47,22 @@ _COEFFICIENT_COPIES = 30
 
 
 @one_blas_thread()
-def fit_discriminative(sample: Sample, blueprints: Sequence[Blueprint], seed: int) -> TableFit:
+def fit(sample: Sample, blueprints: Sequence[Blueprint], seed: int) -> TableFit:
     """Fit the tables of given arcs. A mixture's members share one penalty."""
     rows = DistinctRows(sample, seed)
     return _fitted(rows, blueprints, Regression(rows, blueprints[0]).tune())
 
 
 @one_blas_thread()
-def select_discriminative(
-    sample: Sample, offered: Mapping[str, list[Family]], smoothing: Smoothing, seed: int
-) -> TableFit:
+def select(sample: Sample, offered: Mapping[str, Blueprint], seed: int) -> TableFit:
     """Fit the best of some distinct structures, which are listed simplest first."""
-    rows, blueprints = (
-        DistinctRows(sample, seed),
-        [Blueprint(f, smoothing) for f in offered.values()],
-    )
-    tuned = sample.map(lambda blueprint: Regression(rows, blueprint).tune(), blueprints)
+    rows, names = DistinctRows(sample, seed), list(offered)
+    tuned = sample.map(lambda blueprint: Regression(rows, blueprint).tune(), offered.values())
     outcome = simplest([each.log_loss for each in tuned], rows.held_weights.sum())
-    settings: Any = {"structure": [*offered], "penalty": [each.penalty for each in tuned]}
-    table = selection_table(
-        [*offered], outcome, rows=len(sample), **settings, share=outcome.weights
-    )
+    settings: Any = {"structure": names, "penalty": [each.penalty for each in tuned]}
+    table = selection_table(names, outcome, rows=len(sample), **settings, share=outcome.weights)
     best = int(outcome.weights.argmax())
-    return replace(_fitted(rows, [blueprints[best]], tuned[best]), selection=table)
+    return replace(_fitted(rows, [offered[names[best]]], tuned[best]), selection=table)
 
 
 class Tuned(NamedTuple):
@@ -104,8 +96,8 @@ class DistinctRows:
         codes = sample.codes
         rows, weights = canonical_rows(codes[1:].T, codes[:1], sample.weights, sample.is_resample)
         is_first = np.diff(rows, prepend=-1) != 0
-        self.sample, owners = sample.rows(rows[is_first]), is_first.cumsum() - 1
-        self.sample.weights = np.bincount(owners, weights).astype(np.float64)
+        owners, distinct = is_first.cumsum() - 1, codes.take(rows[is_first], axis=1)
+        self.sample = replace(sample, codes=distinct, weights=np.bincount(owners, weights))
         self.coarse = {at: coarse_states(self.sample, at) for at in sample.features.tolist()}
         self.bases = {
             at: FeatureBasis.of(sample.variables[at], self.coarse[at], counts)
@@ -169,7 +161,7 @@ class _Weighted(NamedTuple):
     """Rows as one or more fits weigh them."""
 
     cells: Array
-    """Terms × rows: where each row falls in the terms' tables, which stand end to end."""
+    """Rows × terms: where each row falls in the terms' tables, which stand end to end."""
     truth: Indices
     weights: Floats
     """Rows × fits."""
@@ -190,30 +182,25 @@ class Regression:
         self._check_memory()
         self.terms = [_Term([]), *map(self._term, self.families[1:])]
         scopes = [(*parents, child) for child, _, parents in self.families[1:]]
-        wide = [at for at in rows.bases if sample.variables[at].edges is None]
-        self._wide = [
-            at for at in wide if sample.sizes[at] > MOST_INDICATORS and self.tree.is_complete
-        ]
+        is_wide = (sample.sizes > MOST_INDICATORS) & self.tree.is_complete
+        self._wide = [at for at in rows.bases if is_wide[at] and sample.variables[at].edges is None]
         for scope, counts in sample.count((at,) for at in self._wide).items():
             self.terms.append(_Term([FeatureBasis.of_rare_states(counts)]))
             scopes.append(scope)
-        ends = accumulate((len(term.variances) for term in self.terms), initial=0)
-        self._spans = [slice(*span) for span in pairwise(ends)]
         self._variances = np.concatenate([term.variances for term in self.terms])[:, None, None]
-        cells = np.zeros((len(self.terms), len(sample)), dtype=np.int32)
-        for own, scope, term in zip(cells[1:], scopes, self.terms[1:], strict=True):
-            own[:] = np.ravel_multi_index(sample.codes[list(scope)] + 1, term.shape)
-        stops = np.cumsum([math.prod(term.shape) for term in self.terms])
-        self._tables = [slice(*span) for span in pairwise([0, *stops.tolist()])]
-        cells[1:] += stops[:-1, None]
-        self._all = _Weighted(
-            cells, sample.codes[0].astype(np.intp), sample.weights[:, None].copy()
-        )
+        self._spans = _end_to_end(len(term.variances) for term in self.terms)
+        self._cells = _end_to_end(math.prod(term.shape) for term in self.terms)
+        cells = np.zeros((len(sample), len(self.terms)), dtype=np.int32)
+        for at, scope in enumerate(scopes, start=1):
+            own = np.ravel_multi_index(sample.codes[list(scope)] + 1, self.terms[at].shape)
+            cells[:, at] = self._cells[at].start + own
+        truth = sample.codes[0].astype(np.intp)
+        self._all = _Weighted(cells, truth, sample.weights[:, None].copy())
 
     def tune(self) -> Tuned:
         """Weaken the penalty for as long as the log loss of held-out rows falls."""
         rows, weights = self.rows.tuning, self.rows.held_weights
-        held = _Weighted(self._all.cells.take(rows, axis=1), self._all.truth[rows], weights)
+        held = _Weighted(self._all.cells[rows], self._all.truth[rows], weights)
         counted = held._replace(weights=self.rows.tuning_weights - weights)
 
         def path() -> Iterator[Tuned]:
@@ -237,10 +224,6 @@ class Regression:
             zeros = np.zeros((len(self._variances), 1, self.n_classes))
             start = self._minimise(self._all, penalty, zeros, _TUNING_STEPS)
         return self._minimise(self._all, penalty, start, _FINAL_STEPS)
-
-    def scores(self, coefficients: Floats) -> Floats:
-        """Give the distinct rows' logits, as rows × classes."""
-        return self._forward(self._all, coefficients)[0][:, 0]
 
     def tables(self, coefficients: Floats, counts: Counts) -> list[Floats]:
         """Give probability tables with the P(class | features) of the coefficients."""
@@ -312,59 +295,45 @@ class Regression:
         found = minimize(objective, first, jac=True, method="L-BFGS-B", options=options)
         return scale * found.x.reshape(start.shape)
 
-    def _forward(self, rows: _Weighted, coefficients: Floats) -> tuple[Floats, Floats]:
-        """Give logits as rows × fits × classes, and the terms' tables."""
-        columns = coefficients.reshape(len(coefficients), -1)
-        tables = np.concatenate(
-            [t.table(columns[s]) for t, s in zip(self.terms, self._spans, strict=True)]
-        )
-        return _gather(tables, rows.cells).reshape(-1, *coefficients.shape[1:]), tables
-
     def _loss(self, rows: _Weighted, coefficients: Floats) -> tuple[float, Floats]:
         """Give the summed log loss of all fits, and its gradient."""
-        scores, tables = self._forward(rows, coefficients)
-        loss, by_cell = _softmax_loss(scores, rows.truth, rows.weights), np.zeros_like(tables)
-        _scatter(scores.reshape(len(scores), -1), rows.cells, by_cell)
-        terms = zip(self.terms, self._tables, strict=True)
+        columns = coefficients.reshape(len(coefficients), -1)
+        spans = zip(self.terms, self._spans, strict=True)
+        by_cell = np.zeros_like(tables := np.concatenate([t.table(columns[s]) for t, s in spans]))
+        loss, terms = _log_loss(tables, *rows, by_cell), zip(self.terms, self._cells, strict=True)
         slopes = [term.slope(by_cell[own], tables[own]) for term, own in terms]
         return loss, np.concatenate(slopes).reshape(coefficients.shape)
 
 
-@vectorised
-def _gather(tables: Floats, cells: Array) -> Floats:
-    scores = np.zeros((cells.shape[1], tables.shape[1]))
-    for own in cells:
-        for i in range(len(own)):
-            cell = np.uintp(own[i])
-            for k in range(scores.shape[1]):
-                scores[i, k] += tables[cell, k]
-    return scores
+def _end_to_end(lengths: Iterable[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
 
 
 @vectorised
-def _scatter(scores: Floats, cells: Array, tables: Floats) -> None:
-    for own in cells:
-        for i in range(len(own)):
-            cell = np.uintp(own[i])
-            for k in range(scores.shape[1]):
-                tables[cell, k] += scores[i, k]
-
-
-@vectorised
-def _softmax_loss(scores: Floats, truth: Indices, weights: Floats) -> float:
-    """Give the log loss of rows × fits × classes, and replace the scores by its gradient."""
-    loss, n_classes = 0.0, scores.shape[2]
+def _log_loss(
+    tables: Floats, cells: Array, truth: Indices, weights: Floats, by_cell: Floats
+) -> float:
+    """Give the weighted log loss of logits that add up cells, and add its gradient ``by_cell``."""
+    loss, logits = 0.0, np.empty(tables.shape[1])
+    n_classes = len(logits) // weights.shape[1]
     for i in range(len(truth)):
-        for fit in range(scores.shape[1]):
-            weight, top, total = weights[i, fit], -np.inf, 0.0
-            for k in range(n_classes):
-                top = max(top, scores[i, fit, k])
-            gap = top - scores[i, fit, truth[i]]
-            for k in range(n_classes):
-                scores[i, fit, k] = math.exp(scores[i, fit, k] - top)
-                total += scores[i, fit, k]
+        logits[:] = 0.0
+        for term in range(cells.shape[1]):
+            for k in range(len(logits)):
+                logits[k] += tables[np.uintp(cells[i, term]), k]
+        for fit in range(weights.shape[1]):
+            first, weight, top, total = fit * n_classes, weights[i, fit], -np.inf, 0.0
+            for k in range(first, first + n_classes):
+                top = max(top, logits[k])
+            gap = top - logits[first + truth[i]]
+            for k in range(first, first + n_classes):
+                logits[k] = math.exp(logits[k] - top)
+                total += logits[k]
             loss += weight * (gap + math.log(total))
-            for k in range(n_classes):
-                scores[i, fit, k] *= weight / total
-            scores[i, fit, truth[i]] -= weight
+            for k in range(first, first + n_classes):
+                logits[k] *= weight / total
+            logits[first + truth[i]] -= weight
+        for term in range(cells.shape[1]):
+            for k in range(len(logits)):
+                by_cell[np.uintp(cells[i, term]), k] += logits[k]
     return loss

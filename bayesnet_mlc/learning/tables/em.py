@@ -7,7 +7,7 @@ that are observed.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
@@ -21,8 +21,7 @@ from bayesnet_mlc.inference.exact.schedule import Schedule, TooWide
 from bayesnet_mlc.learning.em import EM, Ascent
 from bayesnet_mlc.learning.tables.options import TableFit, TableOptions, em_of, seed_of
 from bayesnet_mlc.learning.tables.sample import Counts, Sample, Scope
-from bayesnet_mlc.learning.tables.smoothing import Smoothing
-from bayesnet_mlc.learning.tables.tally import Blueprint, Tally, mixture_of, scopes_of
+from bayesnet_mlc.learning.tables.tally import Blueprint, Family, Smoothing, Tally, mixture_of
 from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.network import Network
 
@@ -60,7 +59,7 @@ class Expectation:
         self.sample = sample
         codes = np.where(sample.sizes[:, None] == 1, np.int16(0), sample.codes)
         has_gaps = (_informative(network, codes >= 0) & (codes < 0)).any(axis=0)
-        plain = Sample(sample.variables, codes, sample.weights * ~has_gaps, 0, sample.memory_limit)
+        plain = replace(sample, codes=codes, weights=sample.weights * ~has_gaps)
         self._plain_counts = np.concatenate(family_counts(network, plain), axis=None)
 
         gapped = np.ascontiguousarray(codes[:, has_gaps].T)
@@ -158,6 +157,12 @@ def family_counts(network: Network, sample: Sample) -> Tables:
     return list(sample.count(family_scopes(network)).values())
 
 
+def shares(counts: Floats, fallback: Any) -> Floats:
+    """Divide counts by their sum over the last axis, or give the ``fallback`` where that is 0."""
+    totals = counts.sum(axis=-1, keepdims=True)
+    return np.divide(counts, totals, out=np.full(counts.shape, fallback), where=totals > 0)
+
+
 def tables_of(network: Network) -> Tables:
     """Give the tables of a network that has no other kind of node."""
     return as_tables(network, network.flat_tables.values)
@@ -223,34 +228,33 @@ def climb_tables(
 def _fit_member(
     blueprint: Blueprint, sample: Sample, options: TableOptions, start: Network | None
 ) -> Ascent:
-    def estimate(counts: Tables) -> Tables:
-        return blueprint.smoothing.tables(blueprint.families, _margins(blueprint, counts, False))
+    families, smoothing, _ = blueprint
 
-    def counted(smoothing: Smoothing) -> Network:
-        return cast(Network, Tally.of([replace(blueprint, smoothing=smoothing)], sample).network())
+    def estimate(counts: Tables) -> Tables:
+        return smoothing.tables(families, _margins(families, counts, smoothing.levels))
+
+    def counted(smoothing: Smoothing) -> Any:
+        return Tally.of([Blueprint(families, smoothing)], sample).network()
 
     if sample.codes.min() >= 0:  # The first step would change nothing.
-        network = counted(blueprint.smoothing)
+        network = counted(smoothing)
         counts = np.concatenate(family_counts(network, sample), axis=None)
         return Ascent(network, None, [xlogy(counts, network.flat_tables.values).sum()] * 2, True)
     # The start is always smoothed, because EM would never move a zero.
     start = start or counted(Smoothing())
     run = climb_tables(em_of(options), start, sample, estimate, seed_of(options))
-    margins = _margins(blueprint, run.statistics, for_arcs=True)
+    margins = _margins(families, run.statistics, lambda family: family.arcs)
     tally = Tally([blueprint], sample.variables, margins, sample.n_targets)
-    return run._replace(parameters=tally.network_of(blueprint.families, tables_of(run.parameters)))
+    return run._replace(parameters=tally.network_of(families, tables_of(run.parameters)))
 
 
-def _margins(blueprint: Blueprint, counts: Tables, for_arcs: bool) -> Counts:
-    """Sum each family's counts down to the scopes that smoothing needs, and arc strengths too."""
-    margins = {}
-    for family, table in zip(blueprint.families, counts, strict=True):
-        whole = family.levels[-1]
-        alone = replace(blueprint, families=[family])
-        for scope in scopes_of([alone]) if for_arcs else blueprint.smoothing.levels(family):
-            # Every such scope keeps the family's order.
-            margins[scope] = table.sum(tuple(at for at, v in enumerate(whole) if v not in scope))
-    return margins
+def _margins(families: Sequence[Family], counts: Tables, scopes: Callable[..., Any]) -> Counts:
+    """Sum each family's counts down to its ``scopes``, which keep the family's order."""
+    return {
+        scope: table.sum(tuple(at for at, own in enumerate(family.levels[-1]) if own not in scope))
+        for family, table in zip(families, counts, strict=True)
+        for scope in scopes(family)
+    }
 
 
 def _children_of_alike_states(network: Network, sample: Sample) -> set[int]:
@@ -273,6 +277,5 @@ def _shaken(network: Network, nodes: set[int], generator: np.random.Generator) -
     """Scale the cells of some tables at random. Zeros stay."""
     tables = tables_of(network)
     for node in sorted(nodes):
-        scaled = tables[node] * generator.exponential(size=tables[node].shape)
-        tables[node] = scaled / scaled.sum(axis=-1, keepdims=True)
+        tables[node] = shares(tables[node] * generator.exponential(size=tables[node].shape), 0.0)
     return with_tables(network, tables)

@@ -1,19 +1,29 @@
-"""Leave-one-out probabilities by subtraction from the counts, never by refitting."""
+"""Leave-one-out probabilities by subtraction from the counts, and the losses that score them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
+import pandas as pd
+from scipy.special import log_softmax, softmax
 
 from bayesnet_mlc._compiled import compiled
 from bayesnet_mlc._typing import Codes, Floats, Indices
+from bayesnet_mlc.decisions.decision import as_loss
+from bayesnet_mlc.decisions.loss import Loss
+from bayesnet_mlc.decisions.mistakes import CostMatrix, HammingLoss, SubsetLoss
 from bayesnet_mlc.errors import BayesNetError
+from bayesnet_mlc.learning.tables.options import SearchOptions
 from bayesnet_mlc.learning.tables.sample import Sample, Scope, check_memory
-from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
+from bayesnet_mlc.learning.tables.tally import Family, Smoothing
+from bayesnet_mlc.network.variable import Variable
 
+ERRORS, LOG_LOSS, COSTS = range(3)
+TIE = 1e-10
+"""Scores closer than this are equal: they differ only by rounding."""
 # The most matrices (rows × outcomes) and columns (rows) that a search holds at one time.
 _WORKING_MATRICES, _WORKING_COLUMNS = 6, 10
 
@@ -48,20 +58,16 @@ class HeldOut:
         if not len(complete):
             raise BayesNetError("A search needs rows in which every label is known. Use 'tan'.")
         vectors, found = np.unique(labels[:, complete], axis=1, return_inverse=True)
-        mass = np.bincount(found.ravel(), sample.weights[complete])
+        mass = np.bincount(found := found.ravel(), sample.weights[complete])
         kept = np.sort(np.argsort(-mass, kind="stable")[:most_vectors])
-        used = np.isin(found.ravel(), kept)
-        return cls(
-            sample, complete[used], vectors[:, kept], np.searchsorted(kept, found.ravel()[used])
-        )
+        used = np.isin(found, kept)
+        return cls(sample, complete[used], vectors[:, kept], np.searchsorted(kept, found[used]))
 
     def thinned(self, most_rows: int, seed: int) -> "HeldOut":
         """Score a seeded sample of the rows, if there are too many. All still count."""
         if len(self.rows) <= most_rows:
             return self
-        drawn = np.sort(
-            np.random.default_rng(seed).choice(len(self.rows), most_rows, replace=False)
-        )
+        drawn = np.sort(np.random.default_rng(seed).choice(len(self.rows), most_rows, False))
         return replace(self, rows=self.rows[drawn], truth=self.truth[drawn])
 
     @cached_property
@@ -75,15 +81,10 @@ class HeldOut:
         return len(self.truth), self.outcomes.shape[1]
 
     @property
-    def matrix_bytes(self) -> int:
-        """The size of one matrix of scores."""
-        return 8 * self.shape[0] * self.shape[1]
-
-    @property
     def working_bytes(self) -> int:
         """What scoring needs at least: some matrices, some columns and a copy of the codes."""
-        row_bytes = 8 * _WORKING_COLUMNS + 2 * len(self.sample.sizes)
-        return _WORKING_MATRICES * self.matrix_bytes + len(self.rows) * row_bytes
+        n_numbers = _WORKING_MATRICES * self.shape[1] + _WORKING_COLUMNS
+        return len(self.rows) * (8 * n_numbers + 2 * len(self.sample.sizes))
 
     @cached_property
     def removed(self) -> Floats:
@@ -107,23 +108,20 @@ class HeldOut:
                 product.fill(1.0)
         return total + np.log(product)
 
+    def mean_loss(self, log_scores: Floats, scoring: "Scoring") -> float:
+        """Give the mean loss of a matrix of rows × outcomes."""
+        losses, weights = scoring.losses(log_scores, self.truth), self.scored.weights
+        return float(np.einsum("i,i", losses, weights) / weights.sum())
+
     def _probability(self, family: Family, smoothing: Smoothing) -> Floats:
-        size = self.sample.sizes[family.child]
         proba = np.ones(self.shape)
         for level, (scope, counts) in enumerate(self.sample.count(family.levels).items()):
             backs_off = level > 0 and smoothing.kind == "backoff"
-            pull = smoothing.backoff if backs_off else smoothing.pseudo_count(counts.size) * size
-            _shrink(
-                proba,
-                counts.ravel(),
-                counts.sum(axis=-1).ravel(),
-                self._cells(scope),
-                self._cells(scope[:-1]),
-                self.truth,
-                self.removed,
-                pull,
-                0.0 if backs_off else 1 / size,
-            )
+            pull = float(smoothing.pull(counts.shape, backs_off))
+            cells = counts.ravel(), *self._cells(scope)
+            settings = counts.sum(axis=-1).ravel(), *self._cells(scope[:-1])
+            uniform = 0.0 if backs_off else 1 / counts.shape[-1]
+            _shrink(proba, cells, settings, (self.truth, self.removed), pull, uniform)
         return proba
 
     def _cells(self, scope: Scope) -> tuple[Indices, Indices]:
@@ -141,27 +139,17 @@ class HeldOut:
         return by_row, by_outcome
 
 
-def leave_one_out_loss(sample: Any, smoothing: Smoothing, families: Iterable[Family]) -> float:
-    """Give the mean log loss of the class."""
-    held = HeldOut.of_class(sample)
-    logs = log_softmax(held.log_joint(families, smoothing), axis=1)
-    return -float(np.average(logs[np.arange(len(sample)), held.truth], weights=sample.weights))
+_Level = tuple[Floats, Indices, Indices]
+"""A flat table, with the `HeldOut._cells` of its scope."""
 
 
 @compiled
 def _shrink(
-    proba: Floats,
-    counts: Floats,
-    totals: Floats,
-    cells: tuple[Indices, Indices],
-    settings: tuple[Indices, Indices],
-    truth: Indices,
-    removed: Floats,
-    pull: float,
-    uniform: float,
+    proba: Floats, cells: _Level, settings: _Level, rows: Any, pull: float, uniform: float
 ) -> None:
     """Replace ``proba`` by held-out shares, pulled toward ``uniform`` or, if that is 0, itself."""
-    (row_cell, outcome_cell), (row_setting, outcome_setting) = cells, settings
+    (counts, row_cell, outcome_cell), (totals, row_setting, outcome_setting) = cells, settings
+    truth, removed = rows
     for i in range(len(truth)):
         if row_cell[i] < 0:
             continue
@@ -172,3 +160,89 @@ def _shrink(
             count -= removed[i] * (outcome_cell[k] == own_cell)
             total -= removed[i] * (outcome_setting[k] == own_setting)
             proba[i, k] = (count + pull * (uniform or proba[i, k])) / (total + pull)
+
+
+class Scoring(NamedTuple):
+    """A loss for each row. Tied classes or options go to the first."""
+
+    kind: int = ERRORS
+    costs: Floats = np.zeros((0, 0))
+    """Outcomes × options, none negative. The option of least expected cost is taken."""
+    choices: Indices = np.zeros(1, dtype=np.intp)
+    """Where each separate choice's options start, and where all end. Their costs add up."""
+    offset: float = 0.0
+    """What was taken off the costs to make none negative, as early abandoning needs."""
+
+    @classmethod
+    def by_costs(cls, *choices: Floats) -> "Scoring":
+        """Score by one or more matrices of outcomes × options."""
+        starts = np.cumsum([0, *(costs.shape[1] for costs in choices)])
+        costs = np.ascontiguousarray(np.hstack(choices), dtype=np.float64)
+        least = min(float(costs.min()), 0.0)
+        return cls(COSTS, costs - least, starts, least * len(choices))
+
+    @property
+    def scale(self) -> float:
+        """The size of a typical loss, against which rounding is judged."""
+        return float(self.costs.max(initial=0.0)) or 1.0
+
+    def losses(self, log_scores: Floats, truth: Indices) -> Floats:
+        """Give each row's loss."""
+        if self.kind == ERRORS:
+            return _errors(log_scores, truth)
+        if self.kind == LOG_LOSS:
+            return -log_softmax(log_scores, axis=1)[np.arange(len(truth)), truth]
+        risks = softmax(log_scores, axis=1) @ self.costs
+        losses = np.zeros(len(truth))
+        for start, stop in pairwise(self.choices):
+            options = risks[:, start:stop]
+            least = options.min(axis=1, keepdims=True)
+            losses += self.costs[truth, start + (options <= least * (1 + TIE)).argmax(axis=1)]
+        return losses
+
+    def reported(self, loss: float) -> float:
+        """Give a mean loss as users know it: errors become accuracy."""
+        return 1 - loss if self.kind == ERRORS else loss + self.offset
+
+
+def scoring_of(options: SearchOptions, held: HeldOut) -> Scoring:
+    """Score by accuracy, log loss, a cost matrix, or what the model's own decisions lose."""
+    scoring, loss, outcomes = options.scoring, as_loss(options.loss), held.outcomes
+    labels = held.sample.variables[: held.sample.n_targets]
+    if not isinstance(scoring, str):
+        costs = scoring if isinstance(scoring, CostMatrix) else CostMatrix(scoring)
+        return Scoring.by_costs(costs.matrix(labels[0]))
+    if scoring != "loss" or isinstance(loss, SubsetLoss):
+        return Scoring(LOG_LOSS if scoring == "log_loss" else ERRORS)
+    if loss.gives_scores or not loss.by_row:  # These too are decided by the marginals alone.
+        loss = HammingLoss()
+    if not isinstance(loss, HammingLoss):
+        return Scoring.by_costs(_costs(loss, labels, outcomes, outcomes[:, None, :]))
+    choices = []
+    for at, label in enumerate(labels):
+        guesses = np.repeat(outcomes[:, :, None], label.size, axis=2)
+        guesses[at] = np.arange(label.size)
+        choices.append(_costs(loss, labels, outcomes, guesses))
+    return Scoring.by_costs(*choices)
+
+
+def _costs(loss: Loss, labels: Sequence[Variable], outcomes: Codes, guesses: Codes) -> Floats:
+    """Score labels × outcomes against labels × outcomes × options, as outcomes × options."""
+    truths, guesses = np.broadcast_arrays(outcomes[:, :, None], guesses)
+    y_true, y_pred = (
+        pd.DataFrame({v.name: v.values[row.ravel()] for v, row in zip(labels, codes, strict=True)})
+        for codes in (truths, guesses)
+    )
+    losses = loss.score_rows(y_true, y_pred, classes=[list(label.states) for label in labels])
+    return losses.reshape(truths.shape[1:])
+
+
+@compiled
+def _errors(log_scores: Floats, truth: Indices) -> Floats:
+    errors = np.empty(len(truth))
+    for i in range(len(truth)):
+        own, wrong = log_scores[i, truth[i]], False
+        for k in range(log_scores.shape[1]):
+            wrong |= log_scores[i, k] - own > (-TIE if k < truth[i] else TIE)
+        errors[i] = wrong
+    return errors

@@ -7,18 +7,18 @@ required arc can leave a clique.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
+from bayesnet_mlc._options import checked, one_of, whole_number
 from bayesnet_mlc._typing import Flags, Floats, Indices
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.learning.arcs import ArcLimits, ArcReader
 from bayesnet_mlc.learning.tables.arc_search import Climb, candidate_arcs, run_search
 from bayesnet_mlc.learning.tables.em import fit_tables
 from bayesnet_mlc.learning.tables.family_scores import bic_gain, bic_gains
-from bayesnet_mlc.learning.tables.held_out import HeldOut
+from bayesnet_mlc.learning.tables.held_out import HeldOut, scoring_of
 from bayesnet_mlc.learning.tables.options import (
     SEARCHES,
     SearchOptions,
@@ -29,11 +29,10 @@ from bayesnet_mlc.learning.tables.options import (
     smoothing_of,
 )
 from bayesnet_mlc.learning.tables.sample import Sample, Scope, check_memory
-from bayesnet_mlc.learning.tables.scoring import scoring_of
-from bayesnet_mlc.learning.tables.smoothing import Family
 from bayesnet_mlc.learning.tables.structures import limited_forest, ranked, with_arcs
-from bayesnet_mlc.learning.tables.tally import Blueprint
+from bayesnet_mlc.learning.tables.tally import Blueprint, Family
 
+STRUCTURES = ("naive", "tan", "forest", *SEARCHES)
 _SHORTLIST = 12
 """Labels tried as the next parent, the most informative first: each costs a pass over the rows."""
 _LEAST_GAIN = 1e-9
@@ -44,34 +43,41 @@ _SCORED_VECTORS, _SCORED_ROWS, _CANDIDATE_ARCS = 64, 2000, 1000
 _LEAST_CANDIDATE_PARENTS = 3
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False)
 class MultiLabelOptions(SearchOptions):
     """The options of `MultiLabelBayesNet` that its learner reads."""
 
-    max_parents: int = 6
-    labels_per_feature: int = 3
-    max_width: int = 9
-    scoring: str = "loss"
+    structure: str = checked("tan", one_of(*STRUCTURES))
+    _: KW_ONLY
+    max_parents: int = checked(6, whole_number(0))
+    labels_per_feature: int = checked(3, whole_number(1))
+    max_width: int = checked(9, whole_number(0))
+    scoring: str = checked("loss", one_of("loss", "accuracy", "log_loss"))
 
 
 def learn_multilabel(training: TrainingSet, options: MultiLabelOptions) -> TableFit:
     """Give each variable its label parents, link the features, and estimate the tables."""
     sample, record = Sample.of(training, encoding_of(options), options.n_jobs), {}
     from_labels, limits = _read_limits(sample, training, options)
-    start, smoothing = _label_parents(sample, options, from_labels), smoothing_of(options)
-    if options.structure in SEARCHES:
+    (families, homes), first = _label_parents(sample, options, from_labels), sample.n_targets
+    smoothing = smoothing_of(options)
+    if options.structure == "naive":
+        families = with_arcs(families, limits.required)
+    elif options.structure in SEARCHES:
         held = HeldOut.of_labels(sample, _SCORED_VECTORS).thinned(_SCORED_ROWS, seed_of(options))
-        allowed, n_parents = (
-            candidate_arcs(sample, limits),
-            _CANDIDATE_ARCS // max(1, len(start.homes)),
-        )
-        start.shortlist(allowed, max(_LEAST_CANDIDATE_PARENTS, n_parents))
-        climb = Climb(held, start.families, smoothing, scoring_of(options, held), allowed)
+        allowed = candidate_arcs(sample, limits)
+        _shortlist(allowed[first:, first:], _information(sample, families, homes))
+        climb = Climb(held, families, smoothing, scoring_of(options, held), allowed)
         record, families = run_search(climb, options, limits.required), climb.families
-    elif options.structure == "naive":
-        families = with_arcs(start.families, limits.required)
     else:
-        families = start.tree(options.structure == "forest", limits)
+        cmi = _information(sample, families, homes)
+        weights = (cmi + cmi.T) / 2
+        if pruned := options.structure == "forest":
+            n_contexts = np.array([sample.sizes[list(f.given)].prod() for f in families[first:]])
+            mean_contexts = (n_contexts + n_contexts[:, None]) / 2
+            weights = bic_gains(weights, sample.sizes[first:], mean_contexts, sample.weights.sum())
+        arcs = limited_forest(weights, sample.features, limits, first, pruned)
+        families = with_arcs(families, arcs)
     return replace(fit_tables([Blueprint(families, smoothing)], sample, options), **record)
 
 
@@ -79,15 +85,9 @@ def _read_limits(
     sample: Sample, training: TrainingSet, options: MultiLabelOptions
 ) -> tuple[ArcLimits, ArcLimits]:
     """Give the limits on arcs from labels, and those on arcs between features."""
-    names = [variable.name for variable in sample.variables]
-    reader = ArcReader(
-        names,
-        "label or feature",
-        columns=training.features.names,
-        numbered=training.features.is_numbered,
-    )
+    reader = ArcReader.of(sample.variables, training.features, "label or feature")
     limits = reader.limits(options.required_arcs, options.forbidden_arcs)
-    labels, features = range(sample.n_targets), range(sample.n_targets, len(names))
+    labels, features = range(sample.n_targets), range(sample.n_targets, len(sample.sizes))
     limits.refuse(
         limits.between(features, labels).required,
         "is required, but no feature is a label's parent here. Reverse it, or use "
@@ -99,57 +99,36 @@ def _read_limits(
     between_features = limits.between(features, features)
     if options.structure != "naive":
         between_features.check_parents(1, "feature", f"structure={options.structure!r}")
-    return limits.between(labels, range(len(names))), between_features
+    return limits.between(labels, range(len(sample.sizes))), between_features
 
 
-@dataclass(frozen=True)
-class LabelParents:
-    """A family for each variable, with labels as its only parents."""
+def _information(sample: Sample, families: list[Family], homes: Indices) -> Floats:
+    """Give I(parent; child | the child's labels) as features × features; -inf across cliques."""
+    check_memory("The matrix of feature pairs", 32 * len(homes) ** 2, sample.memory_limit)
+    cmi, first = np.full((len(homes), len(homes)), -np.inf), sample.n_targets
 
-    sample: Sample
-    families: list[Family]
-    homes: Indices
-    """For each feature, the first clique that holds its label parents."""
+    def fill_column(family: Family) -> None:
+        child = family.child - first
+        parents = np.setdiff1d(np.flatnonzero(homes == homes[child]), child)
+        cmi[parents, child] = sample.information(family.child, first + parents, family.given)
 
-    @cached_property
-    def cmi(self) -> Floats:
-        """I(parent; child | the child's labels) as features × features; -inf across cliques."""
-        sample, first, n_features = self.sample, self.sample.n_targets, len(self.homes)
-        check_memory("The matrix of feature pairs", 32 * n_features**2, sample.memory_limit)
-        cmi = np.full((n_features, n_features), -np.inf)
-
-        def fill_column(family: Family) -> None:
-            child = family.child - first
-            parents = np.setdiff1d(np.flatnonzero(self.homes == self.homes[child]), child)
-            cmi[parents, child] = sample.information(family.child, first + parents, family.given)
-
-        # Features with the same labels come together, so that their totals are counted once.
-        sample.map(fill_column, sorted(self.families[first:], key=lambda family: family.given))
-        return cmi
-
-    def tree(self, pruned: bool, limits: ArcLimits) -> list[Family]:
-        """Span the features by the mean of each arc's two directions, pruned by BIC if asked."""
-        sizes, first = self.sample.sizes, self.sample.n_targets
-        weights = (self.cmi + self.cmi.T) / 2
-        if pruned:
-            n_contexts = np.array([sizes[list(f.given)].prod() for f in self.families[first:]])
-            mean_contexts = (n_contexts + n_contexts[:, None]) / 2
-            weights = bic_gains(weights, sizes[first:], mean_contexts, self.sample.weights.sum())
-        return with_arcs(
-            self.families, limited_forest(weights, self.sample.features, limits, first, pruned)
-        )
-
-    def shortlist(self, allowed: Flags, n_parents: int) -> None:
-        """Narrow the ``allowed`` arcs into each feature to its most informative parents."""
-        between_features = allowed[self.sample.n_targets :, self.sample.n_targets :]
-        between_features &= np.isfinite(self.cmi)
-        for child, column in enumerate(between_features.T):
-            order = ranked(self.cmi[:, child])
-            column[order[column[order]][n_parents:]] = False
+    # Features with the same labels come together, so that their totals are counted once.
+    sample.map(fill_column, sorted(families[first:], key=lambda family: family.given))
+    return cmi
 
 
-def _label_parents(sample: Sample, options: MultiLabelOptions, limits: ArcLimits) -> LabelParents:
-    """Choose parents by BIC, inside cliques. ``limits`` are those on arcs from labels."""
+def _shortlist(allowed: Flags, cmi: Floats) -> None:
+    """Narrow the ``allowed`` arcs into each feature to its most informative parents."""
+    n_parents = max(_LEAST_CANDIDATE_PARENTS, _CANDIDATE_ARCS // max(1, len(cmi)))
+    allowed &= np.isfinite(cmi)
+    for column, order in zip(allowed.T, map(ranked, cmi.T), strict=True):
+        column[order[column[order]][n_parents:]] = False
+
+
+def _label_parents(
+    sample: Sample, options: MultiLabelOptions, limits: ArcLimits
+) -> tuple[list[Family], Indices]:
+    """Choose label parents by BIC. Give the families, and the clique of each feature's."""
     labels = np.arange(n_labels := sample.n_targets)
     relevance = np.array(sample.map(lambda at: _relevance(sample, at), range(len(sample.sizes))))
     required, forbidden = np.zeros((2, *relevance.shape), dtype=bool)  # As children × labels.
@@ -158,14 +137,23 @@ def _label_parents(sample: Sample, options: MultiLabelOptions, limits: ArcLimits
             flags[child, label] = True
     # A label follows its required parents and, if it can, those to which it may only be a child.
     waits = required[:n_labels], forbidden[:n_labels].T & ~forbidden[:n_labels]
-    affinity = _affinity(relevance, required)
-    order, cliques = _junction_tree(
-        affinity, sample.sizes[labels], most_cells(options.max_width), waits
-    )
+    affinity, max_states = _affinity(relevance, required), most_cells(options.max_width)
+    order, cliques = _junction_tree(affinity, sample.sizes[labels], max_states, waits)
 
     def choose(child: int, among: Flags, least: int, most: int) -> Scope:
-        options = among & ~forbidden[child]
-        return _choose(sample, child, relevance[child], options, limits.parents(child), least, most)
+        """Add parents, the most useful first, while the BIC rises and one clique holds them all."""
+        among, chosen = among & ~forbidden[child], limits.parents(child)
+        by_relevance = ranked(relevance[child])
+        while len(chosen) < most:
+            possible = among[:, list(chosen)].all(axis=1) @ among
+            possible[list(chosen)] = False
+            tried = by_relevance[possible[by_relevance]][:_SHORTLIST].tolist()
+            tables = sample.count((*chosen, label, child) for label in tried).values()
+            gains = np.array([bic_gain(table) for table in tables])
+            if not tried or (gains.max() <= _LEAST_GAIN and len(chosen) >= least):
+                break
+            chosen += (tried[ranked(gains)[0]],)
+        return chosen
 
     def label_family(step: int) -> Family:
         label = order[step]
@@ -179,15 +167,14 @@ def _label_parents(sample: Sample, options: MultiLabelOptions, limits: ArcLimits
     # A clique inside another would only keep features apart for nothing.
     largest = cliques[[cliques[:, clique].all(axis=1).sum() == 1 for clique in cliques]]
     homes = [largest[:, list(family.given)].all(axis=1).argmax() for family in features]
-    families = sorted(sample.map(label_family, labels)) + features
-    return LabelParents(sample, families, np.array(homes, dtype=np.intp))
+    return sorted(sample.map(label_family, labels)) + features, np.array(homes, dtype=np.intp)
 
 
 def _relevance(sample: Sample, variable: int) -> Floats:
     """Give a variable's mutual information with each label, and 0 with itself."""
     others = np.setdiff1d(np.arange(sample.n_targets), variable)
     found = np.zeros(sample.n_targets)
-    found[others] = sample.pairs(variable, others, ()).information()
+    found[others] = np.nan_to_num(sample.information(variable, others, ()))
     return found
 
 
@@ -230,26 +217,3 @@ def _junction_tree(
         offered = affinity[:, cliques[step]].sum(axis=1).round(12)
         anchors[offered >= pull], pull = step, np.maximum(pull, offered)
     return order, cliques
-
-
-def _choose(
-    sample: Sample,
-    child: int,
-    relevance: Floats,
-    cliques: Flags,
-    chosen: Scope,
-    least: int,
-    most: int,
-) -> Scope:
-    """Add label parents, the most useful first, while the BIC rises and one clique holds all."""
-    by_relevance = ranked(relevance)
-    while len(chosen) < most:
-        possible = cliques[:, list(chosen)].all(axis=1) @ cliques
-        possible[list(chosen)] = False
-        options = by_relevance[possible[by_relevance]][:_SHORTLIST].tolist()
-        tables = sample.count((*chosen, label, child) for label in options).values()
-        gains = np.array([bic_gain(table) for table in tables])
-        if not options or (gains.max() <= _LEAST_GAIN and len(chosen) >= least):
-            break
-        chosen += (options[ranked(gains)[0]],)
-    return chosen

@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 
 from bayesnet_mlc._lazy import nx
 from bayesnet_mlc._typing import Floats
-from bayesnet_mlc.learning.tables.smoothing import Family
+from bayesnet_mlc.learning.tables.tally import Family
 
 Misfit = Callable[[dict[int, Floats]], tuple[float, dict[int, Floats]]]
 """From the families' joints to a loss, and how fast that falls as each of their cells rises."""
@@ -120,10 +120,7 @@ class FamilyTree:
         below = dict(terms)  # Becomes the expected sum from a family down, about its mean.
         for host, child in reversed(self.arcs):
             mean = _totals(tables[child] * below[child])
-            below[child], below[host] = (
-                below[child] - mean,
-                below[host] + self._spread(mean, child),
-            )
+            below[child], below[host] = below[child] - mean, below[host] + self._spread(mean, child)
         found = {0: joints[0] * (below[0] - joints[0] @ below[0])}
         for host, child in self.arcs:
             above = self._margin(found[host], child)

@@ -1,6 +1,6 @@
 """What the learners of table models are told, and what they give back.
 
-The estimators inherit these options, and document and check them.
+The estimators inherit these options, and document them.
 """
 
 import math
@@ -11,16 +11,26 @@ from typing import Any
 
 import pandas as pd
 
+from bayesnet_mlc import _options as legal
+from bayesnet_mlc._options import NONE, NOT_NEGATIVE, checked, one_of, whole_number
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.decisions.decision import LossLike
-from bayesnet_mlc.encoding.discretise import Bins
+from bayesnet_mlc.encoding.discretise import Bins, Cuts
 from bayesnet_mlc.encoding.features import Encoding
-from bayesnet_mlc.learning.em import EM
+from bayesnet_mlc.learning.arcs import ARCS
+from bayesnet_mlc.learning.em import EM, EM_OPTIONS
 from bayesnet_mlc.learning.fitted import Fitted, ModelOptions
-from bayesnet_mlc.learning.tables.smoothing import Smoothing
+from bayesnet_mlc.learning.tables.tally import SMOOTHINGS, Smoothing
 from bayesnet_mlc.limits import EM_STEPS, EM_TOLERANCE
 
 SEARCHES = ("hcs", "superparent")
+CATEGORICAL = one_of("auto", "all") | legal.collection("a list of column names")
+_BINS = (
+    one_of("mdl")
+    | legal.satisfying("a number of quantile bins", whole_number(1).accepts)
+    | legal.satisfying("Cuts", lambda value: isinstance(value, Cuts))
+    | legal.collection("a list of edges, or a dict of those by column")
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -29,16 +39,16 @@ class TableOptions(ModelOptions):
 
     structure: Any = "tan"
     _: KW_ONLY
-    smoothing: str = "backoff"
-    alpha: float = 1.0
-    backoff: float = 5.0
-    categorical: str | Sequence[str] = "auto"
-    bins: Bins = "mdl"
-    missing: str = "auto"
-    em_steps: int = EM_STEPS
-    em_tol: float | None = None
-    required_arcs: Sequence[tuple[str, str]] | None = None
-    forbidden_arcs: Sequence[tuple[str, str]] | None = None
+    smoothing: str = checked("backoff", SMOOTHINGS)
+    alpha: float = checked(1.0, NOT_NEGATIVE)
+    backoff: float = checked(5.0, NOT_NEGATIVE)
+    categorical: str | Sequence[str] = checked("auto", CATEGORICAL)
+    bins: Bins = checked("mdl", _BINS)
+    missing: str = checked("auto", one_of("auto", "skip", "state", "em"))
+    em_steps: int = checked(EM_STEPS, EM_OPTIONS["em_steps"])
+    em_tol: float | None = checked(None, NOT_NEGATIVE | NONE)
+    required_arcs: Sequence[tuple[str, str]] | None = checked(None, ARCS | NONE)
+    forbidden_arcs: Sequence[tuple[str, str]] | None = checked(None, ARCS | NONE)
     loss: LossLike = "subset"
 
 
@@ -47,10 +57,10 @@ class SearchOptions(TableOptions):
     """Those of a model that can search for arcs between its features."""
 
     scoring: Any = "accuracy"
-    superparent_by: str = "score"
-    min_gain: float = 0.0
-    max_arcs: int | None = None
-    progress: bool = True
+    superparent_by: str = checked("score", one_of("score", "change"))
+    min_gain: float = checked(0.0, NOT_NEGATIVE)
+    max_arcs: int | None = checked(None, whole_number(0) | NONE)
+    progress: bool = checked(True, legal.FLAG | NONE)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -78,7 +88,7 @@ def has_structure(options: TableOptions, *names: str) -> bool:
 
 def smoothing_of(options: TableOptions) -> Smoothing:
     """Give the way from counts to probabilities."""
-    return Smoothing(options.smoothing, options.alpha, options.backoff)
+    return Smoothing(options.smoothing, float(options.alpha), float(options.backoff))
 
 
 def encoding_of(options: TableOptions) -> Encoding:

@@ -1,7 +1,6 @@
 """New tables for a network that was written or read from a file: the work of `Network.fit`."""
 
 from collections.abc import Collection
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -14,16 +13,8 @@ from bayesnet_mlc.encoding.training import checked_weights
 from bayesnet_mlc.errors import BayesNetError, listing, option, warn
 from bayesnet_mlc.inference.query import query
 from bayesnet_mlc.learning.em import EM, EM_OPTIONS
-from bayesnet_mlc.learning.tables.em import (
-    Tables,
-    climb_tables,
-    family_counts,
-    tables_of,
-    with_tables,
-)
+from bayesnet_mlc.learning.tables import em
 from bayesnet_mlc.learning.tables.sample import Sample
-from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
-from bayesnet_mlc.learning.tables.tally import Blueprint
 from bayesnet_mlc.network.forms import TableForm
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.variable import MISSING
@@ -43,36 +34,20 @@ def refit(
             "the model that made them again, or replace them with TableCPDs."
         )
     sample = _encoded(network, data, sample_weight, memory_limit)
-    present, strength = tables_of(network), options["prior_strength"]
+    present, strength = em.tables_of(network), options["prior_strength"]
     priors = [
         strength * _parents_joint(network, at)[..., None] * table if strength else 0.0
         for at, table in enumerate(present)
     ]
 
-    def estimate(counts: Tables) -> Tables:
-        return [
-            _normalised(n + prior, old)
-            for n, prior, old in zip(counts, priors, present, strict=True)
-        ]
+    def estimate(counts: em.Tables) -> em.Tables:
+        return list(map(em.shares, map(np.add, counts, priors), present))
 
     if options["missing"] == "skip":
-        return with_tables(network, estimate(family_counts(network, sample)))
-    run = climb_tables(EM(options["em_steps"], options["em_tol"]), network, sample, estimate)
+        return em.with_tables(network, estimate(em.family_counts(network, sample)))
+    run = em.climb_tables(EM(options["em_steps"], options["em_tol"]), network, sample, estimate)
     vars(run.parameters).update({f"{name}_": value for name, value in run.report().items()})
     return run.parameters
-
-
-def blueprints_of(whole: Any, smoothing: Smoothing, is_augmented: bool) -> list[Blueprint]:
-    """Read the families back from a fitted model's network or mixture."""
-    n_targets, blueprints = len(whole.targets), []
-    for network, weight in whole.weighted_members():
-        families = []
-        for child, parents in enumerate(network.parent_positions):
-            has_given = is_augmented and child >= n_targets
-            given = tuple(takewhile(lambda at: at < n_targets, parents)) if has_given else ()
-            families.append(Family(child, given, parents[len(given) :]))
-        blueprints.append(Blueprint(families, smoothing, weight))
-    return blueprints
 
 
 def other_than_tables(network: Network) -> list[str]:
@@ -114,8 +89,3 @@ def _parents_joint(network: Network, node: int) -> Floats:
         return np.ones(())
     joint = query(network, cpd.parents).joint().to_numpy()
     return joint.reshape([parent.size for parent in cpd.parent_variables])
-
-
-def _normalised(counts: Floats, fallback: Floats) -> Floats:
-    totals = counts.sum(axis=-1, keepdims=True)
-    return np.divide(counts, totals, out=fallback.copy(), where=totals > 0)

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from threading import Lock
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from bayesnet_mlc._typing import Codes, Flags, Floats, Indices
 from bayesnet_mlc.encoding.features import Encoding
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, option
+from bayesnet_mlc.learning.fitted import ModelOptions
 from bayesnet_mlc.learning.tables.bit_counts import BitCounts
 from bayesnet_mlc.limits import MAX_STATES, MEMORY_LIMIT
 from bayesnet_mlc.network.cpd import check_table_size
@@ -30,95 +31,70 @@ _ROWS_PER_CALL = 2**14
 """Few enough that their positions and weights stay in cache while every column is counted."""
 
 
-@dataclass(frozen=True)
-class Pairs:
+class Pairs(NamedTuple):
     """The counts of one child with each of several other variables.
 
     ``counts[starts[j] + 1 + state of others[j], 1 + child's state, context]``: on both of the
     first axes, the place before the first state is for missing cells.
     """
 
-    child: int
-    others: Indices
-    starts: Indices
     counts: Floats
-
-    def information(self) -> Floats:
-        """Give the child's mutual information with each other variable, given the context."""
-        return stacked_information(self.counts, self.starts)
+    starts: Indices
 
 
-@dataclass(frozen=True)
-class _Context:
-    """Each row's joint state of some targets, and other variables' counts in each such state."""
-
-    codes: Codes
-    totals: Floats
-    counted: Flags
-    """The variables whose totals are filled in so far."""
-
-
+@dataclass(eq=False, repr=False)
 class Sample:
     """Codes as variables × rows, targets first, and the memory and threads for work on them."""
 
-    def __init__(
-        self,
-        variables: Sequence[Variable],
-        codes: Codes,
-        weights: Floats | None = None,
-        n_targets: int = 1,
-        memory_limit: float = MEMORY_LIMIT,
-        n_jobs: int | None = None,
-        is_resample: bool = False,
-    ) -> None:
-        self.variables = tuple(variables)
-        self.sizes = np.array([variable.size for variable in variables], dtype=np.intp)
-        self.codes = np.require(codes, np.int16, ["C", "W"])
+    variables: Sequence[Variable]
+    codes: Codes
+    weights: Any = None
+    n_targets: int = 1
+    memory_limit: float = MEMORY_LIMIT
+    n_jobs: int | None = None
+    is_resample: bool = False
+
+    def __post_init__(self) -> None:
+        self.variables, self.codes = tuple(self.variables), np.require(self.codes, np.int16, "CW")
+        codes, weights = self.codes, self.weights
         self.weights = np.ones(codes.shape[1]) if weights is None else np.array(weights, float)
-        self.n_targets = n_targets
-        self.features = np.arange(n_targets, len(variables))
-        self.memory_limit, self.n_jobs, self.is_resample = memory_limit, n_jobs, is_resample
-        self._contexts: dict[Scope, _Context] = {}
+        self.sizes = np.array([variable.size for variable in self.variables], dtype=np.intp)
+        self.features = np.arange(self.n_targets, len(self.sizes))
+        self._contexts: dict[Scope, tuple[Codes, Floats, Flags]] = {}
         self._bits: BitCounts | None = None
-        self._lock = Lock()
-        self._starts = padded_starts(self.sizes)
-        fits = self.codes.shape == (len(self.sizes), len(self.weights))
+        self._lock, self._starts = Lock(), padded_starts(self.sizes)
+        fits = codes.shape == (len(self.sizes), len(self.weights))
         if not fits or (codes.size and (codes.min() < -1 or any(codes.max(axis=1) >= self.sizes))):
             raise BayesNetError("The codes do not fit the variables' states or the weights.")
 
     @classmethod
     def of(cls, training: TrainingSet, encoding: Encoding, n_jobs: int | None = None) -> "Sample":
         """Learn the variables of a table model, and encode the rows."""
-        variables, codes = encoding.learn(training)
-        n_targets = len(training.targets.variables)
-        settings = encoding.memory_limit, n_jobs, training.is_resample
-        return cls(variables, codes, training.weights, n_targets, *settings)
+        settings = len(training.targets.variables), encoding.memory_limit, n_jobs
+        return cls(*encoding.learn(training), training.weights, *settings, training.is_resample)
 
     @classmethod
     def like(
-        cls, variables: Sequence[Variable], training: TrainingSet, options: Any, on_unknown: str
+        cls, given: Sequence[Variable], rows: TrainingSet, options: ModelOptions, on_unknown: str
     ) -> "Sample":
         """Encode the rows into given variables, targets first. One without a column is hidden."""
-        n_targets, frame = len(training.targets.variables), training.features
-        codes = np.full((len(variables), len(frame)), MISSING, dtype=np.int16)
-        seen = [at for at in range(n_targets, len(variables)) if variables[at].name in frame]
-        codes[:n_targets] = training.targets.codes
-        codes[seen] = frame.codes([variables[at] for at in seen], on_unknown)
-        settings = options.memory_limit, options.n_jobs, training.is_resample
-        return cls(variables, codes, training.weights, n_targets, *settings)
+        n_targets, frame = len(rows.targets.variables), rows.features
+        codes = np.full((len(given), len(frame)), MISSING, dtype=np.int16)
+        seen = [at for at in range(n_targets, len(given)) if given[at].name in frame]
+        codes[:n_targets] = rows.targets.codes
+        codes[seen] = frame.codes([given[at] for at in seen], on_unknown)
+        settings = n_targets, options.memory_limit, options.n_jobs, rows.is_resample
+        return cls(given, codes, rows.weights, *settings)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        settings = self.n_targets, self.memory_limit, self.n_jobs, self.is_resample
-        return Sample, (self.variables, self.codes, self.weights, *settings)  # A lock can't travel.
+        return Sample, tuple(getattr(self, own.name) for own in fields(self))  # A lock can't go.
 
     def __len__(self) -> int:
         return len(self.weights)
 
     def rows(self, rows: Indices) -> "Sample":
         """Select rows by position."""
-        codes, weights = self.codes.take(rows, axis=1), self.weights[rows]
-        settings = self.memory_limit, self.n_jobs, self.is_resample
-        return Sample(self.variables, codes, weights, self.n_targets, *settings)
+        return replace(self, codes=self.codes.take(rows, axis=1), weights=self.weights[rows])
 
     def map(self, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         """Do ``work`` on each item, in threads that share this sample and its cached counts."""
@@ -127,63 +103,51 @@ class Sample:
     def count(self, scopes: Iterable[Scope]) -> Counts:
         """Count each scope over the rows in which all its variables are observed."""
         shapes = table_shapes(self.variables, scopes, self.memory_limit)
-        return {scope: self._table(scope, shape) for scope, shape in shapes.items()}
+        counts = {scope: np.zeros(shape) for scope, shape in shapes.items()}
+        for scope, table in counts.items():
+            if self._bits and scope[0] == 0 and len(scope) in (2, 3) and all(scope[1:]):
+                self._bits.count(scope[1:], table)
+            else:
+                _count(self.codes, np.array(scope), self.sizes, self.weights, table.reshape(-1))
+        return counts
 
     def pairs(self, child: int, others: Indices, given: Scope) -> Pairs:
         """Count ``child`` with each of ``others``, in each joint state of ``given``."""
-        context = self._context(given)
+        contexts, totals = self._totals(given, np.append(others, child))
         starts = padded_starts(self.sizes[others])
-        shape = (int(starts[-1]), int(self.sizes[child]) + 1, context.totals.shape[1])
-        check_memory(
-            f"Counting {self.variables[child].name!r} against the other features",
-            8 * math.prod(shape),
-            self.memory_limit,
-        )
-        counts, totals = np.zeros(shape), self._totals(context, child, others)
+        shape = (int(starts[-1]), int(self.sizes[child]) + 1, totals.shape[1])
+        work = f"Counting {self.variables[child].name!r} against the other features"
+        check_memory(work, 8 * math.prod(shape), self.memory_limit)
         # Rows in the child's commonest state are never visited: they are what the rest leave over.
         common = totals[self._starts[child] : self._starts[child + 1]].sum(axis=1).argmax()
-        rows, cells = _rarer_rows(self.codes[child], common - 1, context.codes, shape[2])
-        self._count_pairs(
-            others, starts, rows, cells, counts.reshape(shape[0], shape[1] * shape[2])
-        )
+        rows, cells = _rarer_rows(self.codes[child], common - 1, contexts, shape[2])
+        counts = np.zeros(shape)
+        self._add(others, starts, rows, cells, counts.reshape(shape[0], shape[1] * shape[2]))
         _fill_commonest(counts, starts, totals, self._starts[others], common)
-        return Pairs(child, others, starts, counts)
+        return Pairs(counts, starts)
 
     def information(self, child: int, others: Indices, given: Scope) -> Floats:
         """Give I(child; other | given) for each of ``others``, or NaN where no arc would fit."""
         found = np.full(len(others), np.nan)
         cells = self.sizes[others] * self.sizes[[*given, child]].prod()
-        if cells.sum() <= MOST_ARC_CELLS:
-            return self.pairs(child, others, given).information()
         fitting = np.flatnonzero(cells <= MOST_ARC_CELLS)
         batches = cells[fitting].cumsum() // MOST_ARC_CELLS
-        for own in (fitting[batches == batch] for batch in np.unique(batches)):
-            found[own] = self.pairs(child, others[own], given).information()
+        for own in (fitting[batches == batch] for batch in set(batches.tolist())):
+            found[own] = stacked_information(*self.pairs(child, others[own], given))
         return found
 
     def later_information(self) -> list[Floats]:
         """Give each feature's mutual information with those after it, given the class."""
-        check_memory("The matrix of feature pairs", 16 * len(self.features) ** 2, self.memory_limit)
+        features = self.features
+        check_memory("The matrix of feature pairs", 16 * len(features) ** 2, self.memory_limit)
         is_plain = self.n_targets == 1 and (self.weights == 1).all() and (self.codes[0] >= 0).all()
         if not (is_plain and BitCounts.pay_off(self.sizes, len(self), self.memory_limit)):
-            return self.map(
-                lambda at: self.information(at, self.features[at:], (0,)), self.features
-            )
+            return self.map(lambda at: self.information(at, features[at:], (0,)), features)
         bits = self._bits = BitCounts(self.codes, self.sizes)
         return [row for rows in self.map(bits.later_information, bits.batches()) for row in rows]
 
-    def _table(self, scope: Scope, shape: tuple[int, ...]) -> Floats:
-        if self._bits and scope[0] == 0 and len(scope) in (2, 3) and all(scope[1:]):
-            return self._bits.table(scope[1:])
-        context, last = self._contexts.get(scope[:-1]), scope[-1]
-        if context is not None and context.counted[last]:  # A by-product of counting pairs.
-            totals = context.totals[self._starts[last] + 1 : self._starts[last + 1]]
-            return totals.T.copy().reshape(shape)
-        table = np.zeros(shape)
-        _count(self.codes, np.array(scope), self.sizes, self.weights, table.reshape(-1))
-        return table
-
-    def _context(self, given: Scope) -> _Context:
+    def _totals(self, given: Scope, needed: Indices) -> tuple[Codes, Floats]:
+        """Give each row's joint state of ``given``, and ``needed`` variables' counts in each."""
         with self._lock:
             if given not in self._contexts:
                 codes, size = joint_codes(self.codes, self.sizes, given)
@@ -191,27 +155,22 @@ class Sample:
                 # The cache of contexts gets an eighth of the memory, and leaves the rest to counts.
                 if len(self._contexts) * (codes.nbytes + totals.nbytes) > self.memory_limit / 8:
                     self._contexts.clear()
-                self._contexts[given] = _Context(codes, totals, np.zeros(len(self.sizes), bool))
-            return self._contexts[given]
+                self._contexts[given] = codes, totals, np.zeros(len(self.sizes), bool)
+            codes, totals, is_counted = self._contexts[given]
+            if len(new := needed[~is_counted[needed]]):
+                rows = np.flatnonzero(codes >= 0)
+                self._add(new, self._starts[new], rows, codes[rows].astype(np.intp), totals)
+                is_counted[new] = True
+        return codes, totals
 
-    def _totals(self, context: _Context, child: int, others: Indices) -> Floats:
-        with self._lock:
-            if not (context.counted[child] and context.counted[others].all()):
-                needed = np.append(others, child)
-                new = needed[~context.counted[needed]]
-                rows = np.flatnonzero(context.codes >= 0)
-                cells = context.codes[rows].astype(np.intp)
-                self._count_pairs(new, self._starts[new], rows, cells, context.totals)
-                context.counted[new] = True
-        return context.totals
-
-    def _count_pairs(
+    def _add(
         self, others: Indices, starts: Indices, rows: Indices, cells: Indices, counts: Floats
     ) -> None:
+        """Add each row to ``counts[starts[j] + 1 + its state of others[j], its cell]``."""
         for first in range(0, len(rows), _ROWS_PER_CALL):
             part = slice(first, first + _ROWS_PER_CALL)
             weights = self.weights.take(rows[part])
-            _count_pairs(self.codes, others, starts, rows[part], cells[part], weights, counts)
+            _count_pairs(self.codes, others, starts, (rows[part], cells[part]), weights, counts)
 
 
 def labelled(training: TrainingSet) -> TrainingSet:
@@ -297,24 +256,15 @@ def _rarer_rows(
 
 @compiled
 def _count_pairs(
-    codes: Codes,
-    others: Indices,
-    starts: Indices,
-    rows: Indices,
-    cells: Indices,
-    weights: Floats,
-    counts: Floats,
+    codes: Codes, others: Indices, starts: Indices, places: Any, weights: Floats, counts: Floats
 ) -> None:
+    rows, cells = places
     # Four columns a pass share the reading of each row, and their additions overlap.
     n_grouped = len(others) - len(others) % 4
     flat, width = counts.reshape(-1), counts.shape[1]
     for j in range(0, n_grouped, 4):
-        a, b, c, d = (
-            codes[others[j]],
-            codes[others[j + 1]],
-            codes[others[j + 2]],
-            codes[others[j + 3]],
-        )
+        a, b = codes[others[j]], codes[others[j + 1]]
+        c, d = codes[others[j + 2]], codes[others[j + 3]]
         at_a, at_b, at_c, at_d = starts[j], starts[j + 1], starts[j + 2], starts[j + 3]
         for i in range(len(rows)):
             # Unsigned indices spare the test for a negative one.

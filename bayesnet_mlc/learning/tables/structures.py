@@ -15,7 +15,7 @@ from bayesnet_mlc.learning.arcs import Arc, ArcLimits
 from bayesnet_mlc.learning.tables.batches import PartitionedSample
 from bayesnet_mlc.learning.tables.family_scores import bic_gains
 from bayesnet_mlc.learning.tables.sample import MOST_ARC_CELLS, Sample
-from bayesnet_mlc.learning.tables.smoothing import Family
+from bayesnet_mlc.learning.tables.tally import Family
 from bayesnet_mlc.network.information import mutual_informations
 
 # Information that differs only by rounding is tied, whatever the order of the rows.
@@ -37,7 +37,7 @@ class Structures:
     @cached_property
     def cmi(self) -> Floats:
         """I(A; B | class) for each pair of features, 0 on the diagonal, NaN if no arc fits."""
-        upper_rows = self.sample.later_information()
+        upper_rows = self.sample.later_information()  # This refuses a matrix that is too large.
         matrix = np.zeros((self.n_features, self.n_features))
         for at, row in enumerate(upper_rows):
             matrix[at, at + 1 :] = matrix[at + 1 :, at] = row
@@ -132,21 +132,13 @@ def ranked(values: Floats) -> Indices:
     return np.argsort(-values.round(_DECIMALS), kind="stable")
 
 
-def spanning_forest(weights: Floats, roots: Sequence[int] | Indices) -> list[Arc]:
-    """Grow a maximum spanning forest by Prim's method. -inf or NaN is no edge.
-
-    Each tree points away from the first of ``roots`` that it holds. Of equal edges, the one to
-    the earlier node wins, and then the one from the node that joined first.
-    """
-    joined, sources = _prim(
-        np.ascontiguousarray(weights).round(_DECIMALS), np.array(roots, dtype=np.intp)
-    )
-    return [(int(sources[node]), node) for node in joined.tolist() if sources[node] >= 0]
-
-
 @compiled
 def _prim(weights: Floats, roots: Indices) -> tuple[Indices, Indices]:
-    """Give the nodes in the order in which they join, and each one's parent or -1."""
+    """Grow a maximum spanning forest. Give the nodes as they join, and each one's parent or -1.
+
+    -inf or NaN is no edge. Each tree points away from the first of ``roots`` that it holds. Of
+    equal edges, the one to the earlier node wins, and then the one from the node that joined first.
+    """
     n_nodes, next_root = len(weights), 0
     joined, sources = np.empty(n_nodes, dtype=np.intp), np.full(n_nodes, -1, dtype=np.intp)
     best, outside = np.full(n_nodes, -np.inf), np.ones(n_nodes, dtype=np.bool_)
@@ -177,7 +169,8 @@ def limited_forest(
     and ``root`` gets no parent.
     """
     roots = (roots if root is None else np.append(root, roots[roots != root])) - first
-    arcs = [(first + parent, first + child) for parent, child in spanning_forest(weights, roots)]
+    joined, sources = _prim(np.ascontiguousarray(weights).round(_DECIMALS), roots.astype(np.intp))
+    arcs = [(first + int(sources[at]), first + at) for at in joined.tolist() if sources[at] >= 0]
     if not limits or limits.admit(arcs):
         return arcs
     n_nodes = len(weights)

@@ -1,22 +1,118 @@
-"""A table model as counts, and the networks that they give."""
+"""A table model as counts, and their smoothing into the tables of networks."""
 
+import math
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from bayesnet_mlc._typing import Floats
+import numpy as np
+
+from bayesnet_mlc._compiled import compiled
+from bayesnet_mlc._options import NOT_NEGATIVE, check_options, checked, one_of
+from bayesnet_mlc._typing import Floats, Indices
+from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.learning.tables.sample import Counts, Scope
-from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
 from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.information import mutual_informations
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.variable import Variable
 
+SMOOTHINGS = one_of("backoff", "laplace", "bdeu")
+
+
+class Family(NamedTuple):
+    """A variable with its parents, by position."""
+
+    child: int
+    given: Scope = ()
+    """The class or label parents of a feature. They are in every level of smoothing."""
+    parents: Scope = ()
+    """The other parents. Backoff smoothing drops the last one first."""
+
+    @property
+    def levels(self) -> list[Scope]:
+        """The scopes from no other parent up to all of them."""
+        child, given, parents = self
+        return [(*given, *parents[:step], child) for step in range(len(parents) + 1)]
+
+    @property
+    def arcs(self) -> list[Scope]:
+        """For each arc into the child, the scope on which its strength is measured."""
+        child, given, parents = self
+        return [(label, child) for label in given] + [(*given, own, child) for own in parents]
+
 
 @dataclass(frozen=True)
-class Blueprint:
+class Smoothing:
+    """Laplace or BDeu smoothing of every table, or backoff from each parent to those before it."""
+
+    kind: str = checked("backoff", SMOOTHINGS)
+    alpha: float = checked(1.0, NOT_NEGATIVE)
+    backoff: float = checked(5.0, NOT_NEGATIVE)
+
+    def __post_init__(self) -> None:
+        check_options(self)  # These also come from saved models, whose options no fit has checked.
+
+    def levels(self, family: Family) -> list[Scope]:
+        """Give the scopes whose counts make a family's table."""
+        return family.levels if self.kind == "backoff" else family.levels[-1:]
+
+    def pull(self, shape: Sequence[Any], backs_off: bool = False) -> Any:
+        """Give the imaginary rows that each setting of the parents gains in a table of this shape.
+
+        They are spread evenly or, if it ``backs_off``, as in the table without the last parent.
+        """
+        if backs_off:
+            return self.backoff
+        return self.alpha / math.prod(shape[:-1]) if self.kind == "bdeu" else self.alpha * shape[-1]
+
+    def table(self, family: Family, counts: Counts) -> Floats:
+        """Give P(child | given, parents), with the axes in that order."""
+        return self.tables([family], counts)[0]
+
+    def tables(self, families: Iterable[Family], counts: Counts) -> list[Floats]:
+        """Give the `table` of each family, which is far quicker than one by one."""
+        levels, steps, pulls, lasts, stop = [], [], [], [], 0
+        for family in families:
+            for depth, scope in enumerate(self.levels(family)):
+                levels.append(level := counts[scope])
+                start, stop = stop, stop + level.size
+                steps.append((start, stop, level.shape[-1], depth))
+                pulls.append(self.pull(level.shape, depth > 0))
+            lasts.append((start, stop, level.shape))
+        cells = np.concatenate(levels, axis=None, dtype=np.float64)
+        _shrink(cells, np.array(steps, dtype=np.intp), np.array(pulls, dtype=np.float64))
+        return [cells[start:stop].reshape(shape) for start, stop, shape in lasts]
+
+    def require_positive(self, work: str = "Leave-one-out scoring") -> None:
+        """Refuse settings under which a held-out row could have probability zero."""
+        if self.alpha == 0 or (self.kind == "backoff" and self.backoff == 0):
+            raise BayesNetError(
+                f"{work} needs alpha and backoff above 0, or a held-out row could be impossible "
+                "under every class."
+            )
+
+
+@compiled
+def _shrink(cells: Floats, steps: Indices, pulls: Floats) -> None:
+    """Turn each level's counts into shares, pulled toward the level before it or toward uniform."""
+    for j in range(len(steps)):
+        start, stop, size, depth = steps[j, 0], steps[j, 1], steps[j, 2], steps[j, 3]
+        prior = cells[steps[j - 1, 0] : start] if depth else np.full(size, 1 / size)
+        run = (stop - start) // len(prior)  # The rows that share one row of the prior.
+        for row in range((stop - start) // size):
+            first, own, total = start + row * size, row // run * size, 0.0
+            for state in range(size):
+                total += cells[first + state]
+            pull = 1.0 if pulls[j] + total == 0 else pulls[j]  # Without data, the prior is left.
+            for state in range(size):
+                count = cells[first + state] + pull * prior[own + state]
+                cells[first + state] = count / (total + pull)
+
+
+class Blueprint(NamedTuple):
     """All that decides one network except the counts, and the network's weight in a mixture."""
 
     families: Sequence[Family]
@@ -31,25 +127,16 @@ def scopes_of(blueprints: Iterable[Blueprint]) -> list[Scope]:
     must never change. It goes by blueprint, then by family. A family gives its levels of
     smoothing, then a scope for each arc. A scope is listed only where it first occurs.
     """
-    scopes: list[Scope] = []
-    for blueprint in blueprints:
-        for family in blueprint.families:
-            scopes += blueprint.smoothing.levels(family) + _arc_scopes(family)
-    return list(dict.fromkeys(scopes))
-
-
-def _arc_scopes(family: Family) -> list[Scope]:
-    """Give, for each arc into a family, the scope on which its strength is measured."""
-    child, given, parents = family
-    return [(label, child) for label in given] + [(*given, parent, child) for parent in parents]
+    by_family = (b.smoothing.levels(f) + f.arcs for b in blueprints for f in b.families)
+    return list(dict.fromkeys(scope for scopes in by_family for scope in scopes))
 
 
 @dataclass(frozen=True)
 class Tally:
-    """The structures of a table model, with the counts of their tables."""
+    """The structures of a table model, with the counts of their tables in `scopes_of` them."""
 
     blueprints: Sequence[Blueprint]
-    variables: tuple[Variable, ...]
+    variables: Sequence[Variable]
     counts: Counts
     n_targets: int = 1
 
@@ -72,37 +159,28 @@ class Tally:
     def plain(self) -> dict[str, Any]:
         """Give a tally of one class in the built-in containers that a saved model may hold."""
         members = [
-            ([*map(tuple, b.families)], astuple(b.smoothing), b.weight) for b in self.blueprints
+            ([*map(tuple, families)], tuple(vars(smoothing).values()), weight)
+            for families, smoothing, weight in self.blueprints
         ]
-        counts = [self.counts[scope] for scope in scopes_of(self.blueprints)]
-        return {"members": members, "variables": self.variables, "counts": counts}
+        return {"members": members, "variables": self.variables, "counts": [*self.counts.values()]}
 
     def network(self) -> Network | Mixture:
         """Smooth the counts into the network of a single blueprint, or the mixture of several."""
-        networks = [
-            self.network_of(b.families, b.smoothing.tables(b.families, self.counts), check=False)
-            for b in self.blueprints
-        ]
+        networks = [self.network_of(f, own.tables(f, self.counts)) for f, own, _ in self.blueprints]
         return mixture_of(networks, [blueprint.weight for blueprint in self.blueprints])
 
-    def network_of(
-        self, families: Sequence[Family], tables: Sequence[Floats], check: bool = True
-    ) -> Network:
-        """Make a network of these tables, with arc strengths from the counts."""
+    def network_of(self, families: Sequence[Family], tables: Sequence[Floats]) -> Network:
+        """Make a network that takes over these tables, with arc strengths from the counts."""
         names, cpds = [variable.name for variable in self.variables], []
-        for family, table in zip(families, tables, strict=True):
-            variable = self.variables[family.child]
+        for family, table in zip(families, map(np.ascontiguousarray, tables), strict=True):
             parents = [names[parent] for parent in family.given + family.parents]
-            strengths = tuple(self._strengths[scope] for scope in _arc_scopes(family))
-            if check:
-                cpds.append(TableCPD(variable.name, variable, parents, table, strengths=strengths))
-            else:
-                cpds.append(TableCPD.unchecked(variable, parents, table, strengths))
+            strengths = tuple(self._strengths[scope] for scope in family.arcs)
+            cpds.append(TableCPD.unchecked(self.variables[family.child], parents, table, strengths))
         return Network(cpds, names[: self.n_targets])
 
     @cached_property
     def _strengths(self) -> dict[Scope, tuple[float, str]]:
-        arcs = {scope for b in self.blueprints for f in b.families for scope in _arc_scopes(f)}
+        arcs = {scope for b in self.blueprints for family in b.families for scope in family.arcs}
         measures = "mutual information", "conditional mutual information"
         found = mutual_informations([self.counts[arc] for arc in arcs]).tolist()
         return {arc: (own, measures[len(arc) > 2]) for arc, own in zip(arcs, found, strict=True)}

@@ -196,28 +196,31 @@ def _separator(
     column: pd.Series, given: str | None, is_alone: bool, announce: bool, source: FilePath
 ) -> str | None:
     """Give what stands between the tags of a column, or None if it holds classes."""
-    if given is None or (column.dtype.kind != "O" and (given == "auto" or not is_alone)):
+    if given is None or (column.dtype.kind not in "Oi" and (given == "auto" or not is_alone)):
         return None
     cells, name = list(map(str, column.dropna().unique())), column.name
     if given != "auto":
         return given if is_alone or any(given in cell for cell in cells) else None
-    in_lists = tag_cells.are_lists(cells)
+    in_lists = column.dtype.kind == "O" and tag_cells.are_lists(cells)
     found = "," if in_lists else tag_cells.find_separator(cells)
     possible = found or next((s for s in tag_cells.SEPARATORS if s in "".join(cells)), None)
-    as_classes = option("tag_separator", None)
+    start, as_classes = f"{source}: the cells of column {name!r}", option("tag_separator", None)
     choice = f"Pass {option('tag_separator', possible)} if they do, or {as_classes} if they do not."
-    if found and found not in set(tag_cells.SEPARATORS):
-        raise FileFormatError(f"{source}: the cells of column {name!r} may list tags. {choice}")
+    if not found and announce and tag_cells.may_be_bits(cells):
+        raise FileFormatError(
+            f"{start} may be bit strings that lost their leading zeros. If so, restore those, or "
+            f"give each label a column. If they are classes, pass {as_classes}."
+        )
+    if found and found not in (*tag_cells.SEPARATORS, tag_cells.BITS):
+        raise FileFormatError(f"{start} may list tags. {choice}")
     if found and announce:
-        form = "in lists" if in_lists else f"separated by {found!r}"
+        form = "in lists" if in_lists or found == tag_cells.BITS else f"separated by {found!r}"
         notify(
             f"{source}: column {name!r} was read as tags {form}, one label to a tag. Pass "
             f"{as_classes} to keep each cell as one class."
         )
     elif possible and not found:
-        notify(
-            f"{source}: the cells of {name!r} were kept as one class, but may list tags. {choice}"
-        )
+        notify(f"{start} were kept as one class, but may list tags. {choice}")
     return found
 
 
@@ -228,7 +231,10 @@ def _as_tags(
     codes, distinct = pd.factorize(column)
     texts = list(map(str, distinct))
     cells = [tag_cells.split(text, separator) for text in texts]
-    if are_flags := tag_cells.are_flags(cells):
+    are_flags = tag_cells.are_flags(cells)
+    if separator == tag_cells.BITS and not are_flags:
+        raise BayesNetError(f"The bit strings of {column.name!r} differ in length. Correct them.")
+    if are_flags:
         names = [f"{column.name}_{at + 1}" for at in range(len(cells[0]))]
         places = [np.flatnonzero(cell).tolist() for cell in cells]
     else:

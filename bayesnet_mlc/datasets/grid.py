@@ -1,5 +1,6 @@
 """Find the table in a grid of text cells: below any title, above any totals."""
 
+import math
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -36,7 +37,8 @@ class Grid:
     """The rows of a text file or a sheet, as column names and blocks of cells.
 
     A row whose cells are all empty keeps its place above other rows, unless ``options`` are for
-    rows to learn from. A blank line has no cells, and is no row.
+    rows to learn from. For a model, it is a case even at the end. A blank line is no row, except
+    between those of a model's only column.
     """
 
     def __init__(self, rows: Iterator[Row], options: TableOptions, source: FilePath) -> None:
@@ -46,6 +48,7 @@ class Grid:
         """What was set aside, each thing once."""
         self.units: dict[str, str] = {}
         first = options.header_row or 0
+        self._are_cases = bool(options.precedent.kinds)
         rows = self._filled((row for row in rows if row[0] >= first), options.for_learning)
         head = list(islice(rows, LEAST_HEAD_ROWS))
         if not head:
@@ -152,11 +155,16 @@ class Grid:
         return rows[1:]
 
     def _filled(self, rows: Iterator[Row], forget_empty: bool) -> Iterator[Row]:
-        for row in rows:
-            if "".join(row[1]).strip():
-                yield row
-            elif row[1] and not forget_empty:
-                self.empty_lines.append(row[0])
+        width, blank_lines = 0, []
+        for number, cells in rows:
+            if "".join(cells).strip():
+                width = max(width, len(cells))
+                if blank_lines and width == 1 and self._are_cases:
+                    self.empty_lines = deque(sorted([*self.empty_lines, *blank_lines]))
+                blank_lines.clear()
+                yield number, cells
+            elif not forget_empty:
+                (self.empty_lines if cells else blank_lines).append(number)
 
     def _body(self, rows: Iterator[Row], header: list[str]) -> Iterator[Row]:
         """Put the empty rows back. Leave out totals, and the headers of joined exports."""
@@ -166,11 +174,16 @@ class Grid:
                 self.notices["rows that repeat the column names were left out."] = None
             elif following is None and _are_totals(row, self.head):
                 self.notices[f"line {row[0]} was left out as a row of totals."] = None
+                return
             else:
-                while self.empty_lines and self.empty_lines[0] < row[0]:
-                    self.notices["a row of empty cells was kept, with every value missing."] = None
-                    yield self.empty_lines.popleft(), [""] * self.width
+                yield from self._empty_rows(row[0]) if self.empty_lines else ()
                 yield row
+        yield from self._empty_rows(math.inf) if self._are_cases else ()
+
+    def _empty_rows(self, above: float) -> Iterator[Row]:
+        while self.empty_lines and self.empty_lines[0] < above:
+            self.notices["a row of empty cells was kept, with every value missing."] = None
+            yield self.empty_lines.popleft(), [""] * self.width
 
     def _check_names(self) -> None:
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 
 from bayesnet_mlc.values.reading import Texts
+from bayesnet_mlc.values.tags import are_bits
 from bayesnet_mlc.values.words import fold, spelling_key, to_truth, visible
 
 _MOST_CATEGORIES = 1000  # More distinct texts than this are free text, which is left alone.
@@ -67,7 +68,7 @@ class Spellings(Counter[str]):
         and 2,3 beside 2 and 3, which are then tags.
         """
         lists = (re.split("[,;|]", text) for text in self if _NUMBERED_TAGS.fullmatch(text))
-        if as_classes and any(all(tag.strip() in self for tag in tags) for tags in lists):
+        if as_classes and (are_bits(self) or any({*map(str.strip, t)} <= {*self} for t in lists)):
             return True
         is_padded = any(re.match(r"0\d", text) for text in self)
         if not (is_padded or as_classes) or not all(re.fullmatch(r"\d+(\.\d+)?", t) for t in self):

@@ -1,6 +1,6 @@
 """Matching the rows of one argument to those of another, by their pandas labels or by position."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -68,15 +68,54 @@ def in_rows_of(first: Any, **others: Any) -> list[Any]:
 
     They come back under those labels, so that no later step matches or warns again.
     """
-    labels, aligned = labels_of(first), []
+    labels: Any = labels_of(first)
+    aligned = []
     for argument, given in others.items():
         data = as_pandas(in_row_order(given, labels, argument))
         labels = labels_of(given) if labels is None else labels
-        if (
-            isinstance(data, pd.DataFrame | pd.Series)
-            and labels is not None
-            and len(data) == len(labels)
-        ):
-            data = data.set_axis(labels)
-        aligned.append(data)
+        has_labels = labels is not None and isinstance(data, pd.DataFrame | pd.Series)
+        aligned.append(data.set_axis(labels) if has_labels and len(data) == len(labels) else data)
     return aligned
+
+
+class CaseRows(NamedTuple):
+    """The rows that a query answers, to which its other arguments are matched."""
+
+    size: int
+    labels: pd.Index | None
+    are_features: bool = False
+
+    def spread(self, rows: Any, own: pd.Index | None, argument: str, neutral: float) -> Any:
+        """Give a row for each case. A case that the labels ``own`` do not name gets ``neutral``."""
+        is_whole = len(rows) == self.size
+        order = row_order(own, self.labels, argument) if is_whole else self._some(own, argument)
+        if order is not None:
+            return np.vstack([rows, np.full((1, rows.shape[1]), neutral, rows.dtype)])[order]
+        if not is_whole and len(rows) != 1:
+            raise BayesNetError(
+                f"There are {self.size} cases, but {len(rows)} rows in {argument}. "
+                "Give one row for all, or one for each."
+            )
+        return rows if is_whole else np.broadcast_to(rows, (self.size, rows.shape[1]))
+
+    def _some(self, own: pd.Index | None, argument: str) -> Indices | None:
+        """Find the cases for which there are rows, if the rows are labelled as some of them."""
+        labels = self.labels
+        if own is None or not self.size or (labels is None and not self.are_features):
+            return None
+        if len(own) == 1 and isinstance(own, pd.RangeIndex) and is_default_index(own):
+            raise BayesNetError(
+                f"The one row of {argument} is labelled 0, as pandas labels any new row. Pass a "
+                "dict to mean every case, or add .reindex(X.index) to mean the case labelled 0."
+            )
+        if len(own) > 1 and is_default_index(own):
+            return None
+        is_comparable = labels is not None and own.is_unique and own.nlevels == labels.nlevels
+        if is_comparable and own.isin(labels).all():
+            return own.get_indexer(labels)
+        if len(own) == 1:
+            raise BayesNetError(
+                f"The one row of {argument} is labelled {listing(own)}, and no case has that "
+                "label. Pass a dict to apply it to every case."
+            )
+        return None

@@ -9,7 +9,6 @@ import pandas as pd
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.errors import BayesNetError
-from bayesnet_mlc.network.variable import factorize
 from bayesnet_mlc.values.numbers import is_number, unit_of
 from bayesnet_mlc.values.reading import FEW, PLURALS, Survey, Tally, Texts
 from bayesnet_mlc.values.times import DATE_PARTS, ORDERS, date_part, to_clock, to_date, to_duration
@@ -28,7 +27,7 @@ def with_values(frame: Frame) -> Frame:
     if frame.schema is not None or frame.is_sparse:
         return frame
     columns, units, options = {}, dict[str, Any](), dict[str, Any]()
-    for name, dtype in zip(frame.names, frame.dtypes, strict=True):
+    for name, dtype in frame.types.items():
         may_be_text = dtype.kind in "OU" and not isinstance(dtype, pd.CategoricalDtype)
         if not may_be_text or (texts := _possible_values(frame, name)) is None:
             continue
@@ -38,9 +37,8 @@ def with_values(frame: Frame) -> Frame:
         _refuse_slips(name, tally, texts)
         is_in_doubt = bool(tally.n_strays or (rivals and reading.kind in survey.doubts))
         is_in_doubt |= reading.kind == "duration" and {1, 2} <= survey.clock_forms.keys()
-        if is_in_doubt or (
-            reading.kind == "number" and _are_codes(survey, texts, frame.column(name))
-        ):
+        are_codes = reading.kind == "number" and _are_codes(survey, texts, frame.column(name))
+        if is_in_doubt or are_codes:
             continue
         columns[name] = reading.typed(texts.spread(reading.texts(texts.distinct)))
         units |= {name: survey.unit} if reading.kind == "number" and survey.unit else {}
@@ -124,7 +122,7 @@ def _possible_values(frame: Frame, name: str) -> Texts | None:
         return None
     if frame.kinds[name] != "text" or name in frame.coarse_columns:
         return None
-    codes, distinct = factorize(column, name)
+    codes, distinct = frame.factorized(name)
     lines = np.arange(1, len(codes) + 1)
     texts = Texts.of([tidy(str(cell)) for cell in distinct], codes, lines, {"", *MISSING})
     return texts if len(texts.distinct) > FEW else None

@@ -72,11 +72,8 @@ class Cuts:
 
     @property
     def _sides(self) -> tuple[str, ...]:
-        return (
-            self.closed
-            if isinstance(self.closed, tuple)
-            else (str(self.closed),) * len(self.points)
-        )
+        closed = self.closed
+        return closed if isinstance(closed, tuple) else (str(closed),) * len(self.points)
 
 
 def _is_word(label: Any) -> bool:

@@ -8,20 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesnet_mlc._typing import Array, Codes, Floats
+from bayesnet_mlc._typing import Codes, Floats
 from bayesnet_mlc.encoding.discretise import Bins, binned, rules_by_column
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.identifiers import blank_predicts
-from bayesnet_mlc.encoding.rare import without_rare_states
-from bayesnet_mlc.encoding.training import TrainingSet, observed_states
+from bayesnet_mlc.encoding.rare import Observed
+from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, check_choice, listing
 from bayesnet_mlc.limits import MEMORY_LIMIT
-from bayesnet_mlc.network.variable import MISSING_STATE, ContinuousVariable, Variable
+from bayesnet_mlc.network.variable import MISSING_STATE, ContinuousVariable, Variable, is_blank
+from bayesnet_mlc.values.numbers import EXACT_INTEGERS
 
 MOST_WHOLE_NUMBER_STATES = 10
 """Ratings and codes seldom have more values than this, and counts and ages seldom have fewer."""
-_EXACT_IN_FLOATS = 2**53
-"""From here on, neighbouring whole numbers round to the same float."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Encoding:
     categorical: str | Sequence[str] = "auto"
     bins: Bins = "mdl"
     missing: str = "auto"
-    """Under "auto", a blank is a state in the columns where it predicts. See `blank_is_state`."""
+    """Under "auto", a blank is a state in the columns where it predicts. See `_with_blanks`."""
     memory_limit: float = MEMORY_LIMIT
     numeric: str = "bins"
     """Under "gaussian", a number is binned only if ``bins`` names it or its blank predicts."""
@@ -48,8 +47,7 @@ class Encoding:
         codes = np.empty((n_targets + len(frame.names), len(frame)), dtype=np.int16)
         codes[:n_targets], row_copies = targets.codes, training.copies
         for row, name in zip(codes[n_targets:], frame.names, strict=True):
-            category = name not in own_rules and _as_category(frame, name, forced, row_copies)
-            if category:
+            if category := name not in own_rules and _as_category(frame, name, forced, row_copies):
                 variable, row[:] = category
             elif name not in own_rules and self._is_gaussian(training, name):
                 variable, row[:] = ContinuousVariable(name), 0
@@ -57,15 +55,11 @@ class Encoding:
                 values, rule = frame.floats(name), own_rules.get(name, common_rule)
                 variable = binned(name, values, rule, targets.codes, training.weights)
                 row[:] = variable.encode(values)
-            blank = row < 0
-            if self.missing == "auto":
-                is_state = blank_is_state(variable, blank, targets.codes, row_copies)
-            else:
-                is_state = self.missing == "state" and bool(blank.any())
-            if is_state:
-                variable = with_missing_state(variable)
-                row[blank] = variable.size - 1
             variables.append(variable)
+        has_blanks = codes.min(axis=1, initial=0) < 0
+        for at in np.flatnonzero(has_blanks[n_targets:]) + n_targets:
+            blanks = codes[at], targets.codes, row_copies, self.missing
+            variables[at] = _with_blanks(variables[at], *blanks)
         return variables, codes
 
     def _is_gaussian(self, training: TrainingSet, name: str) -> bool:
@@ -76,17 +70,21 @@ class Encoding:
         return not (blank.any() and blank_predicts(blank, training.targets.codes, training.copies))
 
 
-def blank_is_state(
-    variable: Variable, blank: Array, targets: Codes | None, row_copies: Floats
-) -> bool:
-    """Say whether a column's blanks are a value of their own, rather than values not recorded.
+def _with_blanks(
+    variable: Variable, codes: Codes, targets: Codes | None, row_copies: Floats, missing: str
+) -> Variable:
+    """Add a state for a column's blanks if they are a value, and write it into its ``codes``.
 
-    They are if they predict a target, or if the column has only one other value, such as "yes".
+    Under "auto" they are if they predict a target, or beside only one other value, such as "yes".
     """
-    if MISSING_STATE in variable.states or not blank.any():
-        return False
-    is_tick_box = variable.size == 1 and variable.edges is None and not variable.pooled
-    return is_tick_box or (targets is not None and blank_predicts(blank, targets, row_copies))
+    is_state = missing == "state"
+    if missing == "auto" and MISSING_STATE not in variable.states and codes.min() < 0:
+        is_state = variable.size == 1 and variable.edges is None and not variable.pooled
+        is_state |= targets is not None and blank_predicts(codes < 0, targets, row_copies)
+    if not is_state:
+        return variable
+    codes[codes < 0] = variable.size
+    return with_missing_state(variable)
 
 
 def with_missing_state(variable: Variable) -> Variable:
@@ -110,11 +108,8 @@ def chain_categories(
     forced, categories = _forced_names(frame, categorical), {}
     for name in _possible_categories(frame, forced):
         if category := _as_category(frame, name, forced, row_copies):
-            variable, codes = category[0], category[1].astype(np.int16)
-            if blank_is_state(variable, codes < 0, targets, row_copies):
-                codes[codes < 0] = variable.size
-                variable = with_missing_state(variable)
-            categories[variable] = codes
+            codes = category[1].astype(np.int16)
+            categories[_with_blanks(category[0], codes, targets, row_copies, "auto")] = codes
     return categories
 
 
@@ -131,10 +126,6 @@ def _forced_names(frame: Frame, categorical: str | Sequence[str]) -> set[str] | 
     return set(categorical)
 
 
-def _is_always_category(frame: Frame, name: str) -> bool:
-    return frame.kinds[name] == "text" or isinstance(frame.dtype(name), pd.CategoricalDtype)
-
-
 def _as_category(
     frame: Frame, name: str, forced: set[str] | None, row_copies: Floats
 ) -> tuple[Variable, Any] | None:
@@ -143,44 +134,40 @@ def _as_category(
     Text, booleans and pandas categories are always categories. The states are the values seen,
     less the rare ones. A few whole numbers keep their order.
     """
-    values = frame.column(name)
-    is_number = not _is_always_category(frame, name) and frame.kinds[name] != "boolean"
-    if is_number and values.dtype.kind not in "iuf":
-        numbers = frame.floats(name)
-        is_exact = frame.kinds[name] != "number" or not (abs(numbers) >= _EXACT_IN_FLOATS).any()
-        values = numbers if is_exact else values
+    is_number = not frame.is_category(name) and frame.kinds[name] != "boolean"
     by_values = is_number and (forced is None or name not in forced)
-    if by_values and not (forced is None and _is_whole(frame, name, values)):
+    if by_values and not (forced is None and _is_whole(frame, name)):
         return None
-    codes, states = observed_states(values, name)
-    if not states or (by_values and not _are_codes(states)):
+    if is_number and frame.column(name).dtype.kind not in "iuf":
+        numbers = frame.floats(name)
+        if frame.kinds[name] != "number" or not (abs(numbers) >= EXACT_INTEGERS).any():
+            frame = frame.view(converted={name: numbers})
+    has_order = isinstance(frame.column(name), pd.Categorical)
+    seen = Observed.of(*frame.factorized(name), sort=not has_order)
+    if not seen.states or (by_values and not _are_codes(seen.states)):
         return None
-    ordered = by_values and max(-states[0], states[-1]) < _EXACT_IN_FLOATS
-    return _with_empty_text_last(*without_rare_states(name, states, codes, row_copies, ordered))
-
-
-def _with_empty_text_last(variable: Variable, codes: Array) -> tuple[Variable, Array]:
-    """Make an empty text the missing state, so that "" and None mean the same in every row."""
-    empty = (s for s in variable.states if isinstance(s, str) and not s.strip())
-    if (blank := next(empty, None)) is None:
+    ordered = by_values and max(-seen.states[0], seen.states[-1]) < EXACT_INTEGERS
+    variable, codes = seen.variable(name, row_copies, ordered)
+    if (blank := next(filter(is_blank, variable.states), None)) is None:
         return variable, codes
+    # An empty text becomes the missing state, so that "" and None mean the same in every row.
     states = (*(state for state in variable.states if state != blank), blank)
     moved = replace(variable, states=states, missing_state=True)
     return moved, np.array([*map(moved.code, variable.states), moved.size - 1]).take(codes)
 
 
-def _is_whole(frame: Frame, name: str, values: Any) -> bool:
-    if values.dtype.kind in "iu":
+def _is_whole(frame: Frame, name: str) -> bool:
+    if frame.column(name).dtype.kind in "iu":
         return True
-    numbers = values if values.dtype == np.float64 else frame.floats(name)
-    return not (np.isinf(numbers) | (np.abs(numbers) > np.floor(np.abs(numbers)))).any()
+    sizes = np.abs(frame.floats(name))
+    return not (np.isinf(sizes) | (sizes > np.floor(sizes))).any()
 
 
 def _are_codes(states: tuple[Any, ...]) -> bool:
     """Say whether sorted whole numbers are few, or so long that floats would merge most of them."""
     if len(states) <= MOST_WHOLE_NUMBER_STATES:
         return True
-    is_long = max(-states[0], states[-1]) >= _EXACT_IN_FLOATS
+    is_long = max(-states[0], states[-1]) >= EXACT_INTEGERS
     return is_long and 2 * len(set(map(float, states))) <= len(states)
 
 
@@ -188,12 +175,9 @@ def _possible_categories(frame: Frame, forced: set[str] | None) -> list[str]:
     """Rule out plain numbers as a block, which is far quicker than column by column."""
     possible = set(forced or ())
     if not sparse.issparse(frame.data):
-        possible.update(name for name in frame.names if _is_always_category(frame, name))
-        dense = [
-            name
-            for name, dtype in zip(frame.names, frame.dtypes, strict=True)
-            if forced is None and name not in possible and not isinstance(dtype, pd.SparseDtype)
-        ]
+        possible.update(filter(frame.is_category, frame.names))
+        others = (name for name in frame.names if forced is None and name not in possible)
+        dense = [name for name in others if not isinstance(frame.dtype(name), pd.SparseDtype)]
         cells = frame.numbers(tuple(dense))
         cells = cells.toarray() if frame.is_sparse else cells
         fractional = (cells > np.floor(cells)).any(axis=0)

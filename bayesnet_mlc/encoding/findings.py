@@ -1,21 +1,19 @@
-"""Cells of evidence, encoded: values, ranges and sets of states, from one table over another."""
+"""Cells of evidence, encoded: values, ranges, sets of states and likelihoods."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats
-from bayesnet_mlc.encoding.frame import Frame
+from bayesnet_mlc.encoding.alignment import CaseRows
+from bayesnet_mlc.encoding.frame import Frame, as_pandas, labels_of
 from bayesnet_mlc.errors import BayesNetError, listing, option, warn
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.ranges import COARSE, Between
 from bayesnet_mlc.network.variable import MISSING, ContinuousVariable, Variable
-
-Spread = Callable[[Array, float], Array]
-"""Gives a row for each case from a table's own rows, and the number for the cases that it lacks."""
 
 _NARROWED = -3  # The code of a range or a set, until all tables have been read.
 
@@ -23,54 +21,45 @@ _NARROWED = -3  # The code of a range or a set, until all tables have been read.
 class Findings:
     """What is known of the variables in each case. A later table's cells replace earlier ones."""
 
-    def __init__(self, network: Network | Mixture, n_cases: int) -> None:
-        self._network = network
-        self.codes = np.full((len(network.variables), n_cases), MISSING, dtype=np.int16)
-        self.numbers = dict.fromkeys(network.continuous, np.broadcast_to(np.nan, n_cases))
+    def __init__(self, network: Network | Mixture, codes: Codes, cases: CaseRows) -> None:
+        self._network, self._codes, self._cases = network, codes, cases
+        self.numbers = dict.fromkeys(network.continuous, np.full(cases.size, np.nan))
         self._narrowed: dict[str, Floats] = {}
 
-    def add(
-        self,
-        frame: Frame,
-        names: Sequence[str],
-        on_unknown: str,
-        spread: Spread | None = None,
-        gaps_are_states: bool = True,
-    ) -> Codes:
-        """Read columns, and give their codes as names × cases.
+    def add(self, frame: Frame, names: Sequence[str], on_unknown: str, argument: str = "") -> Codes:
+        """Read columns into the codes, and give their own as names × cases.
 
-        Without ``spread``, the frame has a row for each case and is the first to be read.
+        Unless it is another ``argument``, the frame is the features, with a row for each case.
         """
+
+        def spread(rows: Array, neutral: float = np.nan) -> Array:
+            return self._cases.spread(rows, frame.labels, argument, neutral) if argument else rows
+
         positions = [self._network.positions[name] for name in names]
         variables = [self._network.variables[at] for at in positions]
         coarse = {
             at: _coarse_cells(variable, frame.column(variable.name), on_unknown)
-            for at, variable in enumerate(variables if frame.coarse_columns else ())
+            for at, variable in enumerate(variables)
             if variable.name in frame.coarse_columns
         }
-        if coarse:
-            plain = {names[at]: cells for at, (cells, _, _) in coarse.items()}
-            frame = frame.view(converted=frame.converted | plain)
+        plain = {names[at]: cells for at, (cells, _, _) in coarse.items()}
+        frame = frame.view(converted=frame.converted | plain) if coarse else frame
         found = frame.codes(variables, on_unknown)
-        for at, name in enumerate(() if gaps_are_states else names):
+        for at, name in enumerate(names if argument == "do" else ()):  # A gap sets nothing.
             found[at, pd.isna(frame.column(name))] = MISSING
         for at, (_, own, rows) in coarse.items():
             found[at] = np.where(own == MISSING, found[at], own)
-            self._narrowed[names[at]] = _over(self._narrowed.get(names[at]), rows, spread)
+            self._narrowed[names[at]] = _over(self._narrowed.get(names[at], np.nan), spread(rows))
         for variable in variables if self.numbers else ():
             if isinstance(variable, ContinuousVariable):
-                values = variable.numbers(frame.column(variable.name))[:, None]
-                below = self.numbers[variable.name][:, None]
-                self.numbers[variable.name] = _over(below, values, spread)[:, 0]
-        if spread is None:
-            self.codes[positions] = found
-        else:
-            found = spread(found.T, MISSING).T
-            # A cell that is left empty must not erase what an earlier table says.
-            self.codes[positions] = np.where(found == MISSING, self.codes[positions], found)
+                values = spread(variable.numbers(frame.column(variable.name))[:, None])
+                self.numbers[variable.name] = _over(self.numbers[variable.name], values[:, 0])
+        found = spread(found.T, MISSING).T
+        # A cell that is left empty must not erase what an earlier table says.
+        self._codes[positions] = np.where(found == MISSING, self._codes[positions], found)
         return found
 
-    def intervene(self, frame: Frame, spread: Spread, stated: dict[str, Codes]) -> dict[str, Flags]:
+    def intervene(self, frame: Frame, stated: dict[str, Codes]) -> dict[str, Flags]:
         """Read the values that are set, and give the cases in which each variable is.
 
         They replace a model's features, but may not contradict the ``stated`` evidence.
@@ -81,7 +70,7 @@ class Findings:
                 "or a set. To compare several values, give a list with one for each row."
             )
         before, actions = dict(self.numbers), {}
-        found = self.add(frame, frame.names, "raise", spread, gaps_are_states=False)
+        found = self.add(frame, frame.names, "raise", "do")
         for name, codes in zip(frame.names, found, strict=True):
             is_set, seen = codes != MISSING, stated.get(name, MISSING)
             differs = (seen != codes) | (name in before and before[name] != self.numbers[name])
@@ -103,7 +92,7 @@ class Findings:
         shares: dict[str, Floats] = {}
         ranges: dict[str, Floats] = {}
         for name, rows in self._narrowed.items():
-            codes = self.codes[self._network.positions[name]]
+            codes = self._codes[self._network.positions[name]]
             if not (is_narrowed := codes == _NARROWED).any():
                 continue
             codes[is_narrowed] = MISSING
@@ -131,10 +120,38 @@ def rows_that_cut_bins(network: Network | Mixture, shares: dict[str, Floats]) ->
     return np.logical_or.reduce([cut.any(axis=1) for cut in cuts.values()])
 
 
-def _over(below: Floats | None, rows: Floats, spread: Spread | None) -> Floats:
+def likelihood_rows(variable: Variable, given: Any) -> tuple[Floats, pd.Index | None]:
+    """Give rows × states, and the rows' labels if they have any."""
+    if variable.is_continuous:
+        raise BayesNetError(
+            f"{variable.name!r} is continuous, so it has no states to give likelihoods for. Give "
+            "its value as evidence, or add a GaussianCPD below it for a noisy reading."
+        )
+    is_one_row = isinstance(given, Mapping | pd.Series)
+    values = pd.DataFrame([dict(given)]) if is_one_row else as_pandas(given)
+    if isinstance(values, pd.DataFrame):
+        codes = [variable.code(state) for state in values.columns]
+        if sorted(codes) != list(range(variable.size)):
+            raise BayesNetError(
+                f"The likelihoods of {variable.name!r} name the states {listing(values.columns)}, "
+                f"and must name each of {listing(variable.states)}."
+            )
+        values = values.iloc[:, np.argsort(codes)]
+    try:
+        rows = np.atleast_2d(np.array(values, dtype=np.float64))
+    except (TypeError, ValueError):
+        rows = np.empty(0)
+    if rows.shape[1:] != (variable.size,) or not (np.isfinite(rows) & (rows >= 0)).all():
+        raise BayesNetError(
+            f"The likelihoods of {variable.name!r} must be finite numbers of 0 or more, one for "
+            f"each of {listing(variable.states)}, in one row or in a row a case."
+        )
+    return rows, None if is_one_row else labels_of(given)
+
+
+def _over(below: Any, rows: Floats) -> Floats:
     """Lay a table's rows over earlier ones, which show through where it has NaN."""
-    rows = rows if spread is None else spread(rows, np.nan)
-    return rows if below is None or spread is None else np.where(np.isnan(rows), below, rows)
+    return np.where(np.isnan(rows), below, rows)
 
 
 def _coarse_cells(variable: Variable, column: Any, on_unknown: str) -> tuple[Array, Codes, Floats]:

@@ -1,9 +1,8 @@
 """One view of a user's rows, be they a frame of any library, an array or a sparse matrix."""
 
-import datetime
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property, lru_cache
 from typing import Any
@@ -15,29 +14,17 @@ from scipy import sparse
 
 from bayesnet_mlc import limits
 from bayesnet_mlc._typing import Array, Codes, Floats, Matrix
-from bayesnet_mlc.errors import (
-    BayesNetError,
-    TooLargeError,
-    check_choice,
-    listing,
-    option,
-    warn,
-)
-from bayesnet_mlc.network.ranges import COARSE
-from bayesnet_mlc.network.variable import (
-    MISSING,
-    UNKNOWN,
-    UNOBSERVED,
-    Variable,
-    factorize,
-    match_key,
-)
-from bayesnet_mlc.values.reading import hours_of, kind_of_type
+from bayesnet_mlc.errors import BayesNetError, TooLargeError, check_choice, listing, option, warn
+from bayesnet_mlc.network.ranges import COARSE, refuse_intervals, to_floats
+from bayesnet_mlc.network.variable import MISSING, UNKNOWN, Variable, distinct_values
+from bayesnet_mlc.values.reading import kind_of_type
 from bayesnet_mlc.values.times import zone_name
 from bayesnet_mlc.values.words import name_key
 
 _EPOCH = pd.Timestamp("1970-01-01", tz="UTC").as_unit("s")
 _KIND_OF_DTYPE = dict.fromkeys("iuf", "number") | {"b": "boolean", "M": "date", "m": "duration"}
+_ANY_OBJECTS = np.dtypes.ObjectDType, pd.CategoricalDtype
+_PLAIN_TYPES = {np.dtypes.Float64DType}, {np.dtypes.Int64DType}
 _FEW_ROWS = 1000  # Copying these costs less than taking a DataFrame apart by column.
 _warned: ContextVar[list[bool] | None] = ContextVar("warned", default=None)
 
@@ -68,6 +55,7 @@ class Frame:
 
     def __init__(self, data: Any, names: Sequence[str] | None = None, prefix: str = "x") -> None:
         self.data, columns = _rows_and_columns(as_pandas(data))
+        self._is_pandas = isinstance(self.data, pd.DataFrame)
         parts = data.values() if isinstance(data, dict) else [data]
         is_labelled = self._is_pandas and any(labels_of(part) is not None for part in parts)
         self.labels = self.data.index if is_labelled else None
@@ -82,10 +70,8 @@ class Frame:
         self.schema: Any = None
         self.derived: dict[str, tuple[str, str]] = {}
         self.omitted: tuple[str, ...] = ()
-        self._arrays: dict[Hashable, Any] = {}  # Views of the same rows share this cache.
-        if any(
-            dtype.kind == "c" for dtype in (self.dtypes if self._is_pandas else [self.data.dtype])
-        ):
+        self._kept: dict[tuple[str, str], Any] = {}  # Views of the same rows share this cache.
+        if "c" in {dtype.kind for dtype in (self.dtypes if self._is_pandas else [self.data.dtype])}:
             raise BayesNetError("Complex data not supported. Pass real and imaginary parts apart.")
 
     @classmethod
@@ -96,9 +82,7 @@ class Frame:
         cells = as_pandas(data)
         is_flat = isinstance(cells, list) or getattr(cells, "ndim", 2) == 1
         if allow_texts and is_flat and any(isinstance(cell, str) for cell in cells):
-            return cls(
-                cells.to_frame() if isinstance(cells, pd.Series) else as_array(cells)[:, None]
-            )
+            cells = cells.to_frame() if isinstance(cells, pd.Series) else as_array(cells)[:, None]
         return cls(cells)
 
     def __len__(self) -> int:
@@ -120,8 +104,13 @@ class Frame:
         return sparse.issparse(self.data)
 
     @cached_property
-    def dtypes(self) -> list[Any]:
+    def types(self) -> dict[str, Any]:
         """The type of each column."""
+        return dict(zip(self.names, self.dtypes, strict=True))
+
+    @cached_property
+    def dtypes(self) -> list[Any]:
+        """The same types, in order."""
         return (
             self._bare.dtypes.tolist() if self._is_pandas else [self.data.dtype] * len(self.names)
         )
@@ -134,12 +123,9 @@ class Frame:
     @cached_property
     def kinds(self) -> dict[str, str]:
         """What each column holds, however it is stored. A mixture of kinds counts as text."""
-        kinds = {}
-        for name, dtype in zip(self.names, self.dtypes, strict=True):
-            found = {"text"} if isinstance(dtype, pd.StringDtype) else self.cell_kinds(name)
-            kinds[name] = "text" if len(found) > 1 else next(iter(found), "empty")
-        trained = self.schema.kinds if self.schema else {}
-        return kinds | {name: trained[name] for name in self.converted if name in trained}
+        known = self.schema.kinds if self.schema else {}
+        trained = {name: known[name] for name in self.converted if name in known}
+        return {name: trained.get(name) or self.stored_kind(name) for name in self.names}
 
     @cached_property
     def coarse_columns(self) -> frozenset[str]:
@@ -151,26 +137,29 @@ class Frame:
             return frozenset(name for name, cell in cells if isinstance(cell, COARSE))
         return frozenset(
             name
-            for name, dtype in zip(self.names, self.dtypes, strict=True)
-            if (isinstance(dtype, np.dtypes.ObjectDType) and _has_coarse(self.column(name)))
-            or (isinstance(dtype, pd.CategoricalDtype) and _has_coarse(dtype.categories))
+            for name, dtype in self.types.items()
+            if isinstance(dtype, _ANY_OBJECTS) and _has_coarse(self._cells(name))
         )
 
-    def cell_kinds(self, name: str) -> set[str]:
-        """Give the kinds of a column's cells, less those that are missing."""
-        if kind := _KIND_OF_DTYPE.get((dtype := self.dtype(name)).kind):
-            return {kind}
-        cells = dtype.categories if isinstance(dtype, pd.CategoricalDtype) else self.column(name)
-        if isinstance(cells, pd.Index) and isinstance(cells.dtype, pd.StringDtype) and len(cells):
-            return {"text"}
+    def stored_kind(self, name: str) -> str:
+        """Give a column's kind before any schema has converted it."""
+        if kind := _KIND_OF_DTYPE.get(self.types[name].kind):
+            return kind
+        if isinstance((cells := self._cells(name)).dtype, pd.StringDtype) and len(cells):
+            return "text"
         cells = np.asarray(cells, object)
-        return set(map(kind_of_type, set(map(type, cells[~pd.isna(cells)]))))
+        found = set(map(kind_of_type, set(map(type, cells[~pd.isna(cells)]))))
+        return "text" if len(found) > 1 else next(iter(found), "empty")
+
+    def is_category(self, name: str) -> bool:
+        """Say whether a column is text or a pandas category, which no learner takes as numbers."""
+        return isinstance(self.types[name], pd.CategoricalDtype) or self.kinds[name] == "text"
 
     def zone(self, name: str) -> str | None:
         """Name the time zone of a column of dates, if it has one."""
         if self.schema and name in self.converted:
             return self.schema.zones.get(name)
-        cells = pd.Series(self._stored(name), copy=False).dropna()
+        cells = pd.Series(self.stored(name), copy=False).dropna()
         if cells.dtype.kind != "M" and len({zone_name(cell) is None for cell in cells}) > 1:
             return "UTC"
         return zone_name(cells.iloc[0]) if len(cells) else None
@@ -184,24 +173,22 @@ class Frame:
         for name, values in columns.items():
             data[name] = values
         data.attrs = self.attrs
-        return self.view(data=data, names=tuple(data.columns))
+        return self.view(data=data, names=tuple(data.columns), _is_pandas=True)
 
     def rows(self, rows: slice | Array) -> "Frame":
         """Select rows by position."""
         data = self.data.iloc[rows] if self._is_pandas else self.data[rows]
-        return self.view(
-            data=data,
-            labels=None if self.labels is None else data.index,
-            converted={name: values[rows] for name, values in self.converted.items()},
-        )
+        labels = None if self.labels is None else data.index
+        converted = {name: values[rows] for name, values in self.converted.items()}
+        return self.view(data=data, labels=labels, converted=converted)
 
     def without(self, names: Collection[str]) -> "Frame":
         """Leave columns out."""
         if not names:
             return self
-        kept = [at for at, name in enumerate(self.names) if name not in names]
-        data = self.data.iloc[:, kept] if self._is_pandas else self.data[:, kept]
-        return self.view(data=data, names=tuple(self.names[at] for at in kept), omitted=(*names,))
+        kept = {name: at for at, name in enumerate(self.names) if name not in names}
+        data = (self.data.iloc if self._is_pandas else self.data)[:, list(kept.values())]
+        return self.view(data=data, names=tuple(kept), omitted=(*names,), _kept=self._kept)
 
     def renamed(self, names: Sequence[str]) -> "Frame":
         """Name the columns by position."""
@@ -217,47 +204,59 @@ class Frame:
         """Give a frame with some attributes replaced."""
         view, own = object.__new__(Frame), vars(self)
         if "data" in changes or "names" in changes:  # What is cached no longer holds.
-            own = {name: value for name, value in own.items() if not hasattr(Frame, name)}
-        if "data" in changes and "omitted" not in changes:
-            own["_arrays"] = {}
+            own = {name: own[name] for name in own if not hasattr(Frame, name)} | {"_kept": {}}
         view.__dict__ = own | changes
         return view
 
     def dtype(self, name: str) -> Any:
         """Give one column's type, without reading the column."""
-        return self.dtypes[self._positions[name]]
+        return self.types[name]
+
+    def stored(self, name: str) -> Any:
+        """Give one column as it is: a NumPy array, or a pandas one where NumPy has no such type."""
+        position, matrix = self._positions[name], self._matrix
+        if isinstance(matrix, np.ndarray):
+            return matrix[:, position]
+        if matrix is not None:
+            return matrix[:, [position]].toarray().ravel()
+        if (array := self._kept.get(("stored", name))) is None:
+            array = self._kept["stored", name] = stored_array(self._bare[self._labels[position]])
+        return array
 
     def column(self, name: str) -> Any:
-        """Give one column: a NumPy array, or a pandas array where NumPy has no such type.
-
-        Dates become seconds since 1970, and durations become seconds.
-        """
+        """Give one column as models read it. Dates become seconds since 1970, durations seconds."""
         if name in self.converted:
             return self.converted[name]
-        array = self._stored(name)
-        if array.dtype.kind in "Mm":
+        array = self.stored(name)
+        if (dtype := array.dtype).kind in "Mm":
             return as_seconds(pd.Series(array))
-        return np.asarray(array) if isinstance(array.dtype, pd.SparseDtype) else array
+        return np.asarray(array) if isinstance(dtype, pd.SparseDtype) else array
+
+    def factorized(self, name: str) -> tuple[Array, tuple[Any, ...]]:
+        """Give a column's `distinct_values`. Those of text are kept, as a fit asks often."""
+        if name in self.converted or self.types[name].kind != "O":
+            return distinct_values(self.column(name), name)
+        if (found := self._kept.get(("factorized", name))) is None:
+            found = self._kept["factorized", name] = distinct_values(self.column(name), name)
+        return found
 
     def floats(self, name: str) -> Floats:
         """Give one column as floats, with NaN where it is missing."""
-        return _to_floats(self.column(name), name)
+        return to_floats(self.column(name), name)
 
     def numbers(self, names: Sequence[str]) -> Matrix:
         """Give columns as floats, NaN where missing: CSR if the data is sparse, else dense."""
-        if not names and not self.is_sparse:
-            return np.empty((len(self), 0))
-        positions = None if names == self.names else [self._positions[name] for name in names]
         if self._is_pandas and self.is_sparse:
             return self._sparse_numbers(names)
         dtypes = set(map(self.dtype, names)) if self._is_pandas else {self.data.dtype}
-        if self.converted or not all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes):
+        are_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+        if self.converted or not (are_plain and dtypes):
             return np.array([self.floats(name) for name in names]).reshape(len(names), len(self)).T
-        if self._is_pandas:
-            block = self.data if positions is None else self.data.iloc[:, positions]
-            return block.to_numpy(dtype=np.float64)
-        block = self.data if positions is None else self.data[:, positions]
-        return block.astype(np.float64, copy=False)
+        block = self.data
+        if names != self.names:
+            positions = [self._positions[name] for name in names]
+            block = (block.iloc if self._is_pandas else block)[:, positions]
+        return block.to_numpy(float) if self._is_pandas else block.astype(float, copy=False)
 
     def codes(self, variables: Sequence[Variable], on_unknown: str = "raise") -> Codes:
         """Encode one column for each variable, as an array of variables × rows.
@@ -267,24 +266,18 @@ class Frame:
         """
         check_choice("on_unknown", on_unknown, ("warn", "raise", "ignore"))
         codes = np.empty((len(variables), len(self)), dtype=np.int16)
-        one_row = len(self) == 1 and isinstance(self.data, np.ndarray)
-        for row, variable in zip(codes, variables, strict=True):
-            column = self.column(variable.name)
-            row[:] = variable.code(column[0]) if one_row else variable.encode(column)
-        has_unknown = codes.size and codes.min() == UNKNOWN
-        for row, variable in zip(codes, variables, strict=True) if self.schema else ():
-            if has_unknown or variable.pooled:  # Such cells may be other spellings of states.
-                rows = np.flatnonzero(
-                    row == (len(variable.own_states) if variable.pooled else UNKNOWN)
-                )
-                places, cells = factorize(self.column(variable.name)[rows], variable.name)
-                row[rows] = np.take([self.schema.loose_code(variable, c) for c in cells], places)
+        is_one_row = len(self) == 1 and not self._is_pandas
+        code = self.schema.code if self.schema else lambda variable, cell: variable.code(cell)
+        for at, variable in enumerate(variables):
+            if is_one_row:
+                codes[at] = code(variable, self.column(variable.name)[0])
+            elif variable.edges is None:
+                codes[at] = variable.recode(*self.factorized(variable.name), code)
+            else:
+                codes[at] = variable.encode(self.column(variable.name))
         if codes.size and codes.min() == UNKNOWN:
-            unknown = codes == UNKNOWN
-            found = {
-                variables[at]: self.column(variables[at].name)[unknown[at]]
-                for at in np.flatnonzero(unknown.any(axis=1)).tolist()
-            }
+            pairs = zip(variables, unknown := codes == UNKNOWN, strict=True)
+            found = {v: self.column(v.name)[rows] for v, rows in pairs if rows.any()}
             _report_unknown(found, on_unknown)
             codes[unknown] = MISSING
         return codes
@@ -310,16 +303,12 @@ class Frame:
                 f"[{listing(self.names)}]. Add them, with NaN where a value is not known."
             )
 
-    @property
-    def _is_pandas(self) -> bool:
-        return isinstance(self.data, pd.DataFrame)
-
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.names)}
 
     @cached_property
-    def _columns(self) -> list[Any]:
+    def _labels(self) -> list[Any]:
         return self.data.columns.tolist()
 
     @cached_property
@@ -328,37 +317,27 @@ class Frame:
         return pd.DataFrame(self.data, copy=False) if self.attrs else self.data
 
     @cached_property
-    def _by_column(self) -> Any:
+    def _matrix(self) -> Any:
         """The data as one matrix, or None if its columns must be taken one by one."""
         if not self._is_pandas:
             return self.data.tocsc() if self.is_sparse else self.data
-        is_plain = len(self) <= _FEW_ROWS and set(self.dtypes) in (
-            {np.dtype(float)},
-            {np.dtype(int)},
-        )
+        is_plain = set(map(type, self.dtypes)) in _PLAIN_TYPES and len(self) <= _FEW_ROWS
         return self.data.to_numpy() if is_plain else None
 
-    def _stored(self, name: str) -> Any:
-        position = self._positions[name]
-        if (matrix := self._by_column) is not None:
-            return (
-                matrix[:, [position]].toarray().ravel() if self.is_sparse else matrix[:, position]
-            )
-        if (label := self._columns[position]) not in self._arrays:
-            self._arrays[label] = stored_array(self._bare[label])
-        return self._arrays[label]
+    def _cells(self, name: str) -> Any:
+        """Give a column or, which is quicker to look through, its categories."""
+        dtype = self.types[name]
+        return dtype.categories if isinstance(dtype, pd.CategoricalDtype) else self.column(name)
 
     def _sparse_numbers(self, names: Sequence[str]) -> Matrix:
         rows: list[Array] = [np.empty(0, dtype=np.int32)]
         values = [np.empty(0)]
         for name in names:
-            if isinstance(dtype := self.dtype(name), pd.SparseDtype) and dtype.fill_value == 0:
-                stored = self._stored(name)
-                rows.append(stored.sp_index.indices)
-                values.append(_to_floats(stored.sp_values, name))
+            if isinstance(dtype := self.types[name], pd.SparseDtype) and dtype.fill_value == 0:
+                rows.append((stored := self.stored(name)).sp_index.indices)
+                values.append(to_floats(stored.sp_values, name))
             else:
-                dense = self.floats(name)
-                rows.append(np.flatnonzero(dense))
+                rows.append(np.flatnonzero(dense := self.floats(name)))
                 values.append(dense[rows[-1]])
         parts = np.concatenate(values), np.concatenate(rows), np.cumsum(list(map(len, rows)))
         return sparse.csc_array(parts, shape=(len(self), len(names))).tocsr()
@@ -425,43 +404,24 @@ def one_warning() -> Iterator[None]:
         _warned.reset(token)
 
 
-def refuse_intervals(cells: Any, name: str) -> None:
-    """Give the cause and the remedy if cells that could not be read are pandas intervals."""
-    if found := next((cell for cell in cells if isinstance(cell, pd.Interval)), None):
-        raise BayesNetError(
-            f"{name!r} was given a pandas Interval, {found}, which is neither a value nor a state. "
-            f"Give the value itself, or the range as Between({found.left!r}, {found.right!r}), "
-            "which means low < value <= high."
-        )
-
-
 def _report_unknown(found: Mapping[Variable, Any], on_unknown: str) -> None:
+    places = []
     for variable, cells in found.items():
         if not isinstance(variable.states[0], pd.Interval):
             refuse_intervals(cells, variable.name)
-    warned = _warned.get()
-    if on_unknown == "ignore" or (on_unknown == "warn" and warned):
+        values = listing({repr(cell): cell for cell in cells.tolist()}.values(), most=5)
+        if on_unknown == "raise":
+            valid = f"Valid states: {variable.describe_states()}."
+            raise BayesNetError(f"Unknown state {values} of {variable.name!r}. {valid}")
+        places.append(f"{values} in {variable.name!r}")
+    if on_unknown == "ignore" or (warned := _warned.get()):
         return
-    shown = {
-        variable: listing({repr(cell): cell for cell in cells.tolist()}.values(), most=5)
-        for variable, cells in found.items()
-    }
-    if on_unknown == "raise":
-        variable, values = next(iter(shown.items()))
-        raise BayesNetError(
-            f"Unknown state {values} of {variable.name!r}. "
-            f"Valid states: {variable.describe_states()}."
-        )
     if warned is not None:
         warned.append(True)
-    places = [f"{values} in {variable.name!r}" for variable, values in shown.items()]
     more = f" and more in {len(places) - 5} other columns" if len(places) > 5 else ""
-    are_numbers = all(variable.edges is not None for variable in found)
-    what = (
-        "Values that are no numbers, or far beyond those in training,"
-        if are_numbers
-        else "Categories unseen in training"
-    )
+    what = "Values that are no numbers, or far beyond those in training,"
+    if any(variable.edges is None for variable in found):
+        what = "Categories unseen in training"
     warn(
         f"{what} count as unobserved: {'; '.join(places[:5])}{more}. "
         f"Set {option('on_unknown', 'raise')} to refuse them."
@@ -487,35 +447,30 @@ def _as_series(series: Any) -> pd.Series:
     return converted
 
 
-def _rows_and_columns(data: Any) -> tuple[Any, Any]:
+def _rows_and_columns(data: Any) -> tuple[Any, list[Any] | None]:
+    """Give a DataFrame, an array or a sparse matrix, and the labels of its columns."""
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
         data = pd.DataFrame(data)
-    if not isinstance(data, Mapping) or sparse.issparse(data):
-        return _as_rows(data), getattr(data, "columns", None)
-    columns = [value for value in data.values() if not isinstance(value, Hashable | set)]
-    if not columns:
-        return np.fromiter(data.values(), dtype=object, count=len(data)).reshape(1, -1), list(data)
-    try:
-        # pandas would take a set for a column, and it is one cell of each row.
-        sets = {name: [v] * len(columns[0]) for name, v in data.items() if isinstance(v, Set)}
-        return _rows_and_columns(pd.DataFrame({**data, **sets} if sets else data))
-    except (TypeError, ValueError):
-        raise BayesNetError(
-            "A dict must hold one value for each name, or columns of the same length."
-        ) from None
-
-
-def _as_rows(data: Any) -> Any:
+    if isinstance(data, Mapping) and not sparse.issparse(data):
+        columns = [value for value in data.values() if not isinstance(value, Hashable | set)]
+        if not columns:
+            return np.fromiter(data.values(), object, len(data)).reshape(1, -1), list(data)
+        try:  # pandas would take a set for a column, and it is one cell of each row.
+            sets = {name: [v] * len(columns[0]) for name, v in data.items() if isinstance(v, Set)}
+            data = pd.DataFrame({**data, **sets})
+        except (TypeError, ValueError):
+            problem = "A dict must hold one value for each name, or columns of the same length."
+            raise BayesNetError(problem) from None
     if isinstance(data, pd.DataFrame):
-        return data
-    data = data if sparse.issparse(data) else as_array(data)
-    if data.ndim != 2:
+        return data, data.columns.tolist()
+    rows = data if sparse.issparse(data) else as_array(data)
+    if rows.ndim != 2:
         raise BayesNetError(
-            f"Expected a 2D table of rows × columns, got a {data.ndim}D array of shape "
-            f"{data.shape}. Reshape your data: X.reshape(-1, 1) for one feature, "
+            f"Expected a 2D table of rows × columns, got a {rows.ndim}D array of shape "
+            f"{rows.shape}. Reshape your data: X.reshape(-1, 1) for one feature, "
             "X.reshape(1, -1) or X.iloc[[i]] for one row."
         )
-    return sparse.csr_array(data) if sparse.issparse(data) else data
+    return sparse.csr_array(rows) if sparse.issparse(rows) else rows, getattr(data, "columns", None)
 
 
 @lru_cache(maxsize=8)
@@ -523,31 +478,9 @@ def _default_names(prefix: str, count: int) -> tuple[str, ...]:
     return tuple(f"{prefix}{position}" for position in range(count))
 
 
-def _text_names(columns: Any, prefix: str) -> tuple[str, ...]:
-    names = tuple(
-        f"{prefix}{label}" if isinstance(label, int) else str(label)
-        for label in (columns.tolist() if isinstance(columns, pd.Index) else columns)
-    )
+def _text_names(columns: list[Any], prefix: str) -> tuple[str, ...]:
+    names = tuple(f"{prefix}{label}" if isinstance(label, int) else str(label) for label in columns)
     if len(set(names)) < len(names):
         repeated = [name for name, count in Counter(names).items() if count > 1]
         raise BayesNetError(f"Duplicate column names: {listing(repeated)}. Rename or drop them.")
     return names
-
-
-def _to_floats(values: Any, name: str) -> Floats:
-    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-        return values.astype(np.float64, copy=False)
-    cells = np.asarray(values, dtype=object)
-    cells = np.where(pd.isna(cells), np.nan, cells)
-    # NumPy would turn its own dates into a count of whichever unit they have.
-    if not {np.datetime64, np.timedelta64} & set(map(type, cells)):
-        with suppress(TypeError, ValueError, OverflowError):
-            return cells.astype(np.float64)
-    try:
-        keys = (hours_of(c) if isinstance(c, datetime.time) else match_key(c) for c in cells)
-        return np.array([np.nan if key == UNOBSERVED else float(key) for key in keys])
-    except (TypeError, ValueError, OverflowError) as error:
-        refuse_intervals(cells, name)
-        raise BayesNetError(
-            f"Column {name!r} must hold numbers, or NaN where one is missing: {error}."
-        ) from None

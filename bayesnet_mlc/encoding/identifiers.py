@@ -13,6 +13,7 @@ from scipy.special import chdtrc, xlogy
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.rare import LEAST_ROWS, SMALL_NUMBER, are_few
+from bayesnet_mlc.errors import warn
 from bayesnet_mlc.network.variable import factorize
 
 IDENTIFIER = "an identifier, which differs in nearly every row"
@@ -24,10 +25,12 @@ _DISTINCT_SHARE = 0.9
 """Less than 1, because real lists of identifiers have a few repeats."""
 _LEAST_TEXT_IDENTIFIERS = 50
 """In fewer rows than this, a real category can differ in nearly every one."""
-_LEAST_NAMED_IDENTIFIERS = 10
+_LEAST_IDENTIFIERS = 10
 """Fewer rows are enough where the column's name says that it is an identifier."""
 _LEAST_COUNTED_ROWS = 30
 """Thirty measurements among sixty whole numbers all differ by chance once in 7,000 times."""
+_MOST_CHANGES = 0.1
+"""Rows are sorted by class if it changes from one to the next this seldom, relative to chance."""
 _MANY_STATES = 20
 """Up to this many states, a category is more likely a designed one than a list of names."""
 _ENOUGH_ROWS_PER_STATE = 500
@@ -43,64 +46,49 @@ _FALSE_BLANK_RATE = 0.001
 _IDENTIFIER_NAME = re.compile(
     r"(.* )?(id|uid|key|no|nr|number)|unnamed( \d+)?|index|idx|row|record|serial|"
 )
-# Whole numbers that rise by one a row are a measurement too, if the rows are a series or a sweep.
-_MEASUREMENT_NAME = re.compile(
-    r"\b(t|time|date|year|quarter|month|week|day|hour|minute|second|period|step|epoch|cycle|age|"
-    r"rank|level|dose|size|length|depth|height|weight|distance|position|temp|temperature|speed|"
-    r"price|score|amount|value)s?\b"
-)
+"""Such a name only ever counts against a column that predicts nothing."""
 
 
 def find_identifiers(
-    frame: Frame, targets: Codes | None, keep: Collection[str] = ()
+    frame: Frame, targets: Codes, keep: Collection[str] = (), has_prose: bool = False
 ) -> dict[str, str]:
     """Give the columns that are no features, each with the reason.
 
-    Parameters
-    ----------
-    frame : Frame
-    targets : array of targets × rows, or None
-        Without them, categories with many values all stay.
-    keep : collection of str
-        Columns that the user asked for. They stay unless they are text identifiers.
+    Those in ``keep`` stay unless they are text identifiers. ``has_prose`` says that there are
+    further features, which the frame leaves out.
     """
     if sparse.issparse(frame.data):
         return {}
-    numbers = [
-        name
-        for name, dtype in zip(frame.names, frame.dtypes, strict=True)
-        if frame.kinds[name] == "number"
-        and name not in keep
-        and not isinstance(dtype, pd.SparseDtype | pd.CategoricalDtype)
-    ]
-    found = _among_numbers(frame, numbers, targets) if numbers else {}
-    for name, dtype in zip(frame.names, frame.dtypes, strict=True):
-        if frame.kinds[name] == "text" or isinstance(dtype, pd.CategoricalDtype):
-            found[name] = _judge_category(frame, name, None if name in keep else targets)
+    categories = list(filter(frame.is_category, frame.names))
+    found = {n: _judge_category(frame, n, None if n in keep else targets) for n in categories}
+    dense = (name for name, own in frame.types.items() if not isinstance(own, pd.SparseDtype))
+    if names := [n for n in dense if frame.kinds[n] == "number" and not (n in found or n in keep)]:
+        # Most columns of numbers leave no doubt after their first rows.
+        first = np.sort(_dense(frame.rows(slice(_LEAST_COUNTED_ROWS)), names), axis=0)
+        for name in compress(names, _may_count(first)):
+            found[name] = _judge_numbers(frame, name, targets, has_prose)
+        steady = list(compress(names, _odd_cells(first).sum(axis=0) < LEAST_ROWS))
+        found |= dict.fromkeys(compress(steady, _are_lone(_dense(frame, steady))), LONE_NUMBERS)
     return {name: reason for name in frame.names if (reason := found.get(name))}
 
 
-def blank_predicts(blank: Flags, targets: Codes, row_copies: Floats) -> bool:
-    """Test whether rows with a blank differ from the others in some target (a G-test)."""
-    for target in targets:
-        cells = 2 * (target.astype(np.intp) + 1) + blank
-        counts = np.bincount(cells, row_copies, 2 * int(target.max()) + 4).reshape(-1, 2)[1:]
-        counts = counts[counts.any(axis=1)]
-        if len(counts) > 1 and counts.any(axis=0).all():
-            expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-            statistic = 2 * xlogy(counts, counts / expected).sum()
-            if chdtrc(len(counts) - 1, statistic) < _FALSE_BLANK_RATE / len(targets):
-                return True
-    return False
+def blank_predicts(blank: Flags, targets: Codes, row_copies: Floats | None) -> bool:
+    """Test whether rows with a blank differ from the others in some target."""
+    rate = _FALSE_BLANK_RATE / len(targets)
+    return any(_p_value(blank, target, row_copies) < rate for target in targets)
 
 
-def _among_numbers(frame: Frame, names: list[str], targets: Codes | None) -> dict[str, str | None]:
-    """Judge the columns of numbers whose first rows leave a doubt."""
-    first = np.sort(_dense(frame.rows(slice(_LEAST_COUNTED_ROWS)), names), axis=0)
-    found = {n: _judge_numbers(frame, n, targets) for n in compress(names, _may_count(first))}
-    nearly_constant = list(compress(names, _odd_cells(first).sum(axis=0) < LEAST_ROWS))
-    are_lone = _are_lone(_dense(frame, nearly_constant))
-    return found | dict.fromkeys(compress(nearly_constant, are_lone), LONE_NUMBERS)
+def _p_value(groups: Array, target: Array, row_copies: Floats | None = None) -> float:
+    """Give the chance of so large a difference in the target between a few groups (a G-test)."""
+    n_groups = int(groups.max()) + 1
+    cells = n_groups * (target.astype(np.intp) + 1) + groups
+    counts = np.bincount(cells, row_copies, n_groups * (int(target.max()) + 2))
+    counts = counts.reshape(-1, n_groups)[1:]
+    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
+    if min(counts.shape) < 2:
+        return 1.0
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    return float(chdtrc(counts[1:, 1:].size, 2 * xlogy(counts, counts / expected).sum()))
 
 
 def _dense(frame: Frame, names: list[str]) -> Floats:
@@ -133,57 +121,74 @@ def _are_lone(cells: Floats) -> Flags:
     return are_lone
 
 
-def _judge_numbers(frame: Frame, name: str, targets: Codes | None) -> str | None:
+def _judge_numbers(frame: Frame, name: str, targets: Codes, has_prose: bool) -> str | None:
+    """Judge whole numbers that nearly all differ: they stay if they truly predict."""
     numbers = frame.floats(name)
-    known = numbers[~np.isnan(numbers)]
-    if len(known) < _LEAST_NAMED_IDENTIFIERS or not np.isfinite(known).all():
+    known = numbers[is_known := ~np.isnan(numbers)]
+    if len(known) < _LEAST_IDENTIFIERS or (np.isinf(known) | (known > np.floor(known))).any():
         return None
-    words = _words(name)
-    is_measurement = _MEASUREMENT_NAME.search(words) and not words.endswith(" id")
-    is_named = _IDENTIFIER_NAME.fullmatch(words) and not is_measurement
+    steps, is_long = np.diff(known), len(known) >= _LEAST_COUNTED_ROWS
     # A share of a counter's rows, as in a training fold, leaves gaps.
     is_dense = known.max() / 2 - known.min() / 2 < len(known)
-    if not (is_named or is_dense) or (known > np.floor(known)).any():
+    is_named, rises = _IDENTIFIER_NAME.fullmatch(_words(name)), is_long and (steps > 0).all()
+    if not (is_named or rises or (is_dense and is_long)):
         return None
-    n_distinct = len(factorize(frame.column(name), name)[1])
-    if not is_named:
-        is_counter = n_distinct == len(known) >= _LEAST_COUNTED_ROWS
-        return COUNTER if is_counter and len(frame.names) > 1 and not is_measurement else None
-    if n_distinct <= _DISTINCT_SHARE * len(known):
+    share = len(factorize(frame.column(name), name)[1]) / len(known)
+    is_counter = (is_dense or (rises and not np.ptp(steps))) and share == 1
+    if share <= _DISTINCT_SHARE or not (is_named or is_counter or rises):
         return None
-    # Numbers that count the rows predict whenever the file is sorted, and say nothing of new rows.
-    if is_dense or ((known[1:] >= known[:-1]).all() and not words.endswith(" number")):
-        return IDENTIFIER
-    tenths = np.searchsorted(np.quantile(known, np.arange(1, 11) / 10), numbers)
-    return (
-        None
-        if targets is None or _predicts(tenths, targets, _partners(frame, name))
-        else IDENTIFIER
-    )
+    reason, in_order = IDENTIFIER if is_named else COUNTER, np.argsort(numbers, kind="stable")
+    is_alone = len(frame.names) == 1 and not has_prose
+    for target in targets if is_dense or rises else ():
+        if _is_sorted(target[in_order[: len(known)]]):
+            # Either the file was sorted and then numbered, or the number decides the target. In
+            # the second case, the other features would have nothing to do with it.
+            if has_prose or _others_predict(frame, name, target):
+                return reason
+            if not is_alone:
+                warn(f"{name!r} alone decides a target. If it only numbers the rows, drop it.")
+            return None
+    if not is_named and (is_alone or not is_counter):
+        return None
+    tenths = np.where(is_known, 10 * np.argsort(in_order) // len(known), 10)
+    has_trend = min(_p_value(tenths // 5, own) for own in targets) < _FALSE_KEEP_RATE / len(targets)
+    return None if has_trend or _predicts(tenths, targets, _partners(frame, name)) else reason
+
+
+def _is_sorted(target: Array) -> bool:
+    """Say whether a target's states come in long runs."""
+    counts = np.bincount(known := target[target >= 0], minlength=1)
+    by_chance = len(known) - counts @ counts / max(len(known), 1)
+    n_beyond_need = np.count_nonzero(np.diff(known)) - (np.count_nonzero(counts) - 1)
+    return bool(by_chance >= LEAST_ROWS and n_beyond_need < _MOST_CHANGES * by_chance)
+
+
+def _others_predict(frame: Frame, name: str, target: Array) -> bool:
+    """Test the other features one by one. Among very many, some is taken to predict."""
+    rate = _FALSE_KEEP_RATE / len(frame.names)
+    is_wide = len(frame.names) > _MOST_PARTNERS
+    return is_wide or any(_p_value(own, target) < rate for own in _partners(frame, name))
 
 
 def _judge_category(frame: Frame, name: str, targets: Codes | None) -> str | None:
     dtype, least = frame.dtype(name), _LEAST_TEXT_IDENTIFIERS
     most = len(dtype.categories) if isinstance(dtype, pd.CategoricalDtype) else np.inf
-    if most > _LEAST_NAMED_IDENTIFIERS and _IDENTIFIER_NAME.fullmatch(_words(name)):
-        least = _LEAST_NAMED_IDENTIFIERS
+    if most > _LEAST_IDENTIFIERS and _IDENTIFIER_NAME.fullmatch(_words(name)):
+        least = _LEAST_IDENTIFIERS
     if most <= min(least, _MANY_STATES):
         return None
-    groups, states = factorize(frame.column(name), name)
-    n_states, n_rows = len(states), int((groups >= 0).sum())
+    groups = frame.factorized(name)[0] + np.intp(1)
+    counts = np.bincount(groups)[1:]
+    n_states, n_rows = np.count_nonzero(counts), counts.sum()
     if n_states > max(least, _DISTINCT_SHARE * n_rows):
-        has_telling_blanks = (
-            targets is not None
-            and n_rows < len(groups)
-            and blank_predicts(groups < 0, targets, np.ones(len(groups)))
-        )
-        return None if has_telling_blanks else IDENTIFIER
+        blanks_tell = targets is not None and blank_predicts(groups == 0, targets, None)
+        return None if blanks_tell else IDENTIFIER
     has_many = n_states > max(_MANY_STATES, n_rows / _ENOUGH_ROWS_PER_STATE)
     # No name is shared by half the rows, though a country or a product may be.
-    if targets is None or not has_many or 2 * np.bincount(groups + 1)[1:].max() > n_rows:
+    if targets is None or not has_many or 2 * counts.max() > n_rows:
         return None
     # Missing cells are a group too, since having a value at all may be what predicts.
-    return None if _predicts(groups + 1, targets, _partners(frame, name)) else NO_SIGNAL
+    return None if _predicts(groups, targets, _partners(frame, name)) else NO_SIGNAL
 
 
 def _words(name: str) -> str:

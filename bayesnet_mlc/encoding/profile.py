@@ -7,7 +7,6 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from bayesnet_mlc._typing import Codes, Floats, Indices
@@ -16,7 +15,7 @@ from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.network.pool import AnyNetwork
-from bayesnet_mlc.network.variable import Variable, categories_of, factorize, match_key
+from bayesnet_mlc.network.variable import Variable, distinct_values, match_key
 
 LEVELS = np.array([0.01, *np.arange(1, 10) / 10, 0.99])
 """The quantiles at which a number is cut: the deciles, and the ends of its usual range."""
@@ -149,9 +148,8 @@ class Profile:
         values, counts = frame.numbers(self.numbers).tocoo(), np.zeros_like(self.counts)
         np.add.at(counts, (values.col, number_bins(values.data, self.edges[values.col])), 1)
         at = np.arange(len(self.numbers))
-        counts[at, number_bins(np.zeros(len(at)), self.edges)] += len(frame) - counts[at].sum(
-            axis=1
-        )
+        n_zeros = len(frame) - counts[at].sum(axis=1)
+        counts[at, number_bins(np.zeros(len(at)), self.edges)] += n_zeros
         for own, name in zip(counts[len(at) :], self.categories, strict=True):
             own += np.bincount(self._category_bins(frame, name), minlength=len(own))
         return counts
@@ -176,17 +174,19 @@ class Profile:
         return replace(self, counts=counts, pairs=pairs, pair_counts=joint)
 
     def _category_bins(self, frame: Frame, name: str) -> Codes:
-        states, column = self.categories[name], frame.column(name)
-        if isinstance(column, pd.Categorical) and categories_of(column) == states:
-            return (column.codes + 2) * (column.codes >= 0)  # A gap's bin is 0.
-        if states:  # The codes of an unknown value and of a gap are -2 and -1.
-            codes = Variable(name, states).encode(column)
-            return np.array([*range(2, len(states) + 2), OTHER, GAP], np.int16).take(codes)
         if name in self.prose:
             texts = (text.split() for text in frame.texts([name])[0])
-            column = np.array([own[len(own) // 2] if own else None for own in texts], object)
-        positions, distinct = factorize(column, name)
-        bins = [OTHER if states == () else 2 + _hashed(value) for value in distinct.tolist()]
+            words = np.array([own[len(own) // 2] if own else None for own in texts], object)
+            positions, found = distinct_values(words, name)
+        else:
+            positions, found = frame.factorized(name)
+        if found == (states := self.categories[name]):
+            return (positions + 2) * (positions >= 0)  # A gap's bin is 0.
+        if states:  # The codes of an unknown value and of a gap are -2 and -1.
+            codes = list(map(Variable(name, states).code, found))
+            bins = np.array([*range(2, len(states) + 2), OTHER, GAP])[codes].tolist()
+        else:
+            bins = [OTHER if states == () else 2 + _hashed(value) for value in found]
         return np.array([*bins, GAP], np.int16).take(positions)
 
     def _related(self, bins: Codes) -> Indices:
@@ -197,12 +197,9 @@ class Profile:
         if len(sizes) < 2:
             return self.pairs
         starts, owners = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(sizes)), sizes)
-        scores = (bins[owners] == (2 + np.arange(len(owners)) - starts[owners])[:, None]).astype(
-            "f"
-        )
-        scores[
-            starts[n_numbers:][np.array([not own for own in self.categories.values()], bool)]
-        ] = 0
+        indicated = 2 + np.arange(len(owners)) - starts[owners]
+        scores = (bins[owners] == indicated[:, None]).astype(np.float32)
+        scores[starts[n_numbers:][[not own for own in self.categories.values()]]] = 0
         numbers = bins[:n_numbers]
         scores[:n_numbers] = np.where(numbers == GAP, numbers.mean(axis=1)[:, None], numbers)
         scores -= scores.mean(axis=1, keepdims=True)
@@ -249,7 +246,7 @@ def safe_quantiles(values: Floats, levels: Floats) -> Floats:
 
 
 def _rare_share(frame: Frame, name: str) -> float:
-    counts = np.bincount(factorize(frame.column(name), name)[0] + 1)[1:]
+    counts = np.bincount(frame.factorized(name)[0] + np.intp(1))[1:]
     return float(counts[counts < _LEAST_ROWS].sum() / len(frame))
 
 

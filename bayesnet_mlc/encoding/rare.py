@@ -1,14 +1,13 @@
-"""Keeping values that single out a row from becoming states, and so from files and pages."""
+"""A category's states. Values that single out a row are kept from them, and so from files."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesnet_mlc._typing import Array, Flags, Floats
 from bayesnet_mlc.limits import MAX_STATES
-from bayesnet_mlc.network.variable import MISSING, OTHER_STATE, UNKNOWN, Variable, match_key
+from bayesnet_mlc.network.variable import OTHER_STATE, Variable, match_key, state_order
 
 LEAST_ROWS = 3
 """A value in fewer rows than this singles them out."""
@@ -18,6 +17,8 @@ _MOST_LONE_STATES = 5
 """More values than this, of one row each, are a list of names however small the table is."""
 SMALL_NUMBER = 100
 """Whole numbers below this are counts, ratings and codes, which name nobody."""
+_FIRST_ROWS = 1024
+"""In a long column, these usually show that no value is rare, and the rest need no count."""
 _PLAIN_WORD = re.compile(r"(?!.*\d(\W?\d){4})[^@]{0,20}")
 """Short, and neither an e-mail address nor a number of five digits or more."""
 
@@ -38,36 +39,64 @@ def is_plain_word(value: Any) -> bool:
     return _PLAIN_WORD.fullmatch(str(value)) is not None
 
 
-def without_rare_states(
-    name: str, states: Sequence[Any], codes: Array, row_copies: Floats, ordered: bool = False
-) -> tuple[Variable, Array]:
-    """Give a category's variable, and its rows' codes.
+class Observed(NamedTuple):
+    """The values that a column holds."""
 
-    Rare values share a pooled state. If they are ``ordered`` numbers, they join the nearest state.
-    """
-    n_rows = np.bincount(codes + np.intp(1), minlength=len(states) + 1)[1:]
-    kept = n_rows >= LEAST_ROWS
-    if not kept.all():
+    codes: Array
+    """Each cell's position among the states, or -1 if it is missing."""
+    states: tuple[Any, ...]
+    n_rows: list[int]
+    """The rows in each state, though only a lower bound if none of the states is rare."""
+
+    @classmethod
+    def of(cls, positions: Array, values: tuple[Any, ...], sort: bool) -> "Observed":
+        """Drop the values that no cell has, and ``sort`` the others if that is wanted."""
+        is_long = len(positions) > 4 * _FIRST_ROWS
+        for part in (positions[:_FIRST_ROWS], positions) if is_long else [positions]:
+            n_rows = np.bincount(part + np.intp(1), minlength=len(values) + 1)[1:].tolist()
+            if min(n_rows, default=0) >= LEAST_ROWS:
+                break
+        order = [at for at, count in enumerate(n_rows) if count]
+        if sort:
+            order.sort(key=lambda at: state_order(values[at]))
+        if order == list(range(len(values))):
+            return cls(positions, values, n_rows)
+        ranks = np.full(len(values) + 1, -1, dtype=np.int32)
+        ranks[order] = np.arange(len(order))
+        states = tuple(values[at] for at in order)
+        return cls(ranks.take(positions), states, [n_rows[at] for at in order])
+
+    def variable(self, name: str, row_copies: Floats, ordered: bool) -> tuple[Variable, Array]:
+        """Give a feature's variable, and its rows' codes.
+
+        Rare values share a pooled state. If they are ``ordered`` numbers, they join the nearest.
+        """
+        codes, states, n_rows = self
+        rare = self._rare(row_copies, ordered) if min(n_rows) < LEAST_ROWS else set()
+        if len(states) - len(rare) > MAX_STATES - 2:  # Room is left for the pooled and the missing.
+            rare.update(np.argsort(-np.array(n_rows), kind="stable")[MAX_STATES - 2 :].tolist())
+        if not rare:
+            return Variable(name, states, ordered=ordered), codes
+        own = tuple(s for at, s in enumerate(states) if at not in rare and s != OTHER_STATE)
+        variable = Variable(name, own or (OTHER_STATE,), ordered=ordered and bool(own))
+        recoded = np.array([*map(variable.code, states), -1], dtype=np.int16)
+        if (is_other := recoded[:-1] < 0).any():
+            variable = Variable(name, (*own, OTHER_STATE), pooled=True)
+            recoded[:-1][is_other] = len(own)
+        return variable, recoded.take(codes)
+
+    def _rare(self, row_copies: Floats, ordered: bool) -> set[int]:
+        """Give the positions of the states that would single out their rows."""
+        codes, states, n_rows = self.codes, self.states, np.array(self.n_rows)
         counts = np.bincount(codes + np.intp(1), row_copies, len(states) + 1)[1:]
         total = row_copies.sum()
         # A table of counts has a row for each class, so a heavy row that stands alone is one case.
         is_common = np.where(n_rows > 1, ~are_few(counts, total), counts >= _LEAST_SHARE * total)
         if not ordered and (counts == 1).sum() > _MOST_LONE_STATES:
             is_common &= counts > 1
-        for at in np.flatnonzero(~kept).tolist():
-            is_ordinary = is_common[at] and (ordered or is_plain_word(states[at]))
-            kept[at] = is_ordinary or _names_nobody(states[at])
-    if kept.sum() > MAX_STATES - 2:  # Room is left for the pooled state and the missing one.
-        kept[np.argsort(-n_rows, kind="stable")[MAX_STATES - 2 :]] = False
-    if kept.all():
-        return Variable(name, tuple(states), ordered=ordered), codes
-    own = tuple(s for s, keep in zip(states, kept, strict=True) if keep and s != OTHER_STATE)
-    variable = Variable(name, own or (OTHER_STATE,), ordered=ordered and bool(own))
-    recoded = np.array([*map(variable.code, states), MISSING], dtype=np.int16)
-    if (recoded == UNKNOWN).any():
-        variable = Variable(name, (*own, OTHER_STATE), pooled=True)
-        recoded[recoded == UNKNOWN] = len(own)
-    return variable, recoded.take(codes)
+        few = np.flatnonzero(n_rows < LEAST_ROWS).tolist()
+        ordinary = {at for at in few if is_common[at] and (ordered or is_plain_word(states[at]))}
+        return {at for at in few if not (at in ordinary or _names_nobody(states[at]))}
 
 
 def _names_nobody(value: Any) -> bool:

@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from operator import getitem, itemgetter
+from operator import getitem, gt, itemgetter, lt
 from struct import Struct
 from struct import error as StructError
 from types import NoneType
@@ -24,7 +24,7 @@ from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
-from bayesnet_mlc.network.variable import MISSING, ContinuousVariable, Variable
+from bayesnet_mlc.network.variable import MISSING, Variable
 from bayesnet_mlc.values.numbers import EXACT_INTEGERS, MOST_SHARE, SHARE
 from bayesnet_mlc.values.reading import UNITS, Reading
 
@@ -54,15 +54,13 @@ class RowReader:
         features = [network.variable(name) for name in network.features]
         categories = [variable for variable in features if variable.edges is None]
         numbers = [variable for variable in features if variable.edges is not None]
+        numbers.sort(key=lambda variable: not variable.is_continuous)
         self._cells = _Cells([v.name for v in numbers], categories, schema, on_unknown)
         self._edges = [variable.edges or () for variable in numbers]
         self._gap_codes = [variable.code(None) for variable in numbers]
-        self._continuous = {v.name: at for at, v in enumerate(numbers) if v.is_continuous}
-        self._limited = [
-            (at, v)
-            for at, v in enumerate(numbers)
-            if isinstance(v, ContinuousVariable) and v.limits
-        ]
+        self._continuous = [variable.name for variable in numbers if variable.is_continuous]
+        limits = [getattr(each, "limits", None) or (-math.inf, math.inf) for each in numbers]
+        self._lows, self._highs = zip(*limits, strict=True) if self._continuous else ((), ())
         self._unobserved = dict.fromkeys(network.continuous, np.full(1, np.nan))
         places = {variable.name: at for at, variable in enumerate([*numbers, *categories])}
         self._arrange = _getter([places.get(name, -1) for name in network.positions])
@@ -72,8 +70,14 @@ class RowReader:
 
     def read(self, row: Row) -> Evidence:
         """Encode the row, or raise `UnusualRow`."""
+        try:
+            return self._read(row)
+        except KeyError:
+            raise UnusualRow from None
+
+    def _read(self, row: Row) -> Evidence:
         if self._members:
-            members = tuple(member.read(row) for member in self._members)
+            members = tuple([member._read(row) for member in self._members])
             return Evidence(_ONE_ROW, _NO_CODES, {}, {}, members=members)
         if self._parts:
             row = {n: part(read(row.get(of, ()))) for n, of, read, part in self._parts} | dict(row)
@@ -82,15 +86,17 @@ class RowReader:
             return Evidence(_ONE_ROW, self._no_codes, {}, designs, numbers=self._unobserved)
         numbers, has_gaps = self._cells.numbers(row)
         floats = numbers.tolist()
-        if self._limited and any(v.is_wild(floats[at]) for at, v in self._limited):
+        if any(map(gt, self._lows, floats)) or any(map(lt, self._highs, floats)):
             raise UnusualRow
         codes = list(map(bisect_left, self._edges, floats))
         if has_gaps:
             codes = [c if x == x else gap for c, x, gap in zip(codes, floats, self._gap_codes)]  # noqa: B905
         packed = self._pack(*self._arrange([*codes, *self._cells.codes(row), MISSING]))
         found = np.ndarray((len(packed) // 2, 1), np.int16, bytearray(packed))
-        observed = {name: numbers[at : at + 1] for name, at in self._continuous.items()}
-        return Evidence(_ONE_ROW, found, {}, designs, numbers=self._unobserved | observed)
+        observed = self._unobserved.copy()
+        if self._continuous:  # They come first among the numbers.
+            observed.update(zip(self._continuous, numbers[:, None], strict=False))
+        return Evidence(_ONE_ROW, found, {}, designs, None, observed)
 
 
 class _InputReader:
@@ -158,10 +164,7 @@ class _Cells:
 
     def numbers(self, row: Row) -> tuple[Floats, bool]:
         """Give the numbers, and whether any may be NaN."""
-        try:
-            cells = self._get_numbers(row)
-        except KeyError:
-            raise UnusualRow from None
+        cells = self._get_numbers(row)
         try:
             # Only numbers have a sum that is a number, and only finite ones a finite sum.
             if self._are_plain and math.isfinite((total := sum(cells)) + 0.0):
@@ -176,10 +179,7 @@ class _Cells:
 
     def codes(self, row: Row) -> list[int]:
         """Give the categories' codes."""
-        try:
-            cells = self._get_states(row)
-        except KeyError:
-            raise UnusualRow from None
+        cells = self._get_states(row)
         try:
             return list(map(getitem, self._lookups, cells))
         except (KeyError, TypeError):
@@ -193,19 +193,15 @@ class _Cells:
 
     def _code(self, variable: Variable, lookup: dict[Any, int], cell: Any) -> int:
         try:
-            code = lookup.get(cell)
-        except TypeError:
-            raise UnusualRow from None
-        if code is not None:
-            return code
+            return lookup[cell]
+        except (KeyError, TypeError):  # A list or a set is then neither a gap nor a value.
+            pass
         if _is_gap(cell):
             return lookup[None]
         if variable.ordered and variable.name not in self._times:
             return variable.code(_number(cell))
         if isinstance(cell, str) and variable.name in self._lenient:
-            code = variable.code(cell)
-            if code < MISSING or (variable.pooled and code == len(variable.own_states)):
-                code = self._schema.loose_code(variable, cell)
+            code = self._schema.code(variable, cell)
             if code >= MISSING or self._ignores_unknown:
                 return max(code, MISSING)
         raise UnusualRow

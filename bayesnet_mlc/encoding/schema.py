@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import is_
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -13,30 +14,15 @@ import pandas as pd
 
 from bayesnet_mlc._typing import Array, Floats
 from bayesnet_mlc.encoding.derived import possible_parts
-from bayesnet_mlc.encoding.frame import Frame, as_seconds, refuse_intervals
+from bayesnet_mlc.encoding.frame import Frame, as_seconds
 from bayesnet_mlc.encoding.identifiers import IDENTIFIER
 from bayesnet_mlc.errors import BayesNetError, check_choice, listing, option, warn
 from bayesnet_mlc.network.pool import AnyNetwork
-from bayesnet_mlc.network.ranges import Between
-from bayesnet_mlc.network.variable import UNOBSERVED, Variable, factorize
-from bayesnet_mlc.values.numbers import (
-    CURRENCIES,
-    MOST_SHARE,
-    PERCENT,
-    SHARE,
-    unit_of,
-    without_unit,
-)
+from bayesnet_mlc.network.ranges import Between, refuse_intervals
+from bayesnet_mlc.network.variable import UNKNOWN, UNOBSERVED, Variable, factorize, typed_array
+from bayesnet_mlc.values import numbers, times
+from bayesnet_mlc.values.numbers import PERCENT, SHARE
 from bayesnet_mlc.values.reading import PLURALS, UNITS, Reading, kind_of_type
-from bayesnet_mlc.values.times import (
-    DATE_PARTS,
-    ORDER_IF_DAY_FIRST,
-    as_dates,
-    date_part,
-    to_date,
-    to_zone,
-    zone_name,
-)
 from bayesnet_mlc.values.words import MISSING, Respeller
 
 ONE_BIN = "a number that ended with one bin"
@@ -112,7 +98,7 @@ class Schema:
             check_choice("kind of column", kind, KINDS)
         for source, part in self.derived.values():
             check_choice("column of dates", source, self.kinds)
-            check_choice("part of a date", part, DATE_PARTS)
+            check_choice("part of a date", part, times.DATE_PARTS)
 
     @classmethod
     def of(cls, frame: Frame) -> "Schema":
@@ -138,14 +124,13 @@ class Schema:
         schema = cls.of(frame)
         used = {*network.features, *(name for node in network.inputs for name in node.features)}
         derived = {n: of for n, of in (possible_parts(frame) | frame.derived).items() if n in used}
-        unused = dict(left_out) | {
-            variable.name: ONE_BIN if variable.edges == () else "one value in every row"
-            for variable in map(network.variable, network.features)
-            if variable.size == 1 and not variable.is_continuous
-        }
-        for name in (name for node in network.inputs for name in node.numeric if name in unused):
-            if unused[name] == ONE_BIN:  # A chain in the same pool reads it without bins.
-                del unused[name]
+        unused = dict(left_out)
+        unbinned = {name for node in network.inputs for name in node.numeric}  # as in a pool
+        for variable in map(network.variable, network.features):
+            is_number = variable.edges is not None
+            is_read = variable.is_continuous or (is_number and variable.name in unbinned)
+            if variable.size == 1 and not is_read:
+                unused[variable.name] = ONE_BIN if is_number else "one value in every row"
         unused |= {name: "empty" for name in unused if schema.kinds.get(name) == "empty"}
         sources = {source for name, (source, _) in derived.items() if name not in unused}
         unused = {n: why for n, why in unused.items() if n not in derived and n not in sources}
@@ -162,8 +147,8 @@ class Schema:
     ) -> "Schema":
         """Work out a schema from what format 1 kept of the training columns."""
         kinds = dict.fromkeys(names, "number") | dict.fromkeys(identifiers, "text")
-        for name, variable in _categories(network).items():
-            kinds[name] = Frame(variable.values[: len(variable.own_states), None]).kinds["x0"]
+        for name, states in _states(network, kinds).items():
+            kinds[name] = Frame(typed_array(states)[:, None]).kinds["x0"]
         kinds |= dict.fromkeys(dates, "date")
         units = dict.fromkeys(dates, UNITS["date"])
         left_out = dict.fromkeys(identifiers, IDENTIFIER)
@@ -177,8 +162,7 @@ class Schema:
 
     def with_states(self, network: AnyNetwork) -> "Schema":
         """Take the categories' states from a network."""
-        found = _categories(network)
-        states = {name: found[name].own_states for name in self.names if name in found}
+        states = _states(network, self.kinds)
         unused = {n: why for n, why in self.left_out.items() if len(states.get(n, ())) < 2}
         return replace(self, states=states, left_out=unused)
 
@@ -208,10 +192,8 @@ class Schema:
         if frame.schema is not None:  # Another model has read these rows in its own way.
             frame = frame.view(schema=None, converted={})
         self._check_units(frame)
-        converted = {}
-        for name in (*self._times, *self._numbers_held_otherwise(frame)):
-            if name in frame and (values := self._converted(frame, name)) is not None:
-                converted[name] = values
+        names = [*(n for n in self._times if n in frame), *self._numbers_held_otherwise(frame)]
+        converted = {n: own for n in names if (own := self._converted(frame, n)) is not None}
         frame = frame.view(schema=self, converted=converted)
         wanted = {n: of for n, of in self.derived.items() if of[0] in frame and n not in frame}
         parts = {n: self.part(n, frame.column(of[0])) for n, of in wanted.items()}
@@ -232,7 +214,7 @@ class Schema:
         """Give a derived feature's values from those of its source: one date or an array."""
         source, part = self.derived[name]
         if isinstance(seconds, float) or seconds.dtype.kind != "O":
-            return date_part(seconds, part, self.zones.get(source))
+            return times.date_part(seconds, part, self.zones.get(source))
         # A range of dates says nothing of the hour.
         is_one = np.array([isinstance(cell, float) for cell in seconds], bool)
         parts = self.part(name, np.where(is_one, seconds, np.nan).astype(float))
@@ -243,14 +225,16 @@ class Schema:
         kind, options = self.kinds[name], self.read_options
         if kind == "date":
             zone = self.zones.get(name) if self.current else "UTC"
-            return Reading(kind, ORDER_IF_DAY_FIRST[options.get("day_first")], zone=zone)
+            return Reading(kind, times.ORDER_IF_DAY_FIRST[options.get("day_first")], zone=zone)
         return Reading(kind, options.get("decimal"))
 
-    def loose_code(self, variable: Variable, cell: Any) -> int:
+    def code(self, variable: Variable, cell: Any) -> int:
         """Give the code of a cell, which may be another spelling of a state."""
-        if self.current and isinstance(cell, str) and variable.name in self.states:
-            cell = self._respellers[variable.name](cell) if cell.strip() else None
-        return variable.code(cell)
+        code = variable.code(cell)
+        is_new = code == UNKNOWN or (variable.pooled and code == len(variable.own_states))
+        if is_new and self.current and isinstance(cell, str) and variable.name in self.states:
+            return variable.code(self._respellers[variable.name](cell) if cell.strip() else None)
+        return code
 
     def __repr__(self) -> str:
         return repr(self.to_frame().fillna(""))
@@ -258,6 +242,10 @@ class Schema:
     @cached_property
     def _times(self) -> list[str]:
         return [name for name, kind in self.kinds.items() if kind in UNITS]
+
+    @cached_property
+    def _numbers(self) -> list[str]:
+        return [n for n, kind in self.kinds.items() if kind == "number" and n not in self.left_out]
 
     @cached_property
     def _respellers(self) -> dict[str, Callable[[str], str]]:
@@ -288,17 +276,14 @@ class Schema:
         for name, unit in stated.items():
             if self.kinds.get(name) == "number" and not self._fits_unit(name, unit):
                 trained = f"was in {self.units[name]!r}" if name in self.units else "had no unit"
-                raise BayesNetError(
-                    f"{name!r} {trained} in training, and is in {unit!r} here. Convert it."
-                )
+                here = f"is in {unit!r} here"
+                raise BayesNetError(f"{name!r} {trained} in training, and {here}. Convert it.")
         # A text file would write 250% with its sign, whereas a frame may well hold 2.5.
         signed = (SHARE, PERCENT) if "separator" in frame.attrs.get("read_options", ()) else [SHARE]
-        for name in (n for n, unit in self.units.items() if unit in signed and n not in stated):
-            if name not in frame:
-                continue
-            cells = pd.Series(frame.column(name))
-            plain = cells if cells.dtype.kind in "iuf" else pd.to_numeric(cells, errors="coerce")
-            if len(large := plain[plain.abs() > MOST_SHARE]):
+        bare = (name for name, unit in self.units.items() if unit in signed and name not in stated)
+        for name in filter(frame.__contains__, bare):
+            cells = pd.to_numeric(pd.Series(frame.column(name)), errors="coerce")
+            if len(large := cells[cells.abs() > numbers.MOST_SHARE]):
                 raise BayesNetError(
                     f"{name!r} held percentages in training, and has {large.iloc[0]:g} here. Write "
                     f"it as '{large.iloc[0]:g}%', or divide it by 100."
@@ -308,24 +293,21 @@ class Schema:
         trained = self.units.get(name)
         if trained is None:  # Nobody knows whether 10% was written as 10 or as 0.1 in training.
             return unit != PERCENT or not self.current
-        is_sign = unit in (PERCENT, *CURRENCIES)  # which earlier formats did not compare
+        is_sign = unit in (PERCENT, *numbers.CURRENCIES)  # which earlier formats did not compare
         fits = trained in (unit, DIGIT_DATES) or (trained, unit) == (SHARE, PERCENT)
         return fits or (is_sign and not self.current)
 
     def _numbers_held_otherwise(self, frame: Frame) -> list[str]:
         """Name the columns of numbers that now come in another type, and so may be no numbers."""
         data = frame.data
-        if not isinstance(data, pd.DataFrame) and data.dtype.kind in "biuf":
+        if not self._numbers or (not isinstance(data, pd.DataFrame) and data.dtype.kind in "biuf"):
             return []
-        names = [
-            name
-            for name, dtype in zip(frame.names, frame.dtypes, strict=True)
-            if dtype.kind not in "biuf" and self.kinds.get(name) == "number"
-        ]
+        types = frame.types
+        names = [name for name in self._numbers if name in types and types[name].kind not in "biuf"]
         if isinstance(data, np.ndarray) and data.dtype == object:
             cells = dict(zip(frame.names, data.T.tolist(), strict=True))
-            names = [name for name in names if not all(map(_is_plain_number, cells[name]))]
-        return [name for name in names if name not in self.left_out]
+            return [name for name in names if not all(map(_is_plain_number, cells[name]))]
+        return names
 
     def _converted(self, frame: Frame, name: str) -> Array | None:
         """Give a column in its training unit, or None if it can be read as it is."""
@@ -345,7 +327,7 @@ class Schema:
 
     def _converted_times(self, frame: Frame, name: str) -> Floats | None:
         """Convert a column whose type says that it holds dates or durations."""
-        (found,), seconds = frame.cell_kinds(name), frame.column(name)
+        found, seconds = frame.stored_kind(name), frame.column(name)
         if np.isnan(seconds).all():
             return seconds
         if found != self.kinds[name]:
@@ -358,11 +340,10 @@ class Schema:
             warn(f"{_changed_zone(name, trained, zone)} Times without one count as UTC.")
             return None
         if not trained:
-            raise self._refusal(name, found, as_dates(seconds[~np.isnan(seconds)][:1], zone)[0])
+            raise _zone_refusal(name, zone)
         # As in Python's own dates, a repeated hour is its first run and a skipped one moves on.
-        local = as_dates(seconds, None).tz_localize(
-            to_zone(trained), ambiguous=np.ones(len(seconds), bool), nonexistent=pd.Timedelta("1h")
-        )
+        rules: Any = {"ambiguous": np.ones(len(seconds), bool), "nonexistent": pd.Timedelta("1h")}
+        local = times.as_dates(seconds, None).tz_localize(times.to_zone(trained), **rules)
         return as_seconds(pd.Series(local))
 
     def _time(self, name: str, reading: Reading, cell: Any) -> Any:
@@ -382,9 +363,9 @@ class Schema:
             return math.nan
         found = kind_of_type(type(cell))
         if isinstance(cell, str) and not _PLAIN_NUMBER.fullmatch(cell):
-            found = "date" if to_date(cell) else found
-            unit = unit_of(cell)
-            bare = without_unit(cell, unit) if unit == self.units.get(name) != "%" else cell
+            found = "date" if times.to_date(cell) else found
+            unit = numbers.unit_of(cell)
+            bare = numbers.without_unit(cell, unit) if unit == self.units.get(name) != "%" else cell
             is_right = self.current and (not unit or self._fits_unit(name, unit))
             if is_right and not math.isnan(number := reading.text(bare)):
                 return number
@@ -396,7 +377,7 @@ class Schema:
     def _times_as_numbers(self, name: str, seconds: Floats, found: str) -> Floats:
         """Read dates or durations in a column that was of another kind, or refuse them."""
         if found == "date" and self.units.get(name) == DIGIT_DATES:
-            dates = as_dates(seconds, None)
+            dates = times.as_dates(seconds, None)
             return np.asarray(10_000 * dates.year + 100 * dates.month + dates.day, dtype=np.float64)
         if self.recorded or self.kinds[name] != "number":
             raise self._refusal(name, found)
@@ -411,16 +392,20 @@ class Schema:
         """Make the error for a column, or a cell, that is not of its training kind."""
         refuse_intervals(cells, name)
         kind = self.kinds[name]
-        if kind == "date" and cells and (zone := zone_name(to_date(str(cells[0])))):
-            return BayesNetError(
-                f"{_changed_zone(name, None, zone)} Convert it to the zone of the training times "
-                "with .dt.tz_convert(zone).dt.tz_localize(None), or write it without its zone."
-            )
+        if kind == "date" and cells and (zone := times.zone_name(times.to_date(str(cells[0])))):
+            return _zone_refusal(name, zone)
         example = f", such as {listing(cells)}" if cells else ""
         return BayesNetError(
             f"{name!r} held {PLURALS[kind]} in training, and holds {PLURALS.get(found, found)} "
             f"here{example}. {_REMEDIES[kind]}"
         )
+
+
+def _zone_refusal(name: str, zone: str | None) -> BayesNetError:
+    return BayesNetError(
+        f"{_changed_zone(name, None, zone)} Convert it to the zone of the training times with "
+        ".dt.tz_convert(zone).dt.tz_localize(None), or write it without its zone."
+    )
 
 
 def _changed_zone(name: str, *zones: str | None) -> str:
@@ -434,9 +419,7 @@ def _are_chosen(names: tuple[str, ...]) -> bool:
 
 
 def _is_plain_number(cell: Any) -> bool:
-    return (
-        cell is None or type(cell) in (float, bool) or (type(cell) is int and abs(cell) < _LARGEST)
-    )
+    return type(cell) in (float, bool, NoneType) or (type(cell) is int and abs(cell) < _LARGEST)
 
 
 def _throughout(cell: Any, read: Callable[[Any], Any]) -> Any:
@@ -456,7 +439,8 @@ def _possible_dates_or_empty(frame: Frame, kinds: dict[str, str]) -> list[str]:
     return [names[at] for at in np.flatnonzero(~((first < low) | (first > high)))]
 
 
-def _categories(network: AnyNetwork) -> dict[str, Variable]:
+def _states(network: AnyNetwork, names: Iterable[str]) -> dict[str, tuple[Any, ...]]:
     variables = [network.variable(name) for name in network.features]
     variables += [variable for node in network.inputs for variable in node.categories]
-    return {variable.name: variable for variable in variables if variable.edges is None}
+    found = {variable.name: variable.own_states for variable in variables if variable.edges is None}
+    return {name: found[name] for name in names if name in found}

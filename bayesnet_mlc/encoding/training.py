@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesnet_mlc._compiled import compiled
 from bayesnet_mlc._typing import Array, Codes, Floats
 from bayesnet_mlc.encoding.alignment import in_row_order
 from bayesnet_mlc.encoding.derived import with_values
@@ -18,20 +17,16 @@ from bayesnet_mlc.encoding.frame import Frame, as_array, as_pandas, labels_of
 from bayesnet_mlc.encoding.identifiers import COUNTER, NO_SIGNAL, find_identifiers
 from bayesnet_mlc.encoding.positive import with_positive_states
 from bayesnet_mlc.encoding.prose import find_prose
-from bayesnet_mlc.encoding.rare import copies
+from bayesnet_mlc.encoding.rare import Observed, copies
 from bayesnet_mlc.encoding.tags import tags_as_labels, warn_if_like_tags
 from bayesnet_mlc.errors import BayesNetError, listing, option, warn
-from bayesnet_mlc.network.variable import (
-    Variable,
-    categories_of,
-    factorize,
-    state_order,
-    with_both_states,
-)
+from bayesnet_mlc.network.variable import Variable, distinct_values, is_blank, with_both_states
 from bayesnet_mlc.values.words import spelling_key
 
-_MOST_USUAL_WEIGHT, _LEAST_CASES, _OWN_SHARE = 20, 100, 0.75
-"""No oversampling explains heavier rows. A table of counts lists a value once for each class."""
+_MOST_USUAL_WEIGHT = 20
+"""No oversampling explains heavier rows. They are a survey's, or those of a table of counts."""
+_LEAST_CASES, _OWN_SHARE = 20, 0.75
+"""Fewer whole weights are counts. A table of counts lists a value once for each class."""
 _LEAST_MEAN_WEIGHT = 0.25
 """Weights that are lighter than this on average are relative, and no counts of rows."""
 
@@ -83,24 +78,37 @@ def encode_targets(y: Any, one_class: bool = False, positive: Any = None) -> Tar
         raise BayesNetError("y has no columns. Pass a class column or a table of labels.")
     if one_class and not single:
         frame, single = _as_one_class(frame), True
-    seen = []
-    codes = np.empty((len(frame.names), len(frame)), dtype=np.int16)
-    for row, name in zip(codes, frame.names, strict=True):
-        positions, states = observed_states(_own_values(frame, name), name, sort=True)
-        seen.append(_checked_states(name, states, had_gaps=bool((positions < 0).any())))
-        row[:] = positions
-    variables = list(map(Variable, frame.names, seen if single else with_both_states(seen)))
-    for row, variable, states in zip(codes, variables, seen, strict=True):
-        if states[0] != variable.states[0]:  # The state that was added comes first.
+    seen = [_observed_target(frame, name) for name in frame.names]
+    codes = np.array([own.codes for own in seen], dtype=np.int16)
+    states = [own.states for own in seen]
+    variables = list(map(Variable, frame.names, states if single else with_both_states(states)))
+    for row, variable, own in zip(codes, variables, states, strict=True):
+        if own[0] != variable.states[0]:  # The state that was added comes first.
             row[row == 0] = 1
     return Targets(with_positive_states(variables, codes, positive), codes, single)
 
 
-def _own_values(frame: Frame, name: str) -> Any:
-    """Give a column whose dates, as classes, stay dates rather than seconds."""
-    if isinstance(frame.data, pd.DataFrame) and frame.dtype(name).kind in "Mm":
-        return frame.data.iloc[:, frame.names.index(name)].to_numpy(dtype=object)
-    return frame.column(name)
+def _observed_target(frame: Frame, name: str) -> Observed:
+    is_time = isinstance(frame.data, pd.DataFrame) and frame.dtype(name).kind in "Mm"
+    # Dates, as classes, stay dates rather than seconds.
+    cells = pd.Series(frame.stored(name)).to_numpy(object) if is_time else frame.column(name)
+    seen = Observed.of(*distinct_values(cells, name), sort=True)
+    blanks = [at for at, state in enumerate(seen.states) if is_blank(state)]
+    # An empty text is unknown, as in a file. Beside one other value, it is a box left unticked.
+    if blanks and len(seen.states) - len(blanks) > 1:
+        codes = np.where(np.isin(seen.codes, blanks), -1, seen.codes)
+        seen = Observed.of(codes, seen.states, sort=False)
+    if not seen.states:
+        raise BayesNetError(f"The target {name!r} is missing (NaN) in every row. Leave it out.")
+    floats = [state for state in seen.states if isinstance(state, float)]
+    if odd := [state for state in floats if not state.is_integer()]:
+        raise BayesNetError(
+            f"Unknown label type: the target {name!r} holds continuous values such as {odd[0]}. "
+            "Bin it into classes, or pass its values as strings."
+        )
+    # NaN forces whole numbers into floats, which is no choice of the caller's.
+    were_whole = len(floats) == len(seen.states) and seen.codes.min() < 0
+    return seen._replace(states=tuple(map(int, floats))) if were_whole else seen
 
 
 def _as_one_class(frame: Frame) -> Frame:
@@ -119,50 +127,6 @@ def _as_one_class(frame: Frame) -> Frame:
         stacklevel=2,
     )
     return Frame(frame.data, names=["class"])
-
-
-def _checked_states(name: str, states: tuple[Any, ...], had_gaps: bool) -> tuple[Any, ...]:
-    if not states:
-        raise BayesNetError(f"The target {name!r} is missing (NaN) in every row. Leave it out.")
-    floats = [state for state in states if isinstance(state, float)]
-    if odd := [state for state in floats if not state.is_integer()]:
-        raise BayesNetError(
-            f"Unknown label type: the target {name!r} holds continuous values such as {odd[0]}. "
-            "Bin it into classes, or pass its values as strings."
-        )
-    # NaN forces whole numbers into floats, which is no choice of the caller's.
-    return tuple(map(int, states)) if had_gaps and len(floats) == len(states) else states
-
-
-def observed_states(values: Any, name: str, sort: bool = False) -> tuple[Array, tuple[Any, ...]]:
-    """Give each cell's code (-1 if missing) and the values seen.
-
-    The values are sorted, except that a pandas category keeps its own order unless ``sort``.
-    """
-    if isinstance(values, pd.Categorical):
-        positions, distinct = values.codes, categories_of(values)
-        _mark_codes_in_use(positions, in_use := np.zeros(len(distinct), bool))
-        order = in_use.nonzero()[0].tolist()
-    else:
-        positions, uniques = factorize(values, name)
-        distinct, order, sort = tuple(uniques.tolist()), list(range(len(uniques))), True
-    if sort:
-        order.sort(key=lambda at: state_order(distinct[at]))
-    if order != list(range(len(distinct))):
-        ranks = np.full(len(distinct) + 1, -1, dtype=np.int32)
-        ranks[order] = np.arange(len(order))
-        positions = ranks.take(positions)
-    return positions, tuple(distinct[at] for at in order)
-
-
-@compiled
-def _mark_codes_in_use(codes: Array, in_use: Array) -> None:
-    n_unused = len(in_use)
-    for code in codes:
-        if 0 <= code < len(in_use) and not in_use[code]:
-            in_use[code], n_unused = True, n_unused - 1
-            if n_unused == 0:
-                break
 
 
 @dataclass(frozen=True)
@@ -227,39 +191,32 @@ class TrainingSet:
         """Set aside the columns that are no features, and make sure that weights count rows.
 
         The columns in ``keep`` were asked for by name. If the rows are not ``complete`` but a
-        first batch, no column is tested on the targets. See `weight_scale` for the weights.
+        first batch, no category is tested on the targets. See `weight_scale` for the weights.
         """
         others = self.features.without(self.prose)
-        if self.weights is not None and not others.is_sparse and _are_counts(self.copies, others):
-            # What a category predicts then lies in the weights, which its test does not see.
-            keep = {*keep, *(name for name in others.names if others.dtype(name).kind == "O")}
-        left_out = find_identifiers(others, self.targets.codes if complete else None, keep)
-        if left_out:
+        are_counted = self.weights is not None and np.median(self.copies) > 1
+        # What a category predicts may lie in later rows or in the weights, which no test sees.
+        if not complete or (are_counted and not _are_single_cases(others, self.targets.codes)):
+            keep = {*keep, *(() if others.is_sparse else filter(others.is_category, others.names))}
+        if left_out := find_identifiers(others, self.targets.codes, keep, bool(self.prose)):
             prose = [name for name in find_prose(others, "auto") if name in left_out]
             advice = f" The chains can read {listing(prose)} as prose, under {option('text')}."
             warn(_why_left_out(left_out) + advice * bool(prose))
-        scale = (
-            1.0
-            if self.weights is None
-            else weight_scale(self.weights, self.features.without(left_out))
-        )
+        training = replace(self, left_out=left_out)
+        if self.weights is None:
+            return training
+        scale = weight_scale(self.weights, training.usable, self.targets.codes)
         if not complete and scale * _LEAST_MEAN_WEIGHT > 1:
             raise BayesNetError(
                 f"sample_weight counts rows, and these {len(self.features):,} rows would count as "
                 f"{len(self.features) / scale:.3g}. Multiply the weights of every batch by one "
                 f"factor, such as {scale:.3g}."
             )
-        weights = self.weights * scale if self.weights is not None and complete else self.weights
-        return replace(self, weights=weights, left_out=left_out)
+        return replace(training, weights=self.weights * scale) if complete else training
 
     @classmethod
     def checked(
-        cls,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        one_class: bool = False,
-        positive: Any = None,
+        cls, X: Any, y: Any, weights: Any = None, one_class: bool = False, positive: Any = None
     ) -> "TrainingSet":
         """Check what a user passed to ``fit``."""
         features = with_values(Frame.of(X))
@@ -288,13 +245,9 @@ class TrainingSet:
                 f"{listing(shared)} is both a feature and a target. Drop it from X, or rename it."
                 + (" A y without names gets 'class', or 'y0', 'y1' and so on." * is_unnamed)
             )
-        weights = checked_weights(
-            in_row_order(sample_weight, labels, "sample_weight"), len(features)
-        )
-        training = cls(features, targets, weights)
-        return (
-            training if weights is None or weights.all() else training.rows(np.flatnonzero(weights))
-        )
+        weights = checked_weights(in_row_order(weights, labels, "sample_weight"), len(features))
+        whole = cls(features, targets, weights)
+        return whole if weights is None or weights.all() else whole.rows(np.flatnonzero(weights))
 
 
 def _warn_of_respelt_classes(target: Variable) -> None:
@@ -310,7 +263,7 @@ def _warn_of_respelt_classes(target: Variable) -> None:
 
 def _why_left_out(left_out: Mapping[str, str]) -> str:
     remedies = {
-        COUNTER: " If it is a measurement, put a word such as 'day' or 'value' in its name.",
+        COUNTER: f" If it is a measurement, standardise it, or name it in {option('bins')}.",
         NO_SIGNAL: f" To keep it, name it in {option('categorical')}.",
     }
     return " ".join(
@@ -320,27 +273,40 @@ def _why_left_out(left_out: Mapping[str, str]) -> str:
     )
 
 
-def weight_scale(weights: Floats, features: Frame) -> float:
+def weight_scale(weights: Floats, features: Frame, targets: Codes | None = None) -> float:
     """Give the factor that makes weights count rows.
 
     Weights that are all under 1, or light on average, are relative, and get a mean of 1. So do
     heavy ones on single cases, such as a survey's, which as counts would make noise look certain.
     """
     are_light = weights.max() < 1 or weights.mean() < _LEAST_MEAN_WEIGHT
-    are_heavy = len(weights) >= _LEAST_CASES and np.median(weights) > _MOST_USUAL_WEIGHT
-    if are_light or (are_heavy and _are_single_cases(features)):
-        return float(1 / weights.mean())
-    return 1.0
+    may_be_survey = len(weights) >= _LEAST_CASES or (weights % 1).any()
+    are_heavy = may_be_survey and np.median(weights) > _MOST_USUAL_WEIGHT
+    are_relative = are_light or (are_heavy and _are_single_cases(features, targets))
+    return float(1 / weights.mean()) if are_relative else 1.0
 
 
-def _are_counts(row_copies: Floats, frame: Frame) -> bool:
-    return bool(np.median(row_copies) > 1) and not _are_single_cases(frame)
+def _are_single_cases(frame: Frame, targets: Codes | None) -> bool:
+    """Tell rows that were drawn one by one from a table of counts.
 
-
-def _are_single_cases(frame: Frame) -> bool:
-    """Say whether some column differs in most rows, as none does in a table of counts."""
-    names = () if frame.is_sparse else frame.names
-    return any(len(factorize(frame.column(n), n)[1]) > _OWN_SHARE * len(frame) for n in names)
+    A table lists each combination of values once for each class, or equally often if it has lost
+    a column. Drawn rows differ from all others, or else repeat unevenly.
+    """
+    if sparse.issparse(frame.data):  # A random sum of its cells tells a row from any other.
+        frame = Frame(frame.data @ np.random.default_rng(0).random((len(frame.names), 1)))
+    n_rows = len(frame)
+    patterns, n_possible = np.zeros(n_rows, np.intp), 1.0
+    for codes, _ in map(frame.factorized, frame.names):
+        if (n_values := int(codes.max()) + 1) > _OWN_SHARE * n_rows:
+            return True
+        patterns = pd.factorize(patterns * (n_values + 1) + codes)[0]
+        n_possible *= max(n_values, 1)
+        if patterns.max() >= _OWN_SHARE * n_rows and n_possible > 2 * n_rows:
+            return True
+    if targets is None:
+        return False
+    repeats = np.unique(np.vstack([patterns, targets]), axis=1, return_counts=True)[1]
+    return bool(np.median(repeats) < repeats.max())
 
 
 def checked_weights(sample_weight: Any, n_rows: int) -> Floats | None:

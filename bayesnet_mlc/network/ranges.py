@@ -1,16 +1,19 @@
-"""Evidence that narrows a number down to a range, and the states that such a range covers."""
+"""Cells of numbers: ranges, the states that a range covers, and columns of single values."""
 
 import datetime
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.errors import BayesNetError, ImpossibleEvidenceError, listing
-from bayesnet_mlc.network.variable import Variable, match_key
+from bayesnet_mlc.network.variable import UNOBSERVED, Variable, is_real, match_key
+from bayesnet_mlc.values.reading import hours_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,6 +94,35 @@ def described(cell: Any) -> Any:
     if isinstance(cell, set | frozenset):
         return " or ".join(sorted(map(str, cell)))
     return str(cell) if isinstance(cell, Between) else cell
+
+
+def to_floats(values: Any, name: str) -> Floats:
+    """Give a column of any type as floats, with NaN where it is missing, or refuse it."""
+    if is_real(values):
+        return values.astype(np.float64, copy=False)
+    cells = np.asarray(values, dtype=object)
+    cells = np.where(pd.isna(cells), np.nan, cells)
+    # NumPy would turn its own dates into a count of whichever unit they have.
+    if not {np.datetime64, np.timedelta64} & set(map(type, cells)):
+        with suppress(TypeError, ValueError, OverflowError):
+            return cells.astype(np.float64)
+    try:
+        keys = (hours_of(c) if isinstance(c, datetime.time) else match_key(c) for c in cells)
+        return np.array([np.nan if key == UNOBSERVED else float(key) for key in keys])
+    except (TypeError, ValueError, OverflowError) as error:
+        refuse_intervals(cells, name)
+        problem = f"Column {name!r} must hold numbers, or NaN where one is missing: {error}."
+        raise BayesNetError(problem) from None
+
+
+def refuse_intervals(cells: Any, name: str) -> None:
+    """Give the cause and the remedy if cells that could not be read are pandas intervals."""
+    if found := next((cell for cell in cells if isinstance(cell, pd.Interval)), None):
+        raise BayesNetError(
+            f"{name!r} was given a pandas Interval, {found}, which is neither a value nor a state. "
+            f"Give the value itself, or the range as Between({found.left!r}, {found.right!r}), "
+            "which means low < value <= high."
+        )
 
 
 def _end(value: Any, if_open: float) -> float:

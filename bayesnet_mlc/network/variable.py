@@ -4,7 +4,7 @@ import math
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fractions import Fraction
@@ -130,16 +130,15 @@ class Variable:
 
         A value that equals no state may still match one loosely; see `match_key`.
         """
-        if isinstance(values, pd.Categorical):
-            positions, found = values.codes, categories_of(values)
-        elif self.edges is not None and _is_real(values):
+        if self.edges is not None and is_real(values):
             return self._bin(values)
-        else:
-            positions, distinct = factorize(values, self.name)
-            found = tuple(distinct.tolist())
+        return self.recode(*distinct_values(values, self.name), type(self).code)
+
+    def recode(self, positions: Array, found: tuple[Any, ...], code: Callable[..., int]) -> Codes:
+        """Encode cells that are given by their positions among the values ``found``."""
         if found == self.states and not self.missing_state:
             return positions.astype(np.int16)
-        codes = [self.code(value) for value in found]
+        codes = [code(self, value) for value in found]
         return np.array([*codes, self._missing_code], dtype=np.int16).take(positions)
 
     def code(self, value: Any) -> int:
@@ -150,7 +149,9 @@ class Variable:
             return code
         if isinstance(value, str) and value == UNOBSERVED:
             return MISSING
-        return len(self.own_states) if self.pooled else UNKNOWN
+        if self.pooled:
+            return len(self.own_states)
+        return MISSING if is_blank(value) and not self.missing_state else UNKNOWN
 
     def describe_states(self) -> str:
         """Say, for a message, which values are valid."""
@@ -196,9 +197,8 @@ class Variable:
     @cached_property
     def _blurred(self) -> set[float]:
         """The floats to which several states round, as long whole numbers do."""
-        rounded = Counter(
-            float(key) for key in self._loose_codes if isinstance(key, int) and abs(key) < 1e308
-        )
+        wholes = (key for key in self._loose_codes if isinstance(key, int) and abs(key) < 1e308)
+        rounded = Counter(map(float, wholes))
         return {number for number, count in rounded.items() if count > 1}
 
     def _bin(self, values: Array) -> Codes:
@@ -224,18 +224,13 @@ class Variable:
                 f"The positive state {self.positive_state!r} is no state of {self.name!r}, which "
                 f"has {listing(self.states)}."
             )
-        if self.ordered and not (
-            all(isinstance(state, int | float) for state in self.own_states)
-            and all(low < high for low, high in pairwise(self.own_states))
-        ):
+        if self.ordered and not are_rising(self.own_states):
             raise BayesNetError(
                 f"The ordered states of {self.name!r} must be rising numbers, not "
                 f"[{listing(self.states)}]."
             )
-        if self.edges is None:
-            return
-        rising = all(low < high for low, high in pairwise((-math.inf, *self.edges, math.inf)))
-        if not rising or len(self.edges) + 1 + self.missing_state != self.size:
+        n_edges = self.size - 1 - self.missing_state
+        if self.edges is not None and not (are_rising(self.edges) and len(self.edges) == n_edges):
             raise BayesNetError(
                 f"The bin edges of {self.name!r} must be finite, rising, and one fewer than its "
                 f"bins, not [{listing(self.edges)}]."
@@ -264,21 +259,14 @@ class ContinuousVariable(Variable):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.limits is not None:
-            if (
-                np.shape(self.limits) != (2,)
-                or not -np.inf < self.limits[0] < self.limits[1] < np.inf
-            ):
+            if not (_is_pair(self.limits) and self.limits[0] < self.limits[1]):
                 raise BayesNetError(f"limits of {self.name!r} must be two finite, rising numbers.")
             object.__setattr__(self, "limits", tuple(map(float, self.limits)))
-        if self.asinh is None:
-            return
-        pair = np.asarray(self.asinh)
-        is_pair = pair.shape == (2,) and pair.dtype.kind in "iuf" and np.isfinite(pair).all()
-        if not is_pair or pair[1] <= 0:
-            raise BayesNetError(
-                f"asinh of {self.name!r} must be a centre and a positive scale, not {self.asinh!r}."
-            )
-        object.__setattr__(self, "asinh", tuple(map(float, pair)))
+        if self.asinh is not None:
+            if not (_is_pair(self.asinh) and self.asinh[1] > 0):
+                wanted = f"a centre and a positive scale, not {self.asinh!r}"
+                raise BayesNetError(f"asinh of {self.name!r} must be {wanted}.")
+            object.__setattr__(self, "asinh", tuple(map(float, self.asinh)))
 
     def code(self, value: Any) -> int:
         if pd.isna(value) is True or (isinstance(value, str) and value == UNOBSERVED):
@@ -292,17 +280,15 @@ class ContinuousVariable(Variable):
         return (numbers < self.limits[0]) | (numbers > self.limits[1])
 
     def describe_states(self) -> str:
-        return (
-            "a number from {:g} to {:g}".format(*self.limits) if self.limits else "a finite number"
-        )
+        if self.limits is None:
+            return "a finite number"
+        return "a number from {:g} to {:g}".format(*self.limits)
 
     def numbers(self, values: Any) -> Floats:
         """Give a column as floats, with NaN for every cell that is no valid number."""
-        if not _is_real(values):
-            positions, distinct = factorize(values, self.name)
-            values = np.array([*map(_number, distinct.tolist()), None], dtype=np.float64).take(
-                positions
-            )
+        if not is_real(values):
+            positions, found = distinct_values(values, self.name)
+            values = np.array([*map(_number, found), None], dtype=np.float64).take(positions)
         return np.where(self.is_wild(values), np.nan, values).astype(np.float64, copy=False)
 
     def transformed(self, numbers: Floats) -> Floats:
@@ -335,6 +321,17 @@ class ContinuousVariable(Variable):
         codes = super()._bin(values)
         codes[self.is_wild(values)] = UNKNOWN
         return codes
+
+
+def are_rising(values: Sequence[Any]) -> bool:
+    """Say whether values are finite numbers, each above the one before."""
+    are_numbers = all(isinstance(value, int | float) for value in values)
+    return are_numbers and all(a < b for a, b in pairwise((-math.inf, *values, math.inf)))
+
+
+def _is_pair(values: Any) -> bool:
+    pair = np.asarray(values)
+    return pair.shape == (2,) and pair.dtype.kind in "iuf" and bool(np.isfinite(pair).all())
 
 
 def _number(value: Any) -> float | None:
@@ -411,12 +408,15 @@ def typed_array(values: Collection[Any]) -> Array:
     return np.fromiter(values, dtype=object, count=len(values))
 
 
-def categories_of(values: pd.Categorical) -> tuple[Any, ...]:
-    """Give the categories as Python values."""
+def distinct_values(values: Any, name: str) -> tuple[Array, tuple[Any, ...]]:
+    """Do as `factorize`, but give Python values, and all those of a pandas category."""
+    if not isinstance(values, pd.Categorical):
+        positions, found = factorize(values, name)
+        return positions, tuple(found.tolist())
     array: Any = values.dtype.categories.array
     if isinstance(array, pd.arrays.ArrowStringArray):  # Six times as quick as through NumPy.
-        return tuple(array.__arrow_array__().to_pylist())
-    return tuple(values.categories.tolist())
+        return values.codes, tuple(array.__arrow_array__().to_pylist())
+    return values.codes, tuple(values.categories.tolist())
 
 
 def factorize(values: Any, name: str) -> tuple[Array, Any]:
@@ -434,7 +434,13 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, _NUMPY_SCALARS) else value
 
 
-def _is_real(values: Any) -> bool:
+def is_blank(value: Any) -> bool:
+    """Say whether a value is a text with nothing in it."""
+    return isinstance(value, str) and not value.strip()
+
+
+def is_real(values: Any) -> bool:
+    """Say whether a column is a NumPy array of numbers."""
     return isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
 
 
@@ -451,21 +457,15 @@ def range_names(
     if not edges:
         return ("any value",)
     goes_below = goes_below or [True] * len(edges)
-    texts = [
-        f"{edge:.0f}" if "e+" in text and abs(edge) < 1e15 else text
-        for edge, text in zip(edges, _distinct_texts(edges, least_digits), strict=True)
-    ]
-    tops = [
-        text if below else f"under {text}" for text, below in zip(texts, goes_below, strict=True)
-    ]
-    first = f"up to {texts[0]}" if goes_below[0] else tops[0]
-    last = f"over {texts[-1]}" if goes_below[-1] else f"{texts[-1]} and over"
-    return (first, *map("{} to {}".format, texts, tops[1:]), last)
-
-
-def _distinct_texts(edges: Sequence[float], least_digits: int) -> list[str]:
     for digits in (least_digits, 12, 17):
         texts = [f"{edge:.{digits}g}" for edge in edges]
         if len(set(texts)) == len(texts):
             break
-    return texts
+    texts = [
+        f"{edge:.0f}" if "e+" in text and abs(edge) < 1e15 else text
+        for edge, text in zip(edges, texts, strict=True)
+    ]
+    tops = [top if below else f"under {top}" for top, below in zip(texts, goes_below, strict=True)]
+    first = f"up to {texts[0]}" if goes_below[0] else tops[0]
+    last = f"over {texts[-1]}" if goes_below[-1] else f"{texts[-1]} and over"
+    return (first, *map("{} to {}".format, texts, tops[1:]), last)

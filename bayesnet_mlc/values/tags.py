@@ -4,7 +4,7 @@ import ast
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +17,9 @@ LISTS = list, tuple, set, frozenset, np.ndarray
 SEPARATORS = ";|、；｜•\t\n,，"
 """These stand between tags. A comma comes last, since it may also stand inside one."""
 
+BITS = "0/1"
+"""Stands for the separator where each cell has a 0 or a 1 for every label, as 0101 has."""
+
 _DOUBTFUL = "/+&・· "
 """These stand between tags, and just as often within the name of one class."""
 
@@ -26,6 +29,8 @@ _CLASSES_PER_LIST = 10  # A comma in under one text of so many is part of a name
 _LIST = re.compile(r"""\[.*\]|\{.*\}|\((['"].*)?\)""", re.DOTALL)
 _INTERVAL = re.compile(r"\[[-\d.]+ ?[-,;] ?[-\d.]+\]")
 _BRACKETED = re.compile(r"(<[^<>]+>)+")  # as in Stack Exchange's exports
+_BITS = re.compile(r"[01]([ ,;|]{0,2})[01](?:\1[01])*+")
+_LEAST_BIT_STRINGS = 3  # Two are as likely to be the codes of two classes.
 _JOINT = re.compile(r"\W{1,3}|_+| \w{1,4} ")
 _TEXTS_FOR_JOINTS = 300
 _QUOTED = re.compile(r"""["](?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
@@ -62,6 +67,10 @@ def are_flags(cells: Sequence[Any]) -> bool:
 
 def split(text: str, separator: str) -> Any:
     """Read tags that were joined, or written by JSON, Python, NumPy or PostgreSQL."""
+    if separator == BITS:
+        if not _BITS.fullmatch(text.strip()):
+            raise BayesNetError(f"{text[:60]!r} is no string of 0 and 1. Correct that cell.")
+        return [int(bit) for bit in text if bit in "01"]
     with suppress(ValueError, RecursionError):
         if text.startswith("["):
             return json.loads(text)
@@ -93,11 +102,28 @@ def are_lists(texts: Sequence[str]) -> bool:
     return not are_intervals and any(re.search(r"""[,'"]|\d\.? \d|^..$""", text) for text in lists)
 
 
+def are_bits(texts: Collection[str]) -> bool:
+    """Say whether distinct texts are equally long strings of 0 and 1, as no numbers would be."""
+    if len(texts) < _LEAST_BIT_STRINGS or not all(map(_BITS.fullmatch, texts)):
+        return False
+    is_even = len({text.count("0") + text.count("1") for text in texts}) == 1
+    return is_even and any(text[0] == "0" or not text.isdigit() for text in texts)
+
+
+def may_be_bits(texts: Collection[str]) -> bool:
+    """Say whether distinct texts could be bit strings, which as numbers lose their first zeros."""
+    are_binary = all(re.fullmatch("[01]+", text) for text in texts)
+    # 1, 10 and 100 are more likely sizes.
+    return are_binary and len(texts) >= _LEAST_BIT_STRINGS and any(t.count("1") > 1 for t in texts)
+
+
 def find_separator(texts: Sequence[str]) -> str | None:
     """Give the separator between which the parts of distinct texts recur and move about.
 
-    One that is not among the `SEPARATORS` is only a guess.
+    One that is neither `BITS` nor among the `SEPARATORS` is only a guess.
     """
+    if are_bits(texts):
+        return BITS
     joined = "".join(texts)
     for separator in filter(joined.__contains__, [*SEPARATORS, *_joints(texts), *_DOUBTFUL]):
         is_doubtful = separator not in set(SEPARATORS)

@@ -3,12 +3,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import bayesnet_mlc as bm
 from bayesnet_mlc.encoding.derived import with_date_parts
 from bayesnet_mlc.encoding.frame import Frame
+from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.values.polarity import spelt_positive
 from bayesnet_mlc.values.times import to_duration
+from tests.datasets.samples import contents, write
 
 AMOUNTS = np.random.default_rng(0).uniform(1, 9000, 120).round(2)
 LARGE = AMOUNTS > 4000
@@ -151,3 +154,70 @@ def test_a_surveys_weights_are_relative_but_a_tables_counts_are_not():
     table, counts = pd.DataFrame({"town": np.arange(120) // 2}).astype("category"), 100 + 800 * y
     found = model.fit(table, y ^ (np.arange(120) < 60), sample_weight=counts).predict_proba(table)
     np.testing.assert_allclose(found.max(axis=1), 0.9, atol=0.005)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        lambda rng: sparse.random_array((200, 30), density=0.2, random_state=0, format="csr"),
+        lambda rng: sparse.csr_array(1.0 * (rng.random((200, 3)) < 0.3)),
+        lambda rng: rng.normal(size=(40, 2)),
+        lambda rng: rng.integers(3, size=(60, 8)),
+        lambda rng: rng.choice(list("abc"), (500, 2)),
+    ],
+    ids=["sparse", "sparse flags", "small", "small categories", "repeated rows"],
+)
+def test_a_surveys_weights_are_relative_on_any_rows(rows):
+    X = rows(rng := np.random.default_rng(0))
+    y, weights = rng.integers(2, size=X.shape[0]), rng.integers(500, 3000, X.shape[0])
+    found = TrainingSet.checked(X, y, weights).screened().weights
+    np.testing.assert_allclose(found, weights / weights.mean())
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("columns", [slice(5), slice(3)], ids=["whole", "with columns dropped"])
+def test_a_table_of_counts_keeps_its_counts(form, columns):
+    cells = np.indices([2] * 6).reshape(6, -1).T
+    counts = np.random.default_rng(0).integers(30, 900, len(cells))
+    training = TrainingSet.checked(form(cells[:, columns]), cells[:, -1], counts)
+    assert training.screened().weights.tolist() == counts.tolist()
+
+
+@pytest.mark.parametrize("blank", ["", " "])
+@pytest.mark.parametrize("form", [list, pd.Series, pd.Categorical])
+def test_an_empty_text_in_y_is_unknown(form, blank):
+    X, classes = pd.DataFrame({"paid": AMOUNTS}), np.where(LARGE, "high", "low")
+    y, gaps = ([c if at % 5 else gap for at, c in enumerate(classes)] for gap in (blank, None))
+    model, right = (bm.AugmentedNaiveBayes().fit(X, form(own)) for own in (y, gaps))
+    assert list(model.classes_) == ["high", "low"]
+    np.testing.assert_allclose(model.predict_proba(X), right.predict_proba(X))
+    assert model.score(X, form(y)) == right.score(X, form(gaps))
+    ticked = bm.AugmentedNaiveBayes().fit(X, form(np.where(LARGE, "x", blank).tolist()))
+    assert list(ticked.classes_) == [blank, "x"]
+
+
+@pytest.mark.parametrize("joint", ["", " ", ",", ";"])
+@pytest.mark.parametrize("rows", [["0101", "1100", "0000", "1111"], ["01", "10", "11"]])
+def test_bit_strings_are_labels(written, rows, joint):
+    path = written(a=range(len(rows)), y=list(map(joint.join, rows)))
+    with pytest.warns(bm.BayesNetWarning, match="read as tags"):
+        Y = bm.read_dataset(path, "y")[1]
+    assert Y.to_numpy().tolist() == [list(map(int, row)) for row in rows]
+    assert bm.read_dataset(path, "y", tag_separator=None)[1].nunique() == len(rows)
+
+
+def test_bit_strings_that_lost_their_zeros_are_refused(written):
+    with pytest.raises(bm.BayesNetError, match=r"bit strings.*tag_separator=None"):
+        bm.read_dataset(written(a=range(4), y=[101, 1100, 0, 11]), "y")
+    assert bm.read_dataset(written(a=range(3), y=[1, 10, 100]), "y")[1].tolist() == [1, 10, 100]
+
+
+@pytest.mark.parametrize(
+    ("text", "cases"),
+    [("a,b\n1.5,u\n,\n,\n\n", [1.5, None, None]), ("a\n1.5\n\n2.5\n\n", [1.5, None, 2.5])],
+)
+def test_every_empty_row_of_a_file_to_predict_is_a_case(tmp_path, text, cases):
+    X = pd.DataFrame({"a": AMOUNTS, "b": ["u", "v"] * 60})
+    model = bm.AugmentedNaiveBayes().fit(X[text.split()[0].split(",")], LARGE)
+    with pytest.warns(bm.BayesNetWarning, match="a row of empty cells was kept"):
+        assert contents(bm.read_table(write(tmp_path, text), like=model))["a"] == cases

@@ -29,11 +29,11 @@ TEN = RANDOM.integers(10, size=N)
     [
         ("id", np.arange(N), IDENTIFIER),
         ("order_no", 7 * np.arange(N), IDENTIFIER),
-        ("week_no", np.arange(N), None),
+        ("week_no", np.arange(N), IDENTIFIER),
         ("bonus", [np.nan] * (N - 2) + [0.37, 12.5], LONE_NUMBERS),
         ("claim", [48213.0] + [0] * (N - 1), LONE_NUMBERS),
         ("word", [0.37] + [0] * (N - 1), None),
-        ("mach number", 7 * np.arange(N), None),
+        ("mach number", 7 * np.arange(N), IDENTIFIER),
         ("customer_id", (1e6 * LEVEL).round(), None),
         ("berth", np.where(Y, np.arange(N).astype(str), None), None),
         ("PassengerId", RANDOM.permutation(10**5)[:N], IDENTIFIER),
@@ -46,9 +46,9 @@ TEN = RANDOM.integers(10, size=N)
         ("family", SURNAMES, NO_SIGNAL),
         ("family", pd.Categorical(SURNAMES.astype(int)), NO_SIGNAL),
         ("sorted", np.sort(RANDOM.normal(size=N)), None),
-        ("income", np.sort(RANDOM.permutation(10**5)[:N]), None),
+        ("income", np.sort(RANDOM.permutation(10**5)[:N]), COUNTER),
         ("pulse", np.sort(RANDOM.integers(N, size=N)), None),
-        ("year", 1400 + np.arange(N), None),
+        ("year", 1400 + np.arange(N), COUNTER),
         ("store_id", TEN, None),
         ("uric acid", RANDOM.permutation(10**5)[:N], None),
         ("when", pd.date_range("2020", periods=N), None),
@@ -103,3 +103,30 @@ def test_a_dask_frame_loses_the_same_columns():
     with pytest.warns(bm.BayesNetWarning, match="Left out"):
         model = bm.AugmentedNaiveBayes().fit(parts.drop(columns="y"), parts["y"])
     assert model.ignored_features_ == ["n", "family"]
+
+
+@pytest.mark.filterwarnings("ignore::bayesnet_mlc.errors.BayesNetWarning")
+@pytest.mark.parametrize("name", ["id", "house_number", "year", "Zeile", "x"])
+@pytest.mark.parametrize("numbers", [np.arange(N), np.arange(N) * 277 % N], ids=["rising", "mixed"])
+def test_the_data_tell_a_counter_from_a_measurement_whatever_the_name(name, numbers):
+    rng = np.random.default_rng(1)
+
+    def is_kept(y, other):
+        frame = Frame(pd.DataFrame({name: numbers, "other": other}))
+        return not find_identifiers(frame, y[None].astype(np.int16))
+
+    noise, is_high = rng.normal(size=N), numbers >= N // 2
+    noisy, blocks = rng.random(N) < 0.2 + 0.6 * numbers / N, numbers // 150 % 2
+    assert is_kept(noisy, noise + noisy)
+    assert is_kept(rng.random(N) < np.where(abs(numbers - N / 2) < N / 4, 0.8, 0.2), noise)
+    assert is_kept(is_high ^ FLAG, FLAG)
+    assert is_kept(is_high, noise)
+    assert not is_kept(is_high, noise + is_high)  # A file that was sorted, then numbered.
+    assert not is_kept(blocks, noise + blocks)
+    assert not is_kept(FLAG, noise + FLAG)
+
+
+def test_a_number_that_alone_sorts_the_classes_is_kept_with_a_warning():
+    X = pd.DataFrame({"dose": np.arange(N), "flag": FLAG})
+    with pytest.warns(bm.BayesNetWarning, match="'dose' alone decides a target"):
+        assert bm.AugmentedNaiveBayes().fit(X, Y).score(X, Y) == 1

@@ -82,6 +82,9 @@ def cells(X):
 def omikuji(train, test, folder):
     from omikuji import Model
 
+    silent = os.open(os.devnull, os.O_WRONLY)
+    for stream in (1, 2):  # Its progress bars have no switch, and this process is its own.
+        os.dup2(silent, stream)
     features, X, labels, names, seconds = peer_features(train)
     with tempfile.NamedTemporaryFile("w") as file:  # Writing this is not in its time.
         print(*X.shape, len(names), file=file)
@@ -153,7 +156,12 @@ def main(names):
         figures = {}
         for system in (ours, omikuji, napkinxc):
             with ProcessPoolExecutor(1) as process:
-                figures[system.__name__] = process.submit(measured, system, name).result()
+                found = figures[system.__name__] = process.submit(measured, system, name).result()
+            print(
+                f"{name}, {system.__name__}: precision {found[1]:.4f} and {found[5]:.4f}, fit "
+                f"{found['fit']:.1f} s, rank {found['rank']:.2f} s, {found['size'] / 1e6:.1f} MB",
+                flush=True,
+            )
         compare(name, figures.pop("ours"), figures)
 
 

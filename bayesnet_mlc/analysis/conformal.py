@@ -8,7 +8,7 @@ coverage where it is not (Sadinle, Lei and Wasserman, JASA 114, 2019).
 import copy
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,8 @@ from scipy import sparse
 from scipy.stats import beta
 
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
-from bayesnet_mlc.decisions.vectors import vector_table, warn_of_unseen
+from bayesnet_mlc.decisions.loss import LabelSpace
+from bayesnet_mlc.decisions.vectors import true_codes
 from bayesnet_mlc.encoding.alignment import in_rows_of
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.errors import (
@@ -29,9 +30,8 @@ from bayesnet_mlc.errors import (
     option,
     warn,
 )
-from bayesnet_mlc.inference.forest.answers import ForestAnswers
-from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.models.base import NetworkClassifier, checked_model
+from bayesnet_mlc.network.label_forest import LabelForest
 from bayesnet_mlc.network.variable import MISSING, UNKNOWN, Variable
 
 # Equal scores would enter a set together, and so raise its coverage. Noise of this size, which
@@ -43,18 +43,6 @@ _LISTED_TAGS = 10  # A label tree with more finds its sure labels from the margi
 _FIRST_LIST = 16  # Most sets end within this many vectors. Longer lists grow eightfold.
 _LISTED_BYTES = 2**27  # Lists for more rows at a time than fit in this would be no quicker.
 _GRID_STEP = 1.5  # A finer grid of thresholds gains less recall than its extra tests cost.
-
-
-class Listed(NamedTuple):
-    """The best vectors of some rows, and which of them are in the rows' sets."""
-
-    rows: Indices
-    codes: Codes
-    logs: Floats
-    inside: Flags
-    whole: Flags
-    """Whether a row's list holds all of its set."""
-    exact: Flags
 
 
 def conformal(
@@ -94,14 +82,10 @@ def conformal(
             "class. For a guarantee on each label, see precision_thresholds."
         )
     rows, codes = _labelled_rows(model, X, y)
-    scores, states = (
-        _scores(model, rows, codes),
-        model.network_.variable(model.network_.targets[0]).states,
-    )
-    parts = [(scores[codes[:, 0] == at], f" of {state!r}") for at, state in enumerate(states)]
-    least = [
-        _least_score(own, coverage, which) for own, which in (parts if by_class else [(scores, "")])
-    ]
+    scores = _scores(model, rows, codes)
+    classes = _outcomes(model, codes).items() if by_class else ()
+    parts = [(scores[own], f" of {name!r}") for name, own in classes] or [(scores, "")]
+    least = [_least_score(own, coverage, which) for own, which in parts]
     return Conformal(model, coverage, bool(by_class), np.array(least))
 
 
@@ -126,19 +110,16 @@ class Conformal:
         n_scores = self._variables[0].size if by_class else 1
         if least_scores.shape != (n_scores,) or not np.isfinite(least_scores).all():
             raise BayesNetError(f"These sets need {counted(n_scores, 'finite score')}.")
-        cuts = np.exp(least_scores)
-        self.threshold: Any = (
-            pd.Series(cuts, self._variables[0].values) if by_class else cuts.item()
-        )
+        cuts, classes = np.exp(least_scores), self._variables[0].values
+        self.threshold: Any = pd.Series(cuts, classes) if by_class else cuts.item()
 
     def contains(self, X: Any, y: Any) -> pd.Series:
         """Say for each row whether its set holds ``y``. No set is listed, so any size will do."""
         rows, codes = _with_codes(self.model, X, y)
         if (codes == MISSING).any():
             raise BayesNetError("y has missing cells. Fill them, or leave such rows out.")
-        return pd.Series(
-            _scores(self.model, rows, codes) >= self._cut(codes), rows.index, name="contains"
-        )
+        is_held = _scores(self.model, rows, codes) >= self._cut(codes)
+        return pd.Series(is_held, rows.index, name="contains")
 
     def sets(self, X: Any, *, max_size: int = 10_000) -> pd.DataFrame:
         """Give each row's vectors and their ``probability``, indexed by (row, rank) like `top_k`.
@@ -148,22 +129,10 @@ class Conformal:
         """
         check_count("max_size", max_size)
         rows = self.model.schema_.read(X)
-        posterior, (is_cut, exact) = (
-            self.model.posterior(rows),
-            np.zeros((2, len(rows)), dtype=bool),
-        )
-
-        def members() -> Iterator[tuple[Indices, Codes, Floats, Flags]]:
-            for listed in self._lists(posterior, _row_keys(self.model, rows), max_size):
-                fits = listed.inside.cumsum(axis=1) <= max_size
-                is_cut[listed.rows], exact[listed.rows] = (
-                    ~(listed.whole & fits[:, -1]),
-                    listed.exact,
-                )
-                yield listed.rows, listed.codes, listed.logs, listed.inside & fits
-
-        frame, n_cut = posterior.ranked_table(members()), int(is_cut.sum())
-        frame.attrs = {"exact": bool(exact.all()) and not n_cut, "cut_off": n_cut}
+        posterior, (whole, exact) = self.model.posterior(rows), np.zeros((2, len(rows)), dtype=bool)
+        frame = posterior.ranked_table(self._lists(posterior.answers, rows, max_size, whole, exact))
+        n_cut = int((~whole).sum())
+        frame.attrs = {"exact": bool((whole & exact).all()), "cut_off": n_cut}
         if n_cut:
             warn(
                 f"The set is cut off at {max_size:,} vectors in {counted(n_cut, 'row')}, where the "
@@ -180,19 +149,19 @@ class Conformal:
         state. Nothing is sure in a row whose set is empty.
         """
         rows = self.model.schema_.read(X)
-        states = self._states_in_sets(rows)
+        space = LabelSpace(self._variables)
+        held = self._states_in_sets(rows, space)
+        n_held = np.add.reduceat(held, space.starts, axis=1, dtype=np.int16)
         if self.model.single_target_:
-            (held,), n_held = states, states[0].sum(axis=1, keepdims=True)
             sure = np.where((n_held == 1) | (~held & (n_held > 0)), held, np.nan)
             return pd.DataFrame(sure, rows.index, self._variables[0].values)
-        columns = {}
-        for variable, held in zip(self._variables, states, strict=True):
-            first = held.argmax(axis=1)
-            sure = (
-                1.0 * (first == variable.positive) if variable.size == 2 else variable.values[first]
-            )
-            columns[variable.name] = pd.Series(sure).where(held.sum(axis=1) == 1)
-        return pd.DataFrame(columns).set_axis(rows.index)
+        sure = np.where(n_held == 1, space.p_positive(held), np.nan)
+        table = pd.DataFrame(sure, rows.index, list(space.names))
+        for at in np.flatnonzero(space.sizes != 2):
+            codes = held[:, space.starts[at] :][:, : space.sizes[at]].argmax(axis=1)
+            states = pd.Series(space.variables[at].values[codes], rows.index)
+            table[space.names[at]] = states.where(n_held[:, at] == 1)
+        return table
 
     def report(self, X: Any, y: Any) -> pd.DataFrame:
         """Give the ``coverage`` on new rows: of all, and of those with each class or label."""
@@ -210,62 +179,57 @@ class Conformal:
     def _cut(self, codes: Codes) -> Any:
         return self.least_scores[codes[..., 0].clip(0)] if self.by_class else self.least_scores[0]
 
-    def _lists(self, posterior: Posterior, keys: Array, most: int) -> Iterator[Listed]:
-        """List each row's best vectors until they end its set, or until there are ``most``."""
-        answers, least = posterior.answers, self.least_scores.min()
-        n_vectors, rows = answers.n_vectors, np.arange(len(posterior))
+    def _lists(
+        self, answers: Any, frame: Frame, most: int, whole: Flags, exact: Flags
+    ) -> Iterator[tuple[Indices, Codes, Floats, Flags]]:
+        """Yield some rows at a time with their best vectors, and flag up to ``most`` of each set.
+
+        ``whole`` and ``exact`` are filled in: whether that is all of a row's set, and is proved.
+        """
+        keys, least = _row_keys(self.model, frame), self.least_scores.min()
+        n_vectors, rows = answers.n_vectors, np.arange(len(frame))
         lists_all = n_vectors <= max(_SMALL_JOINT, most * (least <= _LOG_ZERO + 1))
         k = n_vectors if lists_all or len(self._variables) == 1 else min(_FIRST_LIST, most + 1)
         room = min(_LISTED_BYTES, self.model.memory_limit / 4)
         while True:
             # A list has a few copies of its codes, and of its scores, while it is being made.
             step, unfinished = max(1, int(room // (k * (8 * len(self._variables) + 64)))), []
-            for start in range(0, max(len(rows), 1), step):
-                part = rows[start : start + step]
-                codes, logs, exact = _best_vectors(answers.take(part), k)
+            for part in np.split(rows, range(step, len(rows), step)):
+                codes, logs, exact[part] = _best_vectors(answers.take(part), k)
                 inside = _parted(logs, keys[part, None], codes) >= self._cut(codes)
-                if k < n_vectors:
-                    inside &= logs > -np.inf  # These only pad the list.
-                whole = (np.maximum(logs[:, -1], _LOG_ZERO) + _NOISE < least) | (k >= n_vectors)
-                done = whole | (k > most)
+                inside &= (logs > -np.inf) | (k >= n_vectors)  # The others only pad the list.
+                ends = (np.maximum(logs[:, -1], _LOG_ZERO) + _NOISE < least) | (k >= n_vectors)
+                fits, done = inside.cumsum(axis=1) <= most, ends | (k > most)
+                whole[part] = ends & fits[:, -1]
                 unfinished.append(part[~done])
-                yield Listed(*(each[done] for each in (part, codes, logs, inside, whole, exact)))
+                yield part[done], codes[done], logs[done], (inside & fits)[done]
             if not len(rows := np.concatenate(unfinished)):
                 return
             k = min(8 * k, most + 1, n_vectors)
 
-    def _states_in_sets(self, rows: Frame) -> list[Flags]:
-        """Say for each target, as rows × states, whether some vector of the set has the state."""
-        posterior, keys = self.model.posterior(rows), _row_keys(self.model, rows)
-        if isinstance(posterior.answers, ForestAnswers) and len(self._variables) > _LISTED_TAGS:
-            # No vector is more probable than one of its states. In doubt, a state is in the set.
-            least = np.exp(self.least_scores[0] - 2 * _NOISE)
-            return np.hsplit(posterior.answers.marginals().values >= least, len(self._variables))
-        states = [np.zeros((len(rows), variable.size), dtype=bool) for variable in self._variables]
-        is_open = np.zeros(len(rows), dtype=bool)
-        for listed in self._lists(posterior, keys, _FIRST_LIST):
-            at, vectors = listed.rows[np.nonzero(listed.inside)[0]], listed.codes[listed.inside]
-            is_open[listed.rows] = ~(listed.whole & listed.exact)
-            for held, column in zip(states, vectors.T, strict=True):
-                held[at, column] = True
-        if not len(open_rows := np.flatnonzero(is_open)):
-            return states
+    def _states_in_sets(self, rows: Frame, space: LabelSpace) -> Flags:
+        """Say, as rows × all states, whether some vector of the set has each. In doubt, it has."""
+        # No vector is more probable than one of its states.
+        posterior, least = self.model.posterior(rows), np.exp(self.least_scores[0] - 2 * _NOISE)
+        if isinstance(self.model.network_, LabelForest) and len(space) > _LISTED_TAGS:
+            return posterior.answers.marginals().values >= least
+        held = np.zeros((len(rows), space.sizes.sum()), dtype=bool)
+        whole, exact = np.zeros((2, len(rows)), dtype=bool)
+        is_small = len(space) == 1 or space.n_vectors <= _SMALL_JOINT
+        most = space.n_vectors if is_small else _FIRST_LIST
+        for at, codes, _, inside in self._lists(posterior.answers, rows, most, whole, exact):
+            held[at[np.nonzero(inside)[0], None], codes[inside] + space.starts] = True
+        if not len(open_rows := np.flatnonzero(~(whole & exact))):
+            return held
         # Where the list is not whole, a state is in the set if the best vector that has it is.
-        rest, least = posterior.rows(open_rows.tolist()), self.least_scores[0]
-        marginals = rest.marginals().to_numpy() if rest.exact else None
-        start = 0
-        for variable, held in zip(self._variables, states, strict=True):
-            for code, state in enumerate(variable.states):
-                unsettled = ~held[open_rows, code]
-                if marginals is not None:  # No vector is more probable than one of its states.
-                    unsettled &= marginals[:, start + code] >= np.exp(least - 2 * _NOISE)
-                if len(asked := open_rows[unsettled]):
-                    held[asked, code] = self._may_hold(rows.rows(asked), variable, state)
-            start += variable.size
-        return states
+        rest, unsettled = posterior.rows(open_rows.tolist()), ~held[open_rows]
+        unsettled &= rest.marginals().to_numpy() >= least if rest.exact else True
+        for at, pair in enumerate((v, state) for v in self._variables for state in v.states):
+            if len(asked := open_rows[unsettled[:, at]]):
+                held[asked, at] = self._may_hold(rows.rows(asked), *pair)
+        return held
 
     def _may_hold(self, rows: Frame, variable: Variable, state: Any) -> Flags:
-        """Say whether each set has a vector with this state. In doubt, it has."""
         least, possible = self.least_scores[0], np.arange(len(rows))
         holds = np.full(len(rows), least <= _LOG_ZERO + 1)
         try:
@@ -397,13 +361,7 @@ def _with_codes(model: NetworkClassifier, X: Any, y: Any) -> tuple[Frame, Codes]
     rows, network = model.schema_.read(X), model.network_
     (y,) = in_rows_of(X, y=y)
     y = model.label_table(rows, y) if getattr(model, "hierarchy", None) is not None else y
-    truth = vector_table(y, "y", network.targets)
-    if len(truth) != len(rows):
-        raise BayesNetError(f"X has {len(rows)} rows and y has {len(truth)}. They must match.")
-    columns = {name: truth.column(name) for name in network.targets}
-    codes = {name: network.variable(name).encode(column) for name, column in columns.items()}
-    warn_of_unseen({name: pd.unique(columns[name][codes[name] == UNKNOWN]) for name in codes})
-    return rows, np.column_stack(list(codes.values())).astype(np.int16)
+    return rows, true_codes(list(map(network.variable, network.targets)), y, len(rows))
 
 
 def _labelled_rows(
@@ -413,9 +371,8 @@ def _labelled_rows(
     rows, codes = _with_codes(model, X, y)
     kept = (np.all if whole else np.any)(codes != MISSING, axis=1)
     if not kept.all():
-        message = f"Left out {counted(int((~kept).sum()), 'row')} with an unknown target"
-        where = listing(rows.index[~kept], most=5)
-        warn(f"{message}: {where}.", stacklevel=4)
+        n_rows, where = counted(int((~kept).sum()), "row"), listing(rows.index[~kept], most=5)
+        warn(f"Left out {n_rows} with an unknown target: {where}.", stacklevel=4)
     return rows.rows(np.flatnonzero(kept)), codes[kept]
 
 

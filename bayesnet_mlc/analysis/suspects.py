@@ -60,10 +60,8 @@ def suspect_labels(model: Any, X: Any, y: Any, *, below: float = 0.5) -> pd.Data
     check_share("below", below, closed=True)
     parts, frame = [], Frame.of(X)
     for judge, rows, tags, n_unseen in unseen_rows(model, frame, y, _N_FOLDS):
-        if n_unseen.any():
-            warn(
-                f"{n_unseen.sum():,.0f} annotations have tags that the model lacks, so are skipped."
-            )
+        if n_skipped := int(n_unseen.sum()):
+            warn(f"{n_skipped:,} annotations have tags that the model lacks, so are skipped.")
         found = _judged(judge, frame.rows(rows), tags, below)
         parts.append(found.assign(row=rows[found["row"]]))
     table = pd.concat(parts).sort_values(["probability", "row"], kind="stable", ignore_index=True)
@@ -108,36 +106,26 @@ def _judged(model: Any, frame: Frame, tags: Matrix, below: float) -> pd.DataFram
     flips = sparse.eye_array(tags.shape[1] + 1, tags.shape[1], format="csr")
     sets = abs(tags[owners] - flips[np.pad(labels, (0, len(frame)), constant_values=-1)])[order]
     sets.eliminate_zeros()
-    logs, exact = np.empty(len(owners)), True
-    if is_forest:
-        logs[order] = answers.log_prob_of_sets(owners[order], sets)
-    else:
-        logs[order], exact = _log_probs(answers, owners[order], sets)
+    logs = np.empty(len(owners))
+    logs[order], exact = _log_probs(answers, owners[order], sets)
     with np.errstate(invalid="ignore"):
         p = expit(logs[len(rows) :][rows] - logs[: len(rows)])
     has_tag = listed[rows, labels] > 0 if len(rows) else np.empty(0, bool)
     if is_forest:  # A tag that another of the row's tags implies is not in doubt by itself.
         p[has_tag & ((listed - tags)[rows, labels] > 0)] = 1.0
     kept = np.flatnonzero(p < below)
-    variables = [answers.variables[at] for at in labels[kept]]
-    given = [
-        v.states[v.positive if on else 1 - v.positive]
-        for v, on in zip(variables, has_tag[kept], strict=True)
-    ]
-    names = [tag_of_label(variable.name) for variable in variables]
-    table = pd.DataFrame(
-        {"row": rows[kept], "label": names, "given": given, "probability": p[kept]}
-    )
-    table.attrs["exact"] = exact
+    cells = [(answers.variables[labels[at]], has_tag[at]) for at in kept]
+    table = pd.DataFrame({"row": rows[kept], "label": [tag_of_label(v.name) for v, _ in cells]})
+    table["given"] = [v.states[v.positive if on else 1 - v.positive] for v, on in cells]
+    table["probability"], table.attrs["exact"] = p[kept], exact
     return table
 
 
 def _log_probs(answers: Any, rows: Indices, sets: Matrix) -> tuple[Floats, bool]:
-    space, step = LabelSpace(answers.variables), max(1, _CELLS_AT_ONCE // sets.shape[1])
-    parts = [
-        answers.take(rows[at : at + step]).log_prob(
-            space.from_flags(sets[at : at + step].toarray() > 0)
-        )
-        for at in range(0, len(rows), step)
-    ]
+    if isinstance(answers, ForestAnswers):
+        return answers.log_prob_of_sets(rows, sets), True
+    space, step, parts = LabelSpace(answers.variables), max(1, _CELLS_AT_ONCE // sets.shape[1]), []
+    for at in range(0, len(rows), step):
+        codes = space.from_flags(sets[at : at + step].toarray() > 0)
+        parts.append(answers.take(rows[at : at + step]).log_prob(codes))
     return np.concatenate([part.values for part in parts]), all(part.exact.all() for part in parts)

@@ -53,6 +53,7 @@ class Beliefs(Protocol):
     """A posterior over the targets, for rows whose evidence is possible.
 
     It is already conditioned on ``constraints``. Every answer is computed when first asked for.
+    A label tree's can also ``choose``: it decides from each row's top labels, as a sparse matrix.
     """
 
     variables: tuple[Variable, ...]

@@ -1,8 +1,9 @@
 """Rules that the labels obey, and the cheapest label vector that obeys them."""
 
-from abc import ABC, abstractmethod
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -15,14 +16,15 @@ from bayesnet_mlc.network.variable import Variable
 
 _MAX_LISTED_LABELS = 12  # Trying 4,096 vectors is still far quicker than an integer program.
 _ROWS_AT_ONCE = 1024  # Their costs of 4,096 vectors take 32 MB.
-_UNSATISFIABLE = "No label vector satisfies all the constraints."
 
 
 @dataclass(frozen=True, init=False, repr=False)
-class Constraint(ABC):
+class Constraint:
     """A rule about which of some binary labels may be positive together."""
 
     labels: tuple[str, ...]
+    _inequality: ClassVar[tuple[Any, int, float]]
+    """The labels' coefficients, and the least and the most that they may add up to."""
 
     def __init__(self, *labels: str | Iterable[str]) -> None:
         only = labels[0] if len(labels) == 1 else None
@@ -38,10 +40,6 @@ class Constraint(ABC):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.labels))})"
 
-    @abstractmethod
-    def _inequality(self) -> tuple[int | tuple[int, ...], int, int]:
-        """Give the labels' coefficients, and the least and the most that they may add up to."""
-
 
 class ExactlyOne(Constraint):
     """One of these labels is positive, and no other of them.
@@ -52,8 +50,7 @@ class ExactlyOne(Constraint):
     True
     """
 
-    def _inequality(self) -> tuple[int, int, int]:
-        return 1, 1, 1
+    _inequality = 1, 1, 1
 
 
 class AtMostOne(Constraint):
@@ -65,8 +62,7 @@ class AtMostOne(Constraint):
     AtMostOne('happy', 'sad')
     """
 
-    def _inequality(self) -> tuple[int, int, int]:
-        return 1, 0, 1
+    _inequality = 1, 0, 1
 
 
 class AtLeastOne(Constraint):
@@ -78,8 +74,7 @@ class AtLeastOne(Constraint):
     ('news', 'sport')
     """
 
-    def _inequality(self) -> tuple[int, int, int]:
-        return 1, 1, len(self.labels)
+    _inequality = 1, 1, math.inf
 
 
 class Implies(Constraint):
@@ -91,11 +86,10 @@ class Implies(Constraint):
     Implies('tennis', 'sport')
     """
 
+    _inequality = (-1, 1), 0, 1
+
     def __init__(self, premise: str, conclusion: str) -> None:
         super().__init__(premise, conclusion)
-
-    def _inequality(self) -> tuple[tuple[int, ...], int, int]:
-        return (-1, 1), 0, 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,17 +106,6 @@ class CountBounds:
         counts = is_positive @ self.coefficients.T.astype(np.float32)
         return np.asarray(((self.lower <= counts) & (counts <= self.upper)).all(axis=-1))
 
-    @classmethod
-    def on_total(
-        cls, n_labels: int, least: int, most: int, others: "CountBounds | None"
-    ) -> "CountBounds":
-        """Bound the number of positive labels, on top of any other bounds."""
-        own = np.ones((1, n_labels), dtype=np.int64), np.array([least]), np.array([most])
-        if others is None:
-            return cls(*own)
-        theirs = others.coefficients, others.lower, others.upper
-        return cls(*map(np.concatenate, zip(theirs, own, strict=True)))
-
     def cheapest(self, costs: Floats) -> Flags:
         """Give, for each row, the allowed vector whose positive labels cost least in total."""
         chosen = costs < 0
@@ -132,6 +115,12 @@ class CountBounds:
                 cells = np.ix_(broken[start : start + _ROWS_AT_ONCE], labels)
                 chosen[cells] = part._solve(costs[cells])
         return chosen
+
+    def checked(self, refusal: str) -> "CountBounds":
+        """Give these bounds, unless no vector is within them."""
+        if not self.allows(self.cheapest(np.ones((1, self.coefficients.shape[1])))).all():
+            raise ImpossibleEvidenceError(refusal)
+        return self
 
     def _independent_parts(self) -> Iterator[tuple[Indices, "CountBounds"]]:
         involved = sparse.csr_array(self.coefficients != 0, dtype=np.int32)
@@ -143,35 +132,37 @@ class CountBounds:
             yield labels, CountBounds(coefficients, self.lower[own], self.upper[own])
 
     def _solve(self, costs: Floats) -> Flags:
+        """Give no positive label where no vector is allowed, for `checked` to find."""
+        n_labels, largest = costs.shape[1], np.abs(costs).max(axis=1, keepdims=True)
         if len(self.coefficients) == 1 and (self.coefficients == 1).all():
-            count = np.clip((costs < 0).sum(axis=1), self.lower[0], self.upper[0])
-            return smallest(costs, count[:, None])
-        if costs.shape[1] <= _MAX_LISTED_LABELS:
-            return self._by_listing(costs)
-        return np.array([self._by_integer_program(row) for row in costs])
-
-    def _by_listing(self, costs: Floats) -> Flags:
-        n_labels = costs.shape[1]
+            return smallest(costs, (costs < 0).sum(axis=1).clip(self.lower, self.upper)[:, None])
+        costs = costs / np.where(largest > 0, largest, 1)
+        if n_labels > _MAX_LISTED_LABELS:
+            return np.array([self._by_integer_program(row) for row in costs])
         vectors = (np.arange(2**n_labels)[:, None] >> np.arange(n_labels) & 1).astype(bool)
-        vectors = vectors[self.allows(vectors)]
-        if not len(vectors):
-            raise ImpossibleEvidenceError(_UNSATISFIABLE)
+        vectors = vectors[allowed if (allowed := self.allows(vectors)).any() else [0]]
         vectors = vectors[simplest_first(vectors)]
-        return vectors[first_minimum(_scaled(costs) @ vectors.T)]
+        return vectors[first_minimum(costs @ vectors.T)]
 
     def _by_integer_program(self, costs: Floats) -> Flags:
-        from scipy.optimize import LinearConstraint, milp
+        from scipy.optimize import milp
 
-        solution = milp(
-            _scaled(costs) * 1e6,  # The solver ignores gaps under 1e-6.
-            constraints=LinearConstraint(self.coefficients, self.lower, self.upper),
-            integrality=1,
-            bounds=(0, 1),
-            options={"mip_rel_gap": 0},
-        )
-        if not solution.success:
-            raise ImpossibleEvidenceError(_UNSATISFIABLE)
-        return solution.x > 0.5
+        rules, options = (self.coefficients, self.lower, self.upper), {"mip_rel_gap": 0}
+        # The costs are scaled up because the solver ignores gaps under 1e-6.
+        found = milp(costs * 1e6, constraints=rules, integrality=1, bounds=(0, 1), options=options)
+        return found.x > 0.5 if found.success else np.zeros(len(costs), dtype=bool)
+
+
+def bounded_total(n_labels: int, least: int, most: int, others: CountBounds | None) -> CountBounds:
+    """Bound the number of positive labels, on top of any other bounds."""
+    own = np.ones((1, n_labels), dtype=np.int64), np.array([least]), np.array([most])
+    if others is None:
+        return CountBounds(*own)
+    parts = zip((others.coefficients, others.lower, others.upper), own, strict=True)
+    return CountBounds(*map(np.concatenate, parts)).checked(
+        f"No prediction of {least} to {most} labels satisfies the constraints. Raise k, or widen "
+        "the LabelCount."
+    )
 
 
 def as_rules(constraints: Constraint | Iterable[Constraint] | None) -> list[Constraint]:
@@ -194,15 +185,11 @@ def count_bounds(
     positions = {variable.name: at for at, variable in enumerate(variables)}
     for at, rule in enumerate(rules):
         columns = _columns(rule, positions, variables)
-        coefficients[at, columns], lower[at], upper[at] = rule._inequality()
-    bounds = CountBounds(coefficients, lower, upper)
-    try:
-        bounds.cheapest(np.ones((1, len(variables))))
-    except ImpossibleEvidenceError:
-        raise ImpossibleEvidenceError(
-            f"No label vector satisfies the constraints {listing(rules)}. Drop or loosen one."
-        ) from None
-    return bounds
+        coefficients[at, columns], lower[at], most = rule._inequality
+        upper[at] = min(most, len(columns))
+    return CountBounds(coefficients, lower, upper).checked(
+        f"No label vector satisfies the constraints {listing(rules)}. Drop or loosen one."
+    )
 
 
 def _columns(rule: object, positions: dict[str, int], variables: Sequence[Variable]) -> list[int]:
@@ -215,14 +202,8 @@ def _columns(rule: object, positions: dict[str, int], variables: Sequence[Variab
             raise BayesNetError(
                 f"Unknown label {label!r} in {rule}. The targets are {listing(positions)}."
             )
-        states = variables[positions[label]].states
-        if len(states) != 2:
+        if len(states := variables[positions[label]].states) != 2:
             raise BayesNetError(
                 f"{rule} needs binary labels, and the states of {label!r} are {listing(states)}."
             )
     return [positions[label] for label in rule.labels]
-
-
-def _scaled(costs: Floats) -> Floats:
-    largest = np.abs(costs).max(axis=-1, keepdims=True)
-    return costs / np.where(largest > 0, largest, 1)

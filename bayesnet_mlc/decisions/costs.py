@@ -18,7 +18,7 @@ class RowCost:
     """A cost for each row, with the rows' pandas labels if they have any."""
 
     values: Floats
-    labels: pd.Index | None
+    labels: Any
 
     @classmethod
     def checked(cls, argument: str, costs: Any, least: float = 0.0) -> "RowCost":
@@ -33,17 +33,16 @@ class RowCost:
             )
         return cls(values, labels)
 
-    def of(self, index: pd.Index) -> Floats:
+    def for_rows(self, index: pd.Index, kept: Any) -> Floats:
         """Give the costs of these rows, which by their labels may be some of those with a cost."""
-        own = self.labels
+        own, kept = self.labels, slice(None) if kept is None else kept
         if len(index) == len(self.values):
             order = row_order(own, index, "The cost")
-            return self.values if order is None else self.values[order]
+            return (self.values if order is None else self.values[order])[kept]
         # The labels 0, 1, 2... may be mere positions in an array.
-        if own is not None and own.is_unique and not is_default_index(index):
-            order = own.get_indexer(index)
-            if (order >= 0).all():
-                return self.values[order]
+        is_labelled = own is not None and own.is_unique and not is_default_index(index)
+        if is_labelled and ((order := own.get_indexer(index)) >= 0).all():
+            return self.values[order[kept]]
         raise BayesNetError(
             f"There are {len(index):,} rows, and costs for {len(self.values):,}. Take the costs "
             "from the same table as the rows, as in X['amount']."
@@ -68,8 +67,8 @@ def has_row_costs(costs: Any) -> bool:
 
 def for_rows(costs: Any, index: pd.Index, kept: Flags | None) -> Any:
     """Replace each `RowCost` by an array for the rows of ``index`` that ``kept`` flags."""
-    if isinstance(costs, RowCost):
-        return costs.of(index) if kept is None else costs.of(index)[kept]
+    if hasattr(costs, "for_rows"):  # So has the loss inside another.
+        return costs.for_rows(index, kept)
     if isinstance(costs, dict):
         return {name: for_rows(cost, index, kept) for name, cost in costs.items()}
     return tuple(for_rows(cost, index, kept) for cost in costs) if type(costs) is tuple else costs

@@ -13,12 +13,12 @@ from scipy import sparse
 
 from bayesnet_mlc._typing import Array, Flags
 from bayesnet_mlc.decisions.beliefs import Beliefs
-from bayesnet_mlc.decisions.function import FunctionLoss
+from bayesnet_mlc.decisions.joint import FunctionLoss
 from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Loss, Risk
 from bayesnet_mlc.decisions.mistakes import HammingLoss, SubsetLoss
 from bayesnet_mlc.decisions.overlap import FBetaLoss, JaccardLoss
 from bayesnet_mlc.decisions.rank import NDCGAtK, PrecisionAtK, RankLoss
-from bayesnet_mlc.decisions.shortlist import TreeBeliefs, dense_prediction
+from bayesnet_mlc.decisions.shortlist import check_dense_answer
 from bayesnet_mlc.decisions.thresholds import AveragedF1Loss
 from bayesnet_mlc.decisions.tree_distance import TreeDistanceLoss
 from bayesnet_mlc.decisions.vectors import vector_table
@@ -77,6 +77,12 @@ def as_loss(loss: LossLike) -> Loss:
     )
 
 
+def own_loss(source: Any) -> Loss:
+    """Give a model's ``loss``, or under "auto" the one that its fit chose. A network has none."""
+    loss = getattr(source, "loss", "auto")
+    return as_loss(getattr(source, "loss_", loss) if loss == "auto" else loss)
+
+
 class Decision:
     """The best prediction for each row under one loss. `Posterior.decide` makes it.
 
@@ -98,22 +104,25 @@ class Decision:
 
     def __init__(
         self,
-        loss: Loss,
-        space: LabelSpace,
-        beliefs: Beliefs,
-        index: Any,
-        possible: Flags | None,
+        beliefs: Any,
+        loss: LossLike,
+        index: pd.Index | None = None,
+        *,
+        possible: Flags | None = None,
+        thresholds: pd.DataFrame | None = None,
         exact_evidence: Flags | bool = True,
     ) -> None:
-        choice = beliefs.choose(loss, space) if isinstance(beliefs, TreeBeliefs) else None
+        # ``beliefs`` covers the rows of ``index`` that are ``possible``, and the others get gaps.
+        self._possible = None if possible is None or possible.all() else possible
+        self._index = beliefs.index if index is None else index
+        loss, space = _checked(loss, beliefs, self._index, self._possible, thresholds)
+        choice = beliefs.choose(loss, space) if hasattr(beliefs, "choose") else None
         choice, self._exact_evidence = choice or loss._minimise(space, beliefs), exact_evidence
-        choice = choice._replace(exact=choice.exact & exact_evidence)
-        self.loss, self.method = loss.name, choice.method
-        self._space, self._index, self._possible = space.of_actions(loss.actions), index, possible
-        self._gives_scores = loss.gives_scores
-        self._has_gaps = loss.may_abstain or possible is not None
-        self._choice: Choice = choice
-        self._find_risk: Callable[[], Risk] = partial(_risk_of, loss, space, beliefs, choice.values)
+        self._choice: Choice = choice._replace(exact=choice.exact & exact_evidence)
+        self.loss, self.method, self._gives_scores = loss.name, choice.method, loss.gives_scores
+        self._space = space.of_actions(loss.actions)
+        self._has_gaps = loss.may_abstain or self._possible is not None
+        self._find_risk = partial(loss._risk, space, beliefs)
 
     def __len__(self) -> int:
         return len(self._index)
@@ -122,18 +131,16 @@ class Decision:
     def values(self) -> Array:
         """The prediction as a plain rows × targets array. A gap is NaN or None."""
         if self._gives_scores:
-            return _widened(dense_prediction(self._choice.values, None), self._possible, np.nan)
-        return self._space.decode(self._codes, self._has_gaps)
+            return _widened(self._dense, self._possible, np.nan)
+        return self._space.decode(_widened(self._dense, self._possible), self._has_gaps)
 
     @cached_property
     def prediction(self) -> pd.DataFrame:
         """Rows × targets, in the caller's values. Under a rank loss, scores: higher ranks first."""
         if self._gives_scores or not (self._has_gaps or self.values.dtype == object):
             return pd.DataFrame(self.values, self._index, list(self._space.names), copy=True)
-        columns = {
-            variable.name: _column(variable.values, codes, self._has_gaps)
-            for variable, codes in zip(self._space.variables, self._codes.T, strict=True)
-        }
+        pairs = zip(self._space.variables, _widened(self._dense, self._possible).T, strict=True)
+        columns = {v.name: _column(v.values, codes, self._has_gaps) for v, codes in pairs}
         return pd.DataFrame(columns).set_axis(self._index)
 
     @property
@@ -164,13 +171,12 @@ class Decision:
         self._space.require_binary("A list of tags")
         names = np.array(list(map(tag_of_label, self._space.names)), dtype=object)
         chosen: Any = self._choice.values
-        if sparse.issparse(chosen):
-            tags, answered = names[chosen.indices], np.arange(chosen.shape[0])
-            own = [tags[slice(*ends)].tolist() for ends in pairwise(chosen.indptr)]
-            lists = [None if at < 0 else own[at] for at in _widened(answered, self._possible, -1)]
-        else:
-            codes, positive = self._codes, self._space.positive
-            lists = [None if row.max() < 0 else names[row == positive].tolist() for row in codes]
+        answered = np.arange(chosen.shape[0])
+        if not sparse.issparse(chosen):
+            answered[(chosen == MISSING).all(axis=1)] = MISSING
+            chosen = sparse.csr_array(chosen == self._space.positive)
+        own = [names[chosen.indices[slice(*ends)]].tolist() for ends in pairwise(chosen.indptr)]
+        lists = [None if at < 0 else own[at] for at in _widened(answered, self._possible)]
         return pd.Series(lists, self._index, dtype=object, name="tags")
 
     def __repr__(self) -> str:
@@ -189,36 +195,26 @@ class Decision:
 
     @cached_property
     def _risk(self) -> Risk:
-        risk = self._choice.risk or self._find_risk()
+        risk = self._choice.risk or self._find_risk(self._dense)
         return risk._replace(exact=risk.exact & self._exact_evidence)
 
     @property
-    def _codes(self) -> Array:
-        return _widened(dense_prediction(self._choice.values, self._space), self._possible, MISSING)
+    def _dense(self) -> Array:
+        """The answered rows' codes or scores. A label tree's decision is sparse until here."""
+        chosen: Any = self._choice.values
+        if not sparse.issparse(chosen):
+            return chosen
+        check_dense_answer(chosen.shape[0], chosen.shape[1], 8)
+        if self._gives_scores:
+            return chosen.toarray()
+        return self._space.from_flags(chosen.astype(bool).toarray())
 
     def _summary(self) -> str:
         proved = f"{self._choice.exact.sum():,} of {len(self):,} rows proved optimal"
         return f"Decision under {self.loss} loss, by {self.method}: {proved}"
 
 
-def decide(
-    beliefs: Beliefs,
-    loss: LossLike,
-    index: pd.Index | None = None,
-    *,
-    possible: Flags | None = None,
-    thresholds: pd.DataFrame | None = None,
-    exact_evidence: Flags | bool = True,
-) -> Decision:
-    """Minimise the expected loss of each row.
-
-    ``beliefs`` covers the rows of ``index`` that ``possible`` flags. The others get missing values.
-    Nothing is proved in those of its rows that ``exact_evidence`` does not flag.
-    """
-    possible = None if possible is None or possible.all() else possible
-    index = beliefs.index if index is None else index
-    chosen, space = _checked(as_loss(loss).for_rows(index, possible), beliefs, thresholds)
-    return Decision(chosen, space, beliefs, index, possible, exact_evidence)
+decide = Decision
 
 
 def expected_loss(
@@ -234,9 +230,8 @@ def expected_loss(
     ``attrs["exact"]`` of the result says whether every value is exact rather than estimated.
     """
     index = beliefs.index if index is None else index
-    chosen, space = _checked(as_loss(loss).for_rows(index, possible), beliefs)
-    if isinstance(prediction, Decision):
-        prediction = prediction.prediction
+    chosen, space = _checked(loss, beliefs, index, possible)
+    prediction = prediction.prediction if isinstance(prediction, Decision) else prediction
     table = vector_table(in_row_order(prediction, index, "prediction"), "prediction", space.names)
     if len(table) not in (1, len(index)):
         raise BayesNetError(
@@ -245,33 +240,23 @@ def expected_loss(
         )
     if possible is not None and len(table) == len(index):
         table = table.rows(np.flatnonzero(possible))
-    encoded = chosen.encode(space, table, "prediction")
-    risk = chosen._risk(
-        space, beliefs, np.broadcast_to(encoded, (len(beliefs.index), len(space))).copy()
-    )
+    encoded, shape = chosen.encode(space, table, "prediction"), (len(beliefs.index), len(space))
+    risk = chosen._risk(space, beliefs, np.broadcast_to(encoded, shape).copy())
     series = _series(risk.values, index, possible, "risk")
     series.attrs["exact"] = bool(risk.exact.all())
     return series
 
 
 def _checked(
-    loss: Loss, beliefs: Beliefs, thresholds: pd.DataFrame | None = None
+    loss: LossLike, beliefs: Any, index: pd.Index, possible: Flags | None, thresholds: Any = None
 ) -> tuple[Loss, LabelSpace]:
-    if isinstance(beliefs, TreeBeliefs):
-        space = beliefs.label_space(thresholds)
-    else:
-        space = LabelSpace(beliefs.variables, thresholds)
-    loss._check(space)
-    return loss, space
+    space = beliefs.label_space() if hasattr(beliefs, "choose") else LabelSpace(beliefs.variables)
+    space.thresholds, chosen = thresholds, as_loss(loss).for_rows(index, possible)
+    chosen._check(space)
+    return chosen, space
 
 
-def _risk_of(loss: Loss, space: LabelSpace, beliefs: Beliefs, chosen: Any) -> Risk:
-    return loss._risk(
-        space, beliefs, dense_prediction(chosen, None if loss.gives_scores else space)
-    )
-
-
-def _widened(values: Array, possible: Flags | None, fill: float) -> Array:
+def _widened(values: Array, possible: Flags | None, fill: float = MISSING) -> Array:
     if possible is None:
         return values
     wide = np.full((len(possible), *values.shape[1:]), fill, dtype=values.dtype)

@@ -1,8 +1,13 @@
 """Losses that need the whole joint: their risks, and searches for the best prediction."""
 
+import math
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,12 +18,24 @@ from bayesnet_mlc.decisions.beliefs import Beliefs, Support
 from bayesnet_mlc.decisions.constraints import CountBounds
 from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Loss, Risk
 from bayesnet_mlc.decisions.ties import TIE, first_minimum, simplest_first
+from bayesnet_mlc.errors import BayesNetError
 
 MAX_LISTED_VECTORS = 256  # A Python function is called for their 65,536 pairs in under a second.
+MOST_LISTED_LABELS = 10  # The losses of all pairs of their sets take 8 MB.
 N_LIKELIEST = 16  # A row's most probable vectors that are candidates. Each costs a pass over it.
 N_JUDGES = 256  # Draws on which candidates are compared: a standard error of 0.03 or less.
 _CUTS = (0.5, 0.35, 0.2, 0.1, 0.65, 0.8)  # Further candidates cut the marginals; ties favour 0.5.
 _ROWS_AT_ONCE = 2048  # Their risks of 1,024 vectors take 16 MB.
+
+
+class OutcomeSets(NamedTuple):
+    """Outcomes for compiled loops, as two CSR matrices: rows × vectors, and vectors × labels."""
+
+    starts: Indices
+    vector_of: Indices
+    weights: Floats
+    offsets: Indices
+    labels: Indices
 
 
 class Outcomes:
@@ -37,23 +54,20 @@ class Outcomes:
         self.weights = np.require(support.weights.data, np.float64, ["C", "W"])
 
     @cached_property
-    def sets(self) -> tuple[Indices, Indices]:
-        """Offsets and labels: vector ``v`` is the set ``labels[offsets[v]:offsets[v + 1]]``."""
-        positive = self.space.positive
+    def sets(self) -> OutcomeSets:
+        """The same, with each vector as its positive labels."""
+        positive, width = self.space.positive, len(self.space)
         # Against one number, the comparison runs as a single flat loop.
         wanted = positive[0] if (positive == positive[0]).all() else positive
-        cells = np.flatnonzero(self.vectors == wanted)
-        return _split_cells(cells, len(self.vectors), len(self.space)), cells
-
-    @property
-    def arrays(self) -> tuple[Array, ...]:
-        """The arguments with which every kernel starts."""
-        return self.starts, self.vector_of, self.weights, *self.sets
+        owners = (cells := np.flatnonzero(self.vectors == wanted)) // width
+        offsets = np.bincount(owners + 1, minlength=len(self.vectors) + 1).cumsum()
+        labels = cells - owners * width
+        return OutcomeSets(self.starts, self.vector_of, self.weights, offsets, labels)
 
     @cached_property
     def sizes(self) -> Indices:
         """The number of positive labels in each outcome."""
-        return np.diff(self.sets[0])[self.vector_of]
+        return np.diff(self.sets.offsets)[self.vector_of]
 
     def spread(self, by_row: Array) -> Array:
         """Repeat each row's value for each of its outcomes."""
@@ -65,13 +79,12 @@ class Outcomes:
 
     def totals(self, values: Array) -> Floats:
         """Add up a row's values, given as rows × labels, over each outcome's positive labels."""
-        values = np.array(values, dtype=np.float64, order="C")
-        return _totals(self.starts, self.vector_of, *self.sets, values)
+        return _totals(self.sets, np.array(values, dtype=np.float64, order="C"))
 
     def label_means(self, by_outcome: Array | float) -> Floats:
         """Give E[is_positive × value] as rows × labels."""
         sums = np.zeros((self.n_rows, len(self.space)))
-        _add_by_label(self.starts, self.vector_of, self.weights * by_outcome, *self.sets, sums)
+        _add_by_label(self.sets._replace(weights=self.weights * by_outcome), sums)
         return sums
 
     def likeliest(self) -> list[Codes]:
@@ -100,6 +113,10 @@ class Outcomes:
         return Outcomes(support, self.space, self.rows.start)
 
 
+Chooser = Callable[[Outcomes], tuple[Array, Flags | bool]]
+"""Gives the predictions for a chunk of rows, and whether they are optimal."""
+
+
 class JointLoss(Loss):
     """A loss for which ``name`` and ``_losses`` are enough. The other methods can be made faster.
 
@@ -126,7 +143,19 @@ class JointLoss(Loss):
             candidates = [codes[outcomes.rows] for codes in cuts] + outcomes.likeliest()
             return self._best_of(candidates, outcomes.thinned(), bounds), False
 
-        return by_chunks(space, beliefs, choose, "candidates")
+        return self._by_chunks(space, beliefs, choose, "candidates")
+
+    def _by_chunks(
+        self, space: LabelSpace, beliefs: Beliefs, choose: Chooser, minimiser: str
+    ) -> Choice:
+        dtype = np.float64 if self.gives_scores else np.int16
+        values: Array = np.empty((len(beliefs.index), len(space)), dtype)
+        exact, engines = np.empty(len(values), dtype=bool), set()
+        for outcomes in _chunks(space, beliefs):
+            values[outcomes.rows], exact[outcomes.rows] = choose(outcomes)
+            engines.update(outcomes.method.split(" and "))
+        source = " and ".join(sorted(engines))
+        return Choice(values, exact, f"{minimiser} on {source}" if source else minimiser)
 
     def _outcome_losses(self, outcomes: Outcomes, prediction: Array) -> Floats:
         """Give the loss of each outcome under its row's prediction."""
@@ -148,8 +177,7 @@ class JointLoss(Loss):
         scale = np.abs(matrix).max()
 
         def choose(outcomes: Outcomes) -> tuple[Codes, Flags]:
-            places = np.ravel_multi_index(outcomes.vectors.T, space.sizes)
-            columns = np.take(places, outcomes.vector_of)
+            columns = np.ravel_multi_index(outcomes.vectors.T, space.sizes)[outcomes.vector_of]
             shape = outcomes.n_rows, len(truths)
             joint = sparse.csr_array((outcomes.weights, columns, outcomes.starts), shape=shape)
             best = np.empty(outcomes.n_rows, dtype=np.intp)
@@ -160,7 +188,7 @@ class JointLoss(Loss):
                 least[outcomes.rows][block] = risks[np.arange(len(risks)), best[block]]
             return options[best], outcomes.exact
 
-        choice = by_chunks(space, beliefs, choose, "exhaustive search")
+        choice = self._by_chunks(space, beliefs, choose, "exhaustive search")
         return choice._replace(risk=Risk(least, choice.exact))
 
     def _best_of(
@@ -175,21 +203,84 @@ class JointLoss(Loss):
         return stacked[np.arange(len(stacked)), first_minimum(risks)]
 
 
-def by_chunks(
-    space: LabelSpace,
-    beliefs: Beliefs,
-    choose: Callable[[Outcomes], tuple[Array, Flags | bool]],
-    minimiser: str,
-    dtype: type = np.int16,
-) -> Choice:
-    """Gather the predictions that ``choose`` gives for each chunk, and whether they are optimal."""
-    values: Array = np.empty((len(beliefs.index), len(space)), dtype)
-    exact, engines = np.empty(len(values), dtype=bool), set()
-    for outcomes in _chunks(space, beliefs):
-        values[outcomes.rows], exact[outcomes.rows] = choose(outcomes)
-        engines.update(outcomes.method.split(" and "))
-    source = " and ".join(sorted(engines))
-    return Choice(values, exact, f"{minimiser} on {source}" if source else minimiser)
+class TotalLoss(JointLoss):
+    """A loss that needs only the number of the true labels, and their total worth."""
+
+    needs_binary = True
+
+    @abstractmethod
+    def _worth(self, space: LabelSpace, prediction: Array) -> Array:
+        """Give what each label is worth under a prediction, as rows × labels."""
+
+    @abstractmethod
+    def _of_totals(self, space: LabelSpace, totals: Array, n_true: Array, of_all: Array) -> Floats:
+        """Give the losses. ``of_all`` is the total worth of all labels, true or not."""
+
+    def _losses(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:
+        true, worth = truth == space.positive, self._worth(space, prediction)
+        return self._of_totals(space, *(each.sum(axis=1) for each in (true * worth, true, worth)))
+
+    def _outcome_losses(self, outcomes: Outcomes, prediction: Array) -> Floats:
+        worth = self._worth(outcomes.space, prediction)
+        of_all = outcomes.spread(worth.sum(axis=1))
+        return self._of_totals(outcomes.space, outcomes.totals(worth), outcomes.sizes, of_all)
+
+    def _matrix(self, space: LabelSpace, truths: Codes, predictions: Codes) -> Floats:
+        true, worth = 1.0 * (truths == space.positive), self._worth(space, predictions)
+        return self._of_totals(space, true @ worth.T, true.sum(axis=1)[:, None], worth.sum(axis=1))
+
+    def _weighted_marginals(self, space: LabelSpace, beliefs: Beliefs, by_size: Floats) -> Choice:
+        """Score each label by its marginal, with a weight for each number of true labels."""
+
+        def weigh(outcomes: Outcomes) -> tuple[Floats, Flags]:
+            return outcomes.label_means(by_size[outcomes.sizes]), outcomes.exact
+
+        return self._by_chunks(space, beliefs, weigh, "weighted marginals")
+
+
+@dataclass(frozen=True)
+class FunctionLoss(JointLoss):
+    """``function(y_true, y_pred) -> float``, on two vectors of the user's own values."""
+
+    function: Callable[[Array, Array], float]
+
+    @property
+    def name(self) -> str:
+        """The function's name."""
+        return getattr(self.function, "__name__", "function").strip("<>")
+
+    def _losses(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:
+        """Call the function once for each distinct pair of vectors."""
+        true_values, true_ids = _distinct(space, truth)
+        predicted_values, predicted_ids = _distinct(space, prediction)
+        width = max(len(predicted_values), 1)
+        pairs, inverse = np.unique(true_ids * width + predicted_ids, return_inverse=True)
+        losses = (
+            self._call(true_values[pair // width], predicted_values[pair % width])
+            for pair in pairs.tolist()
+        )
+        return np.fromiter(losses, np.float64, len(pairs))[inverse]
+
+    def _call(self, y_true: Array, y_pred: Array) -> float:
+        value: Any = self.function(y_true, y_pred)
+        number = value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
+        with suppress(TypeError):
+            if math.isfinite(number):
+                return number
+        shown = "NaN" if str(number) == "nan" else repr(value)
+        raise BayesNetError(
+            f"The loss {self.name!r} returned {shown} for y_true={y_true.tolist()} and "
+            f"y_pred={y_pred.tolist()}. It must return one finite number for every pair."
+        )
+
+
+def _distinct(space: LabelSpace, vectors: Codes) -> tuple[Array, Array]:
+    """Give the distinct vectors in the user's values, read-only, and each vector's place there."""
+    as_bytes = np.ascontiguousarray(vectors).view(f"V{vectors.itemsize * len(space)}")[:, 0]
+    _, firsts, places = np.unique(as_bytes, return_index=True, return_inverse=True)
+    values = space.decode(vectors[firsts])
+    values.flags.writeable = False
+    return values, places
 
 
 def _chunks(space: LabelSpace, beliefs: Beliefs) -> Iterator[Outcomes]:
@@ -202,23 +293,8 @@ def _chunks(space: LabelSpace, beliefs: Beliefs) -> Iterator[Outcomes]:
 
 
 @compiled
-def _split_cells(cells: Indices, n_vectors: int, n_labels: int) -> Indices:
-    """Turn sorted flat positions into columns, in place, and give each vector's offset."""
-    offsets = np.zeros(n_vectors + 1, dtype=np.intp)
-    at = 0
-    for vector in range(n_vectors):
-        first = vector * n_labels
-        while at < len(cells) and cells[at] < first + n_labels:
-            cells[at] -= first
-            at += 1
-        offsets[vector + 1] = at
-    return offsets
-
-
-@compiled
-def _totals(
-    starts: Indices, vector_of: Indices, offsets: Indices, labels: Indices, values: Floats
-) -> Floats:
+def _totals(sets: OutcomeSets, values: Floats) -> Floats:
+    starts, vector_of, _, offsets, labels = sets
     totals = np.empty(len(vector_of))
     for row in range(len(starts) - 1):
         for outcome in range(starts[row], starts[row + 1]):
@@ -230,16 +306,9 @@ def _totals(
 
 
 @compiled
-def _add_by_label(
-    starts: Indices,
-    vector_of: Indices,
-    terms: Floats,
-    offsets: Indices,
-    labels: Indices,
-    sums: Floats,
-) -> None:
+def _add_by_label(sets: OutcomeSets, sums: Floats) -> None:
+    starts, vector_of, weights, offsets, labels = sets
     for row in range(len(starts) - 1):
         for outcome in range(starts[row], starts[row + 1]):
-            vector = vector_of[outcome]
-            for at in range(offsets[vector], offsets[vector + 1]):
-                sums[row, labels[at]] += terms[outcome]
+            for at in range(offsets[vector_of[outcome]], offsets[vector_of[outcome] + 1]):
+                sums[row, labels[at]] += weights[outcome]

@@ -4,8 +4,7 @@ import copy
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property, partial
-from itertools import product
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,17 +16,9 @@ from bayesnet_mlc.decisions.constraints import CountBounds
 from bayesnet_mlc.decisions.costs import for_rows
 from bayesnet_mlc.decisions.scorer import Scorer
 from bayesnet_mlc.decisions.ties import first_minimum
-from bayesnet_mlc.decisions.vectors import (
-    as_codes,
-    as_scores,
-    score_weights,
-    target_variables,
-    vector_table,
-)
+from bayesnet_mlc.decisions.vectors import as_codes, as_scores, read_pair, score_weights
 from bayesnet_mlc.encoding.alignment import in_rows_of
 from bayesnet_mlc.encoding.frame import Frame, labels_of
-from bayesnet_mlc.encoding.positive import with_positive_states
-from bayesnet_mlc.encoding.tags import on_common_tags
 from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.network.variable import Variable
 
@@ -84,7 +75,7 @@ class LabelSpace:
 
     def all_vectors(self) -> Codes:
         """List every vector, with the last target varying fastest."""
-        return np.array(list(product(*map(range, self.sizes))), dtype=np.int16)
+        return np.array(list(np.ndindex(*self.sizes)), dtype=np.int16)
 
     def cheapest(self, marginals: Array, costs: Floats, bounds: CountBounds | None) -> Codes:
         """Give the allowed vectors whose positive labels cost least in total.
@@ -130,12 +121,18 @@ class Choice(NamedTuple):
     risk: Risk | None = None
     """The expected loss, where finding the prediction gave it for free."""
 
+    def unproved(self) -> "Choice":
+        """Give the same predictions, with no claim that they are the best."""
+        return self._replace(exact=np.zeros_like(self.exact))
+
 
 class Loss(ABC):
     """The base of all losses. Lower is better."""
 
     gives_scores = False
     """Whether a prediction is a ranking rather than a label vector."""
+    needs_binary = False
+    """Whether every target must have two states."""
     may_abstain = False
     """Whether a prediction may have missing values."""
     by_row = True
@@ -169,7 +166,6 @@ class Loss(ABC):
         """
         if not self.by_row:
             raise BayesNetError(f"The {self.name} loss has no value for one row. Use score.")
-        (y_pred,) = in_rows_of(y_true, y_pred=y_pred)
         loss, space, truth, prediction = self._encoded(y_true, y_pred, classes, positive)
         return loss._losses(space, truth, prediction)
 
@@ -186,9 +182,8 @@ class Loss(ABC):
 
         The F-measure and Jaccard index of one class column are those of its positive class.
         """
-        y_pred, weights = in_rows_of(y_true, y_pred=y_pred, sample_weight=sample_weight)
         loss, space, truth, prediction = self._encoded(y_true, y_pred, classes, positive)
-        weights = score_weights(weights, len(truth))
+        weights = score_weights(*in_rows_of(y_true, sample_weight=sample_weight), len(truth))
         return float(np.average(loss.row_terms(space, truth, prediction, weights), weights=weights))
 
     def scorer(self, *, decide: bool = True) -> Scorer:
@@ -222,9 +217,7 @@ class Loss(ABC):
         if not self.has_row_costs:
             return self
         matched = copy.copy(self)
-        for name, part in vars(self).items():
-            match = part.for_rows if isinstance(part, Loss) else partial(for_rows, part)
-            vars(matched)[name] = match(index, kept)
+        vars(matched).update(for_rows(vars(self), index, kept))
         return matched
 
     @abstractmethod
@@ -245,8 +238,9 @@ class Loss(ABC):
         """Give a term a row: their weighted mean is the score, and their spread its error."""
         return self._losses(space, truth, prediction)
 
-    def _check(self, space: LabelSpace) -> None:  # noqa: B027
-        """Do the work of `check`. By default, all targets will do."""
+    def _check(self, space: LabelSpace) -> None:
+        if self.needs_binary:
+            space.require_binary(f"The {self.name} loss")
 
     def _classes(self) -> Any:
         """Give the targets' states, if the loss itself names them."""
@@ -255,24 +249,12 @@ class Loss(ABC):
     def _encoded(
         self, y_true: Any, y_pred: Any, classes: Any, positive: Any
     ) -> tuple[Self, LabelSpace, Codes, Array]:
-        labels = labels_of(y_true)
-        y_true, y_pred = on_common_tags(y_true, y_pred)
-        truth = vector_table(y_true, "y_true")
-        prediction = vector_table(y_pred, "y_pred", truth.names)
-        if len(truth) != len(prediction) or not truth.names:
-            raise BayesNetError(
-                f"y_true is {len(truth)} × {len(truth.names)}, and y_pred has {len(prediction)} "
-                "rows. They need the same rows, and at least one target."
-            )
+        (y_pred,) = in_rows_of(y_true, y_pred=y_pred)
         classes = self._classes() if classes is None else classes
         holds_states = not self.gives_scores and self.actions is None
-        variables = target_variables(truth, prediction if holds_states else None, classes)
-        codes = as_codes(truth, variables, "y_true")
-        if positive is None and classes is not None and isinstance(next(iter(classes)), Variable):
-            pairs = zip(truth.names, classes, strict=True)
-            positive = {name: own.states[own.positive] for name, own in pairs}
-        space = LabelSpace(with_positive_states(variables, codes.T, positive))
-        loss = self.for_rows(truth.index if labels is None else labels)
+        variables, codes, prediction = read_pair(y_true, y_pred, classes, positive, holds_states)
+        space, labels = LabelSpace(variables), labels_of(y_true)
+        loss = self.for_rows(pd.RangeIndex(len(codes)) if labels is None else labels)
         loss._check(space)
         return loss, space, codes, self.encode(space, prediction, "y_pred")
 

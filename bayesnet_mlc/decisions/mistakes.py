@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -45,21 +46,17 @@ class HammingLoss(Loss):
     false_negative: Any = 1.0
 
     def __post_init__(self) -> None:
-        for argument in _COSTS:
-            object.__setattr__(self, argument, _checked_costs(argument, getattr(self, argument)))
-        object.__setattr__(self, "has_row_costs", has_row_costs(vars(self)))
+        costs = {name: _checked_costs(name, getattr(self, name)) for name in _COSTS}
+        vars(self).update(costs, has_row_costs=has_row_costs(costs))
 
     @property
     def name(self) -> str:
         """``"hamming"``, or ``"weighted_hamming"`` with costs."""
-        plain = not self.has_row_costs and all(
-            getattr(self, argument) == 1.0 for argument in _COSTS
-        )
+        plain = not self.has_row_costs and all(getattr(self, name) == 1 for name in _COSTS)
         return "hamming" if plain else "weighted_hamming"
 
     def _check(self, space: LabelSpace) -> None:
-        false_positive, false_negative = self.label_costs(space)
-        differ: Any = np.atleast_2d(false_positive != false_negative).any(axis=0)
+        differ: Any = np.atleast_2d(np.not_equal(*self.label_costs(space))).any(axis=0)
         space.require_binary("A cost for each kind of error", differ)
 
     def _losses(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:
@@ -122,12 +119,11 @@ class SubsetLoss(Loss):
 
     def _minimise(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
         codes, exact, method = beliefs.mode()
-        if beliefs.constraints is not None:
+        bounds = beliefs.constraints
+        if bounds is not None and not (allowed := bounds.allows(codes == space.positive)).all():
             # An approximate mode may break a constraint. The Hamming decision never does.
-            allowed = beliefs.constraints.allows(codes == space.positive)
-            if not allowed.all():
-                nearest = HammingLoss()._minimise(space, beliefs).values
-                codes, exact = np.where(allowed[:, None], codes, nearest), exact & allowed
+            nearest = HammingLoss()._minimise(space, beliefs).values
+            codes, exact = np.where(allowed[:, None], codes, nearest), exact & allowed
         return Choice(codes, exact, method)
 
 
@@ -170,25 +166,21 @@ class CostMatrix(Loss):
             costs, classes = _aligned(costs, actions), costs.index if classes is None else classes
             if actions is None and costs.shape[1] > costs.shape[0]:
                 actions = costs.columns
-        if actions is not None:
-            object.__setattr__(self, "actions", Variable("actions", tuple(actions)).states)
-        matrix = _checked_matrix(costs, self.actions)
-        object.__setattr__(self, "costs", tuple(map(tuple, matrix.tolist())))
-        object.__setattr__(self, "has_row_costs", matrix.dtype == object)
+        classes = None if classes is None else Variable("classes", tuple(classes)).states
+        actions = None if actions is None else Variable("actions", tuple(actions)).states
+        matrix = _checked_matrix(costs, actions)
+        vars(self).update(costs=tuple(map(tuple, matrix.tolist())), classes=classes)
+        vars(self).update(actions=actions, has_row_costs=matrix.dtype == object)
         if classes is not None:
-            object.__setattr__(self, "classes", Variable("classes", tuple(classes)).states)
-            self._check_size("classes", self.classes)
+            self._check_size("classes", classes)
 
     def matrix(self, variable: Variable) -> Floats:
         """Give the costs as true × predicted, in the order of a variable's states.
 
         Costs that differ by row add a first axis of rows.
         """
-        costs = (
-            stacked([cost for row in self.costs for cost in row])
-            if self.has_row_costs
-            else np.ravel(self.costs)
-        )
+        cells = list(chain(*self.costs))
+        costs = stacked(cells) if self.has_row_costs else np.array(cells)
         costs = costs.reshape(*costs.shape[:-1], len(self.costs), len(self.costs[0]))
         if self.classes is None:
             self._check_size(repr(variable.name), variable.states)
@@ -252,8 +244,7 @@ def _checked_costs(argument: str, costs: Any) -> Any:
     is_series = isinstance(costs, pd.Series)
     if isinstance(costs, Mapping) or (is_series and costs.index.inferred_type == "string"):
         return {name: checked(cost) for name, cost in costs.items()}
-    if isinstance(costs, np.ndarray):
-        costs = costs.tolist()
+    costs = costs.tolist() if isinstance(costs, np.ndarray) else costs
     if isinstance(costs, Iterable) and not (is_series or isinstance(costs, str)):
         return tuple(map(checked, costs))
     return checked(costs)
@@ -303,11 +294,7 @@ def _checked_matrix(costs: Any, actions: tuple[Any, ...] | None) -> Array:
     try:
         cells = np.asarray(costs)
         by_row = cells.dtype == object and np.vectorize(has_row_costs, [bool])(cells)
-        matrix = (
-            np.where(by_row, 0, cells).astype(np.float64)
-            if np.any(by_row)
-            else cells.astype(np.float64)
-        )
+        matrix = (np.where(by_row, 0, cells) if np.any(by_row) else cells).astype(np.float64)
     except (TypeError, ValueError) as error:
         raise BayesNetError(f"A cost matrix must be a table of numbers: {error}") from None
     if matrix.ndim != 2 or not matrix.size or matrix.shape[1] != len(actions or matrix):

@@ -8,18 +8,17 @@ import numpy as np
 from bayesnet_mlc._compiled import compiled
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
 from bayesnet_mlc.decisions.beliefs import Beliefs, SizeTable
-from bayesnet_mlc.decisions.class_threshold import class_threshold
 from bayesnet_mlc.decisions.costs import checked_cost
-from bayesnet_mlc.decisions.joint import JointLoss, Outcomes, by_chunks
+from bayesnet_mlc.decisions.joint import MOST_LISTED_LABELS, Outcomes, OutcomeSets, TotalLoss
 from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Risk, ratio_terms
+from bayesnet_mlc.decisions.thresholds import class_threshold
 from bayesnet_mlc.decisions.ties import TIE, first_minimum, smallest
 from bayesnet_mlc.errors import BayesNetError
 
-_MAX_LISTED_LABELS = 10  # The losses of all pairs of their sets take 8 MB.
 _MAXIMISER = "F-measure maximiser"
 
 
-class _OverlapLoss(JointLoss):
+class OverlapLoss(TotalLoss):
     """One minus a ratio of set sizes, in which two empty sets agree fully."""
 
     def threshold(self, space: LabelSpace) -> float | None:
@@ -38,19 +37,19 @@ class _OverlapLoss(JointLoss):
         """Minimise each row's own expected loss."""
 
     @abstractmethod
-    def _ratio(self, hits: Array, n_true: Array, n_predicted: Array) -> tuple[Array, Array]:
+    def ratio(self, hits: Array, n_true: Array, n_predicted: Array) -> tuple[Array, Array]:
         """Give the measure's numerator and denominator."""
 
     @abstractmethod
     def _propose(self, outcomes: Outcomes) -> Flags:
         """Give each row's best set, or a good one, whatever the constraints."""
 
-    def _check(self, space: LabelSpace) -> None:
-        space.require_binary(f"The {self.name} loss")
+    def _worth(self, space: LabelSpace, prediction: Array) -> Flags:
+        return prediction == space.positive
 
-    def _losses(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:
-        true, chosen = truth == space.positive, prediction == space.positive
-        return self._of_counts((true & chosen).sum(axis=1), true.sum(axis=1), chosen.sum(axis=1))
+    def _of_totals(self, space: LabelSpace, totals: Array, n_true: Array, of_all: Array) -> Floats:
+        shared, whole = self.ratio(totals, n_true, of_all)
+        return np.divide(whole - shared, whole, out=np.zeros(whole.shape), where=whole > 0)
 
     def row_terms(
         self, space: LabelSpace, truth: Codes, prediction: Array, weights: Floats
@@ -59,7 +58,7 @@ class _OverlapLoss(JointLoss):
             return self._losses(space, truth, prediction)
         # With one target, the sets to compare are those of the positive rows.
         true, chosen = (1.0 * (codes[:, 0] == space.positive) for codes in (truth, prediction))
-        return ratio_terms(*self._ratio(true * chosen, true, chosen), weights, if_empty=1.0)
+        return ratio_terms(*self.ratio(true * chosen, true, chosen), weights, if_empty=1.0)
 
     def _search(self, space: LabelSpace, beliefs: Beliefs, minimiser: str) -> Choice:
         """Give the proposals, each replaced by the best allowed candidate if it is forbidden."""
@@ -77,24 +76,11 @@ class _OverlapLoss(JointLoss):
             best = self._best_of([*repairs, *outcomes.likeliest()], outcomes, bounds)
             return np.where(allowed[:, None], codes, best), outcomes.exact & allowed
 
-        return by_chunks(space, beliefs, choose, minimiser)
-
-    def _outcome_losses(self, outcomes: Outcomes, prediction: Array) -> Floats:
-        chosen = prediction == outcomes.space.positive
-        n_predicted = outcomes.spread(chosen.sum(axis=1))
-        return self._of_counts(outcomes.totals(chosen), outcomes.sizes, n_predicted)
-
-    def _matrix(self, space: LabelSpace, truths: Codes, predictions: Codes) -> Floats:
-        true, chosen = 1.0 * (truths == space.positive), 1.0 * (predictions == space.positive)
-        return self._of_counts(true @ chosen.T, true.sum(axis=1)[:, None], chosen.sum(axis=1))
-
-    def _of_counts(self, hits: Array, n_true: Array, n_predicted: Array) -> Floats:
-        shared, whole = self._ratio(hits, n_true, n_predicted)
-        return np.divide(whole - shared, whole, out=np.zeros(whole.shape), where=whole > 0)
+        return self._by_chunks(space, beliefs, choose, minimiser)
 
 
 @dataclass(frozen=True)
-class FBetaLoss(_OverlapLoss):
+class FBetaLoss(OverlapLoss):
     """One minus a row's F-measure: (1 + β²) hits / (β² true labels + predicted labels).
 
     Two empty sets have F = 1. The general F-measure maximiser (Dembczyński, Waegeman, Cheng and
@@ -117,7 +103,7 @@ class FBetaLoss(_OverlapLoss):
     beta: float = 1.0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "beta", checked_cost("beta", self.beta))
+        vars(self).update(beta=checked_cost("beta", self.beta))
         if not 1e-6 <= self.beta <= 1e6:
             raise BayesNetError(f"beta must be between 1e-6 and 1e6, not {self.beta!r}.")
 
@@ -126,16 +112,16 @@ class FBetaLoss(_OverlapLoss):
         """Such as ``"f1"`` or ``"f0.5"``."""
         return f"f{self.beta:g}"
 
-    def _ratio(self, hits: Array, n_true: Array, n_predicted: Array) -> tuple[Array, Array]:
+    def ratio(self, hits: Array, n_true: Array, n_predicted: Array) -> tuple[Array, Array]:
         return self.beta**2 * hits + hits, self.beta**2 * n_true + n_predicted
 
     def _propose(self, outcomes: Outcomes) -> Flags:
         chosen = np.zeros((outcomes.n_rows, len(outcomes.space)), dtype=bool)
-        _maximise_f(*outcomes.arrays, self.beta**2, chosen)
+        _maximise_f(outcomes.sets, self.beta**2, chosen)
         return chosen
 
     def _best_sets_of_rows(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
-        if beliefs.constraints is not None and len(space) <= _MAX_LISTED_LABELS:
+        if beliefs.constraints is not None and len(space) <= MOST_LISTED_LABELS:
             return self._try_all(space, beliefs)
         codes = np.empty((len(beliefs.index), len(space)), dtype=np.int16)
         exact, dropped = np.zeros(len(codes), dtype=bool), np.full(len(codes), np.inf)
@@ -151,23 +137,19 @@ class FBetaLoss(_OverlapLoss):
             part = beliefs.take(rows)
         if len(rows := np.flatnonzero(dropped == np.inf)) == len(codes):
             return self._search(space, beliefs, _MAXIMISER)
-        method = (
-            f"{_MAXIMISER} on {'pruning' if dropped[dropped < np.inf].any() else 'enumeration'}"
-        )
+        method = "pruning" if dropped[dropped < np.inf].any() else "enumeration"
         if len(rows):
             rest = self._search(space, beliefs.take(rows), _MAXIMISER)
             codes[rows], exact[rows] = rest.values, rest.exact
             method += rest.method.replace(f"{_MAXIMISER} on", " and")
-        return Choice(codes, exact, method)
+        return Choice(codes, exact, f"{_MAXIMISER} on {method}")
 
     def _risk(self, space: LabelSpace, beliefs: Beliefs, prediction: Array) -> Risk:
         risk = Risk(np.full(len(prediction), np.nan), np.empty(len(prediction), dtype=bool))
         for table in beliefs.size_tables(rough=False):
             chosen = prediction[table.rows] == space.positive
             gains = self._gains(table)[np.arange(len(chosen)), chosen.sum(axis=1)]
-            scores = np.where(
-                chosen.any(axis=1), (gains * chosen).sum(axis=1), table.values[:, 0, -1]
-            )
+            scores = (gains * chosen).sum(axis=1) + table.values[:, 0, -1] * ~chosen.any(axis=1)
             risk.values[table.rows] = (1 - scores / (1 - table.dropped)).clip(0)
             risk.exact[table.rows] = table.dropped == 0
         if len(rows := np.flatnonzero(np.isnan(risk.values))):
@@ -178,16 +160,14 @@ class FBetaLoss(_OverlapLoss):
     def _gains(self, table: SizeTable) -> Floats:
         """Give what each label adds to a prediction's expected F, as rows × its sizes × labels."""
         sizes = np.arange(table.values.shape[1])
-        shared, whole = self._ratio(np.ones(1), sizes[1:], sizes[:, None])
+        shared, whole = self.ratio(np.ones(1), sizes[1:], sizes[:, None])
         return (shared / whole) @ table.values[:, 1:, :-1]
 
     def _best_sets(self, table: SizeTable) -> tuple[Flags, Floats]:
         """Give each row's best set, and its lead in expected F over the next best."""
         gains, rows = self._gains(table), np.arange(len(table.rows))
-        # Labels in falling order, between two that no set can swap.
-        ranked = np.pad(
-            -np.sort(-gains), ((0, 0), (0, 0), (1, 1)), constant_values=(np.inf, -np.inf)
-        )
+        end = np.full((*gains.shape[:2], 1), np.inf)  # No set can swap a label for one of these.
+        ranked = np.dstack([end, -np.sort(-gains), -end])
         scores = np.tril(ranked[..., 1:-1], -1).sum(axis=2)
         scores[:, 0] = table.values[:, 0, -1]
         size = first_minimum(-scores)
@@ -198,7 +178,7 @@ class FBetaLoss(_OverlapLoss):
 
 
 @dataclass(frozen=True)
-class JaccardLoss(_OverlapLoss):
+class JaccardLoss(OverlapLoss):
     """One minus a row's Jaccard index: labels in both sets over labels in either.
 
     Two empty sets have index 1. Up to 10 labels every set is tried. Beyond that, a local search
@@ -212,71 +192,53 @@ class JaccardLoss(_OverlapLoss):
 
     name = "jaccard"
 
-    def _ratio(self, hits: Array, n_true: Array, n_predicted: Array) -> tuple[Array, Array]:
+    def ratio(self, hits: Array, n_true: Array, n_predicted: Array) -> tuple[Array, Array]:
         return hits, n_true + n_predicted - hits
 
     def _propose(self, outcomes: Outcomes) -> Flags:
         chosen = FBetaLoss()._propose(outcomes)
-        _climb_jaccard(*outcomes.arrays, chosen)
+        _climb_jaccard(outcomes.sets, chosen)
         return chosen
 
     def _best_sets_of_rows(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
-        if len(space) <= _MAX_LISTED_LABELS:
+        if len(space) <= MOST_LISTED_LABELS:
             return self._try_all(space, beliefs)
-        choice = self._search(space, beliefs, "local search")
-        return choice._replace(exact=np.zeros_like(choice.exact))
+        return self._search(space, beliefs, "local search").unproved()
 
 
 @compiled
-def _maximise_f(
-    starts: Indices,
-    vector_of: Indices,
-    weights: Floats,
-    offsets: Indices,
-    labels: Indices,
-    beta_squared: float,
-    chosen: Flags,
-) -> None:
+def _maximise_f(sets: OutcomeSets, beta_squared: float, chosen: Flags) -> None:
     """Run the general F-measure maximiser (Dembczyński et al., 2011) on each row."""
-    n_labels = chosen.shape[1]
-    p_size = np.zeros(n_labels + 1)
-    p_size_and_label = np.zeros((n_labels + 1, n_labels))
+    starts, vector_of, weights, offsets, labels = sets
+    table = np.zeros((chosen.shape[1] + 1, chosen.shape[1] + 1))  # As in a `SizeTable`.
     for row in range(len(chosen)):
         for outcome in range(starts[row], starts[row + 1]):
-            vector, weight = vector_of[outcome], weights[outcome]
-            size = offsets[vector + 1] - offsets[vector]
-            p_size[size] += weight
-            for at in range(offsets[vector], offsets[vector + 1]):
-                p_size_and_label[size, labels[at]] += weight
-        _choose_best_size(p_size, p_size_and_label, beta_squared, chosen[row])
-        for size in range(n_labels + 1):
-            if p_size[size] > 0:
-                p_size[size] = 0.0
-                for label in range(n_labels):
-                    p_size_and_label[size, label] = 0.0
+            first, stop = offsets[vector_of[outcome]], offsets[vector_of[outcome] + 1]
+            table[stop - first, -1] += weights[outcome]
+            for at in range(first, stop):
+                table[stop - first, labels[at]] += weights[outcome]
+        _choose_best_size(table, beta_squared, chosen[row])
+        for size in range(len(table)):
+            if table[size, -1] > 0:
+                table[size].fill(0.0)
 
 
 @compiled
-def _choose_best_size(
-    p_size: Floats, p_size_and_label: Floats, beta_squared: float, chosen: Flags
-) -> None:
-    n_labels = len(chosen)
-    order, gains = np.arange(n_labels), np.zeros(n_labels)
-    best = p_size[0]
+def _choose_best_size(table: Floats, beta_squared: float, chosen: Flags) -> None:
+    n_labels, best = len(chosen), table[0, -1]
+    order = np.arange(n_labels)
     for k in range(1, n_labels + 1):
-        for label in range(n_labels):
-            gains[label] = 0.0
-        ceiling = 0.0  # No prediction of k labels or more can score above this.
+        # No prediction of k labels or more can score above the ceiling.
+        gains, ceiling, total = np.zeros(n_labels), 0.0, 0.0
         for size in range(1, n_labels + 1):
-            if p_size[size] > 0:
+            if table[size, -1] > 0:
                 per_hit = (1 + beta_squared) / (beta_squared * size + k)
-                ceiling += p_size[size] * min(1.0, per_hit * size)
+                ceiling += table[size, -1] * min(1.0, per_hit * size)
                 for label in range(n_labels):
-                    gains[label] += per_hit * p_size_and_label[size, label]
+                    gains[label] += per_hit * table[size, label]
         if ceiling <= best + TIE:
             return
         _lift_largest(order, gains, k)
-        total = 0.0
         for place in range(k):
             total += gains[order[place]]
         if total > best + TIE:
@@ -289,50 +251,32 @@ def _choose_best_size(
 def _lift_largest(order: Indices, gains: Floats, k: int) -> None:
     """Sort the k best labels to the front by insertion: the last k's order is nearly right."""
     for start in range(1, len(order)):
-        label, place = order[start], min(start, k)
-        displaced = order[place]
-        while place > 0:
-            rival = order[place - 1]
+        at = start
+        while at:
+            ahead = min(at, k) - 1
+            label, rival = order[at], order[ahead]
             if gains[label] < gains[rival] or (gains[label] == gains[rival] and label > rival):
                 break
-            order[place] = rival
-            place -= 1
-        if place < k:
-            order[place] = label
-            if start > k:
-                order[start], order[k] = order[k], displaced
+            order[at], order[ahead], at = rival, label, ahead
 
 
 @compiled
-def _climb_jaccard(
-    starts: Indices,
-    vector_of: Indices,
-    weights: Floats,
-    offsets: Indices,
-    labels: Indices,
-    chosen: Flags,
-) -> None:
+def _climb_jaccard(sets: OutcomeSets, chosen: Flags) -> None:
     """Flip the label that raises the expected Jaccard index most, until none raises it."""
-    n_labels = chosen.shape[1]
     for row in range(len(chosen)):
-        own = slice(starts[row], starts[row + 1])
-        for _ in range(n_labels):
-            label = _best_flip(vector_of[own], weights[own], offsets, labels, chosen[row])
-            if label < 0:
+        for _ in range(chosen.shape[1]):
+            if (label := _best_flip(sets, row, chosen[row])) < 0:
                 break
             chosen[row, label] = not chosen[row, label]
 
 
 @compiled
-def _best_flip(
-    vector_of: Indices, weights: Floats, offsets: Indices, labels: Indices, chosen: Flags
-) -> int:
-    n_chosen = 0
-    for flag in chosen:
-        n_chosen += flag
+def _best_flip(sets: OutcomeSets, row: int, chosen: Flags) -> int:
+    starts, vector_of, weights, offsets, labels = sets
+    n_chosen = len(np.flatnonzero(chosen))
     # A flip's gain is what it would be for a label that is never true, plus a correction.
     if_added, if_dropped, corrections = 0.0, 0.0, np.zeros(len(chosen))
-    for outcome in range(len(weights)):
+    for outcome in range(starts[row], starts[row + 1]):
         first, stop = offsets[vector_of[outcome]], offsets[vector_of[outcome] + 1]
         hits = 0
         for at in range(first, stop):

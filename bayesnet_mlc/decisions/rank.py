@@ -4,20 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesnet_mlc._typing import Array, Codes, Flags, Floats
+from bayesnet_mlc._typing import Array, Codes, Floats
 from bayesnet_mlc.decisions.beliefs import Beliefs
-from bayesnet_mlc.decisions.constraints import CountBounds
-from bayesnet_mlc.decisions.joint import JointLoss, Outcomes, by_chunks
+from bayesnet_mlc.decisions.constraints import bounded_total
+from bayesnet_mlc.decisions.joint import MOST_LISTED_LABELS, TotalLoss
 from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Loss, Risk
 from bayesnet_mlc.decisions.ties import smallest
-from bayesnet_mlc.errors import BayesNetError, ImpossibleEvidenceError, check_count
-
-MOST_LISTED_LABELS = 10
-"""Up to here, the joint of a row is quick to list."""
+from bayesnet_mlc.errors import BayesNetError, check_count
 
 
 @dataclass(frozen=True, kw_only=True)
-class RankLoss(JointLoss):
+class RankLoss(TotalLoss):
     """The number of (relevant, irrelevant) pairs in the wrong order. A tied pair counts ½.
 
     A prediction is a score for each label, and higher ranks first. The best is the marginal.
@@ -43,36 +40,31 @@ class RankLoss(JointLoss):
         """``"rank"`` or ``"normalized_rank"``."""
         return "normalized_rank" if self.normalize else "rank"
 
-    def _check(self, space: LabelSpace) -> None:
-        space.require_binary(f"The {self.name} loss")
+    def _worth(self, space: LabelSpace, prediction: Array) -> Floats:
+        return _places(prediction, "average") - 1.0
 
-    def _losses(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:
-        relevant = truth == space.positive
-        places = (_places(prediction) * relevant).sum(axis=1)
-        return self._misordered(places, relevant.sum(axis=1), len(space))
-
-    def _outcome_losses(self, outcomes: Outcomes, prediction: Array) -> Floats:
-        places = outcomes.totals(_places(prediction))
-        return self._misordered(places, outcomes.sizes, len(outcomes.space))
+    def _of_totals(self, space: LabelSpace, totals: Array, n_true: Array, _: Array) -> Floats:
+        pairs = totals - n_true * (n_true - 1) / 2  # From the places, as Mann and Whitney count.
+        return pairs * _per_pair(len(space))[n_true] if self.normalize else pairs
 
     def _minimise(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
-        if not self.normalize:
-            marginals, exact, method = beliefs.marginals()
-            return Choice(space.p_positive(marginals), exact, method)
-
-        def weigh(outcomes: Outcomes) -> tuple[Floats, Flags]:
-            return outcomes.label_means(_per_pair(outcomes.sizes, len(space))), outcomes.exact
-
-        return by_chunks(space, beliefs, weigh, "weighted marginals", np.float64)
-
-    def _misordered(self, places: Floats, n_relevant: Array, n_labels: int) -> Floats:
-        """Count wrong pairs from the sum of the relevant labels' places, as Mann and Whitney do."""
-        pairs = places - n_relevant * (n_relevant - 1) / 2
-        return pairs * _per_pair(n_relevant, n_labels) if self.normalize else pairs
+        if self.normalize:
+            return self._weighted_marginals(space, beliefs, _per_pair(len(space)))
+        return _marginals(space, beliefs)
 
 
 @dataclass(frozen=True)
-class PrecisionAtK(Loss):
+class _AtK(Loss):
+    k: int
+
+    needs_binary = True
+
+    def __post_init__(self) -> None:
+        check_count("k", self.k)
+        vars(self).update(k=int(self.k))
+
+
+class PrecisionAtK(_AtK):
     """One minus the share of ``k`` predicted labels that are relevant.
 
     The decision names the ``k`` labels with the largest marginals; a tie goes to the earlier one.
@@ -84,19 +76,13 @@ class PrecisionAtK(Loss):
     0.5
     """
 
-    k: int
-
-    def __post_init__(self) -> None:
-        check_count("k", self.k)
-        object.__setattr__(self, "k", int(self.k))
-
     @property
     def name(self) -> str:
         """Such as ``"precision@3"``."""
         return f"precision@{self.k}"
 
     def _check(self, space: LabelSpace) -> None:
-        space.require_binary(f"The {self.name} loss")
+        super()._check(space)
         if self.k > len(space):
             raise BayesNetError(f"{self.name} needs {self.k} labels, and there are {len(space)}.")
 
@@ -108,26 +94,17 @@ class PrecisionAtK(Loss):
         return Risk(self._missed(space.p_positive(marginals), prediction == space.positive), exact)
 
     def _minimise(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
-        marginals, exact, method = beliefs.marginals()
-        costs = -space.p_positive(marginals)
-        chosen = smallest(costs, self.k)
-        if (bounds := beliefs.constraints) is not None:
-            broken = ~bounds.allows(chosen)
-            capped = CountBounds.on_total(len(space), 0, self.k, bounds)
-            try:
-                chosen[broken] = capped.cheapest(costs[broken])
-            except ImpossibleEvidenceError:
-                raise ImpossibleEvidenceError(
-                    f"No prediction of {self.k} labels or fewer satisfies the constraints. Raise k."
-                ) from None
+        p, exact, method, _ = _marginals(space, beliefs)
+        chosen, bounds = smallest(-p, self.k), beliefs.constraints
+        if bounds is not None and (broken := ~bounds.allows(chosen)).any():
+            chosen[broken] = bounded_total(len(space), 0, self.k, bounds).cheapest(-p[broken])
         return Choice(space.from_flags(chosen), exact, method)
 
     def _missed(self, relevance: Array, chosen: Array) -> Floats:
         return 1 - (relevance * chosen).sum(axis=1) / np.maximum(chosen.sum(axis=1), self.k)
 
 
-@dataclass(frozen=True)
-class NDCGAtK(JointLoss):
+class NDCGAtK(_AtK, TotalLoss):
     """One minus the normalised discounted cumulative gain of the first ``k`` places.
 
     A prediction is a score for each label, and higher ranks first. As in scikit-learn, tied labels
@@ -140,66 +117,42 @@ class NDCGAtK(JointLoss):
     0.5
     """
 
-    k: int
-
     gives_scores = True
-
-    def __post_init__(self) -> None:
-        check_count("k", self.k)
-        object.__setattr__(self, "k", int(self.k))
 
     @property
     def name(self) -> str:
         """Such as ``"ndcg@5"``."""
         return f"ndcg@{self.k}"
 
-    def _check(self, space: LabelSpace) -> None:
-        space.require_binary(f"The {self.name} loss")
+    def _worth(self, space: LabelSpace, prediction: Array) -> Floats:
+        first, last = (_places(prediction, end).astype(np.intp) for end in ("min", "max"))
+        return (self._ideal(space)[last] - self._ideal(space)[first - 1]) / (last - first + 1)
 
-    def _losses(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:
-        relevant = truth == space.positive
-        gains = (self._discounts(prediction) * relevant).sum(axis=1)
-        return 1 - gains * self._per_ideal(relevant.sum(axis=1), len(space))
-
-    def _outcome_losses(self, outcomes: Outcomes, prediction: Array) -> Floats:
-        gains = outcomes.totals(self._discounts(prediction))
-        return 1 - gains * self._per_ideal(outcomes.sizes, len(outcomes.space))
+    def _of_totals(self, space: LabelSpace, totals: Array, n_true: Array, _: Array) -> Floats:
+        return 1 - totals / self._ideal(space).clip(1)[n_true]
 
     def _minimise(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
-        if len(space) > MOST_LISTED_LABELS:
-            marginals, exact, method = beliefs.marginals()
-            return Choice(space.p_positive(marginals), np.zeros_like(exact), method)
+        if len(space) <= MOST_LISTED_LABELS:
+            return self._weighted_marginals(space, beliefs, 1 / self._ideal(space).clip(1))
+        return _marginals(space, beliefs).unproved()
 
-        def weigh(outcomes: Outcomes) -> tuple[Floats, Flags]:
-            return outcomes.label_means(self._per_ideal(outcomes.sizes, len(space))), outcomes.exact
-
-        return by_chunks(space, beliefs, weigh, "weighted marginals", np.float64)
-
-    def _ideal(self, n_labels: int) -> Floats:
+    def _ideal(self, space: LabelSpace) -> Floats:
         """Give the gain of the first 0, 1, 2... places, if all are relevant."""
-        places = np.arange(n_labels)
+        places = np.arange(len(space))
         return np.append(0.0, np.cumsum((places < self.k) / np.log2(places + 2)))
 
-    def _per_ideal(self, n_relevant: Array, n_labels: int) -> Floats:
-        return 1 / np.maximum(self._ideal(n_labels)[n_relevant], 1.0)
 
-    def _discounts(self, scores: Floats) -> Floats:
-        from scipy.stats import rankdata
-
-        if not len(scores):
-            return scores
-        first, last = (rankdata(-scores, end, axis=1).astype(np.intp) for end in ("min", "max"))
-        ideal = self._ideal(scores.shape[1])
-        return (ideal[last] - ideal[first - 1]) / (last - first + 1)
+def _marginals(space: LabelSpace, beliefs: Beliefs) -> Choice:
+    marginals, exact, method = beliefs.marginals()
+    return Choice(space.p_positive(marginals), exact, method)
 
 
-def _places(scores: Floats) -> Floats:
-    """Count the labels ranked above each label, and half of those tied with it."""
+def _places(scores: Floats, ties: str) -> Floats:
     from scipy.stats import rankdata
 
-    return rankdata(-scores, axis=1) - 1.0 if len(scores) else scores
+    return rankdata(-scores, ties, axis=1) if len(scores) else scores
 
 
-def _per_pair(n_relevant: Array, n_labels: int) -> Floats:
-    n_pairs = n_relevant * (n_labels - n_relevant)
+def _per_pair(n_labels: int) -> Floats:
+    n_pairs = np.arange(n_labels + 1) * np.arange(n_labels, -1, -1)
     return (n_pairs > 0) / np.maximum(n_pairs, 1)

@@ -1,7 +1,7 @@
 """Losses as scikit-learn scorers, for this package's models and for any other."""
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,21 +11,15 @@ from bayesnet_mlc.encoding.alignment import in_rows_of
 from bayesnet_mlc.encoding.training import encode_targets
 from bayesnet_mlc.network.variable import Variable, with_both_states
 
-
-class Measure(Protocol):
-    """What a scorer needs of a loss."""
-
-    gives_scores: bool
-
-    def score(self, y_true: Any, y_pred: Any, *, sample_weight: Any, classes: Any) -> float:
-        """Give the loss of a prediction."""
+if TYPE_CHECKING:
+    from bayesnet_mlc.decisions.loss import Loss
 
 
 @dataclass(unsafe_hash=True)
 class Scorer:
     """Minus a fitted model's loss. It takes row weights as scikit-learn's own scorers do."""
 
-    loss: Measure
+    loss: "Loss"
     decide: bool
     _weights_request: bool | str | None = field(default=None, repr=False, compare=False)
 
@@ -73,7 +67,7 @@ def final_step(estimator: Any, X: Any) -> tuple[Any, Any]:
     return estimator, X
 
 
-def foreign_prediction(model: Any, X: Any, loss: Measure, n_targets: int, y: Any = None) -> Array:
+def foreign_prediction(model: Any, X: Any, loss: "Loss", n_targets: int, y: Any = None) -> Array:
     """Give what a model without a posterior offers: scores to rank by, or else its ``predict``.
 
     The true ``y`` settles which state is positive, where the spelling leaves that open.

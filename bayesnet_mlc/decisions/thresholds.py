@@ -1,4 +1,4 @@
-"""Micro- and macro-averaged F1, and the thresholds on the marginals that maximise them.
+"""F-measures over all rows together, and the thresholds on the marginals that maximise them.
 
 These losses do not split by row. Their best decision cuts each label's marginal at a threshold
 that depends on the whole population, so a model finds its thresholds once, when it is fitted.
@@ -12,14 +12,15 @@ import pandas as pd
 
 from bayesnet_mlc._typing import Array, Codes, Floats, Indices
 from bayesnet_mlc.decisions.beliefs import Beliefs
-from bayesnet_mlc.decisions.class_threshold import F_MEASURES, fit_class_thresholds
 from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Loss, Risk, ratio_terms
 from bayesnet_mlc.errors import BayesNetError, check_choice
 from bayesnet_mlc.network.variable import Variable
 
 _MOST_CELLS = 500_000  # Sorting these takes under 0.1 s, and further rows move a threshold little.
-_LEAST_F1 = 1e-6  # Keeps the logarithm finite for a label whose marginal is always zero.
+_LEAST_CUT = 5e-7  # Keeps the logarithm finite for a label whose marginal is always zero.
 _POSITIVES_PER_BAND, _MOST_BANDS = 200, 6  # Fewer positive cells would show a cut only by chance.
+_BETAS = 2.0 ** np.arange(-3, 4)  # The best value changes slowly enough to interpolate between.
+_F_MEASURES = pd.Index([f"f{beta:g}" for beta in _BETAS])
 
 
 @dataclass(frozen=True)
@@ -79,11 +80,18 @@ class AveragedF1Loss(Loss):
         marginals, _, method = beliefs.marginals()
         p = space.p_positive(marginals)
         # Where a constraint forces a change, the likelier labels are added first and dropped last.
-        costs = (
-            np.where(p > space.thresholds.loc[list(space.names), self.name].to_numpy(), 0, 2) - p
-        )
-        codes = space.cheapest(marginals, costs, beliefs.constraints)
+        cuts = space.thresholds.loc[list(space.names), self.name].to_numpy()
+        codes = space.cheapest(marginals, np.where(p > cuts, 0, 2) - p, beliefs.constraints)
         return Choice(codes, unproved, f"thresholds on {method}")
+
+
+def class_threshold(space: LabelSpace, beta: float) -> float | None:
+    """Give the cut of a lone target for any β, if its model has thresholds."""
+    table = space.thresholds
+    if len(space) > 1 or table is None or list(table.index) != list(space.names):
+        return None
+    best = table[_F_MEASURES].to_numpy()[0] * (1 + _BETAS**2)
+    return float(np.interp(np.log(beta), np.log(_BETAS), best) / (1 + beta**2))
 
 
 def has_thresholds(variables: Sequence[Variable]) -> bool:
@@ -94,7 +102,7 @@ def has_thresholds(variables: Sequence[Variable]) -> bool:
 def check_thresholds(thresholds: object, labels: Sequence[str]) -> None:
     """Refuse thresholds, such as a damaged file's, that lack a number for some label."""
     if thresholds is not None:
-        columns = ["micro_f1", "macro_f1"] if len(labels) > 1 else F_MEASURES
+        columns = ["micro_f1", "macro_f1"] if len(labels) > 1 else _F_MEASURES
         table = pd.DataFrame(thresholds).reindex(index=labels, columns=columns)
         if not isinstance(thresholds, pd.DataFrame) or table.astype(float).isna().any(axis=None):
             raise BayesNetError("the model's thresholds do not fit its labels")
@@ -119,13 +127,17 @@ def fit_thresholds(
     positive = [[variable.positive] for variable in variables]
     truth = np.where(codes[:, rows] < 0, p, codes[:, rows] == positive)
     weights = weights[rows] / weights[rows].mean()
+    names = [variable.name for variable in variables]
     if len(variables) == 1:
-        return fit_class_thresholds(variables[0].name, p[0], weights)
-    thresholds = {
-        "micro_f1": _common_threshold(p.ravel(), truth.ravel(), np.tile(weights, len(p))),
-        "macro_f1": _label_thresholds(p, weights),
-    }
-    return pd.DataFrame(thresholds, [variable.name for variable in variables])
+        cuts = _scaled_f(p[0], p[0], weights, _BETAS[:, None])[1].max(axis=1)
+        return pd.DataFrame(cuts[None], names, _F_MEASURES.copy())
+    micro = _common_threshold(p.ravel(), truth.ravel(), np.tile(weights, len(p)))
+    # A rare label has too few positive rows to show its best observed cut. Its expected F1 is noisy
+    # too, so the labels' geometric mean is mixed in, with the weight of one positive row.
+    cuts = np.array([_scaled_f(own, own, weights)[1].max() for own in p])
+    logs, n_positive = np.log(cuts.clip(_LEAST_CUT)), p @ weights
+    macro = np.exp((n_positive * logs + logs.mean()) / (n_positive + 1))
+    return pd.DataFrame({"micro_f1": micro, "macro_f1": macro}, names)
 
 
 def fit_tag_thresholds(
@@ -141,35 +153,28 @@ def fit_tag_thresholds(
     # By square roots, the bands lie between equal numbers of tags and equal numbers of cells.
     shares = np.cumsum(np.sqrt(counts[order]) + 1e-9)
     bands = (shares / shares[-1] * (n_bands - 1e-9)).astype(np.intp)[np.argsort(order)]
-    micro, macro = _common_threshold(p, truth, weights) if truth.any() else 0.5, []
-    for own in bands[tags] == np.arange(n_bands)[:, None]:
-        macro.append(
-            _common_threshold(p[own], truth[own], weights[own]) if truth[own].any() else micro
-        )
-    return pd.DataFrame({"micro_f1": micro, "macro_f1": np.array(macro)[bands]}, names)
+    micro, cells = _common_threshold(p, truth, weights), bands[tags] == np.arange(n_bands)[:, None]
+    macro = np.array([_common_threshold(p[own], truth[own], weights[own], micro) for own in cells])
+    return pd.DataFrame({"micro_f1": micro, "macro_f1": macro[bands]}, names)
 
 
-def _common_threshold(p: Floats, truth: Floats, weights: Floats) -> float:
+def _common_threshold(p: Floats, truth: Floats, weights: Floats, if_none: float = 0.5) -> float:
     """Give the cut with the best observed F1. All labels together have enough rows to show it."""
-    ordered, f1 = _f1_of_each_cut(p, truth, weights)
+    if not truth.any():
+        return if_none
+    ordered, f1 = _scaled_f(p, truth, weights)
     below = np.append(ordered[1:], 0.0)
     best = np.where(ordered > below, f1, 0.0).argmax()  # No cut parts equal marginals.
     return float(ordered[best] + below[best]) / 2 if f1[best] > 0 else 0.5
 
 
-def _label_thresholds(p: Floats, weights: Floats) -> Floats:
-    """Give half of each label's best expected F1, the optimal cut of calibrated probabilities.
+def _scaled_f(
+    p: Floats, truth: Floats, weights: Floats, beta: Floats | float = 1.0
+) -> tuple[Floats, Floats]:
+    """Sort the marginals downwards, and give F / (1 + β²) of predicting each and all before it.
 
-    A rare label has too few positive rows to show its best observed cut. Its expected F1 is noisy
-    too, so the labels' geometric mean is mixed in, with the weight of one positive row.
+    For calibrated probabilities, the largest expected value of this is the best cut.
     """
-    best = [_f1_of_each_cut(own, own, weights)[1].max() for own in p]
-    logs, n_positive = np.log(np.maximum(best, _LEAST_F1) / 2), p @ weights
-    return np.exp((n_positive * logs + logs.mean()) / (n_positive + 1))
-
-
-def _f1_of_each_cut(p: Floats, truth: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Sort the marginals downwards, and give the F1 of predicting each and all before it."""
     order = np.argsort(-p)
     hits = (truth * weights)[order].cumsum()
-    return p[order], 2 * hits / (hits[-1] + weights[order].cumsum())
+    return p[order], hits / (beta**2 * hits[-1] + weights[order].cumsum())

@@ -10,7 +10,7 @@ from bayesnet_mlc._typing import Array, Codes, Floats, Matrix
 from bayesnet_mlc.decisions.beliefs import Beliefs
 from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Loss, Risk
 from bayesnet_mlc.decisions.mistakes import HammingLoss
-from bayesnet_mlc.encoding.hierarchy import hierarchy_pairs, place_labels
+from bayesnet_mlc.encoding.hierarchy import hierarchy_pairs, place_labels, with_ancestors
 from bayesnet_mlc.network.label_forest import lineage
 
 
@@ -36,14 +36,11 @@ class TreeDistanceLoss(Loss):
 
     hierarchy: Any = ()
 
-    name = "tree_distance"
+    name, needs_binary = "tree_distance", True
 
     def __post_init__(self) -> None:
-        is_empty = isinstance(self.hierarchy, tuple) and not self.hierarchy
-        object.__setattr__(self, "hierarchy", () if is_empty else hierarchy_pairs(self.hierarchy))
-
-    def _check(self, space: LabelSpace) -> None:
-        space.require_binary(f"The {self.name} loss")
+        if not isinstance(self.hierarchy, tuple) or self.hierarchy:
+            vars(self).update(hierarchy=hierarchy_pairs(self.hierarchy))
 
     def _losses(self, space: LabelSpace, truth: Codes, prediction: Array) -> Floats:
         true, chosen = (self._closed(space, codes) for codes in (truth, prediction))
@@ -62,14 +59,12 @@ class TreeDistanceLoss(Loss):
     def _closed(self, space: LabelSpace, codes: Array) -> Matrix:
         """Give rows × (labels, then the hierarchy's other tags), with all ancestors."""
         _, parents = place_labels(self.hierarchy, space.names)
-        return sparse.csr_array(codes == space.positive) @ lineage(parents)[: len(space)] > 0
+        return with_ancestors(sparse.csr_array(codes == space.positive), parents) > 0
 
     def _is_kept_by(self, beliefs: Any) -> bool:
         """Say whether every vector that the posterior allows lists its ancestors."""
         if not self.hierarchy or not hasattr(beliefs, "forest"):
             return not self.hierarchy
-        wanted, kept = (
-            lineage(place_labels(self.hierarchy, beliefs.forest.targets)[1]),
-            beliefs.forest.implied,
-        )
+        wanted = lineage(place_labels(self.hierarchy, beliefs.forest.targets)[1])
+        kept = beliefs.forest.implied
         return wanted.shape == kept.shape and not (wanted > kept).nnz

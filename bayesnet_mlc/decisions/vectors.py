@@ -9,7 +9,9 @@ from scipy import sparse
 
 from bayesnet_mlc._typing import Codes, Floats
 from bayesnet_mlc.encoding.frame import Frame, as_array, as_pandas
-from bayesnet_mlc.encoding.tags import tags_as_labels
+from bayesnet_mlc.encoding.positive import with_positive_states
+from bayesnet_mlc.encoding.tags import on_common_tags, tags_as_labels
+from bayesnet_mlc.encoding.training import checked_weights
 from bayesnet_mlc.errors import BayesNetError, listing, warn
 from bayesnet_mlc.network.variable import (
     MISSING,
@@ -42,9 +44,7 @@ def vector_table(data: Any, argument: str, names: Sequence[str] | None = None) -
     if not isinstance(data, pd.DataFrame | Mapping) and (data := as_array(data)).ndim < 2:
         data = data.reshape((1, -1) if several else (-1, 1))
     table = Frame(data, prefix="y")
-    if names is None:
-        return table
-    if table.is_named and all(name in table for name in names):
+    if names is None or (table.is_named and all(name in table for name in names)):
         return table
     placeholders = all(name == f"y{at}" and name not in table for at, name in enumerate(names))
     if len(table.names) == len(names) and (placeholders or not table.is_named or not several):
@@ -75,66 +75,78 @@ def as_scores(table: Frame, variables: Sequence[Variable], argument: str) -> Flo
         return 1.0 * (as_codes(table, variables, argument) == positive)
     scores = scores.toarray() if sparse.issparse(scores) else scores
     _refuse_gaps(np.isnan(scores), variables, argument)
-    if (scores == scores.round()).all() and (codes := table.codes(variables, "ignore").T).min(
-        initial=0
-    ) >= 0:
-        return 1.0 * (codes == positive)
+    if (scores == scores.round()).all():
+        codes = table.codes(variables, "ignore").T
+        return 1.0 * (codes == positive) if (codes >= 0).all() else scores
     return scores
 
 
-def target_variables(truth: Frame, prediction: Frame | None, classes: Any) -> list[Variable]:
-    """Find the targets' states: those in ``classes``, if given, and then those that occur."""
+def read_pair(
+    y_true: Any, y_pred: Any, classes: Any, positive: Any, holds_states: bool
+) -> tuple[Sequence[Variable], Codes, Frame]:
+    """Give the targets, the truth's codes, and the prediction lined up with them.
+
+    A target's states are those in ``classes``, if given, and then those that occur.
+    """
+    y_true, y_pred = on_common_tags(y_true, y_pred)
+    truth = vector_table(y_true, "y_true")
+    prediction = vector_table(y_pred, "y_pred", truth.names)
+    if len(truth) != len(prediction) or not truth.names:
+        raise BayesNetError(
+            f"y_true is {len(truth)} × {len(truth.names)}, and y_pred has {len(prediction)} "
+            "rows. They need the same rows, and at least one target."
+        )
     columns, strangers = [], {}
     for name, declared in zip(truth.names, _declared_states(classes, truth.names), strict=True):
         true = _occurring(truth, name, declared)
-        predicted = () if prediction is None else _occurring(prediction, name, declared)
-        states = _extended(name, _extended(name, declared, true), predicted)
-        if declared:
-            strangers[name] = _extended(name, declared, true)[len(declared) :]
-        elif predicted and len(states) == len(true) + len(predicted) > 2:
-            strangers[name] = true
+        predicted = _occurring(prediction, name, declared) if holds_states else ()
+        states = _extended(name, with_true := _extended(name, declared, true), predicted)
+        if declared or (predicted and len(states) == len(true) + len(predicted) > 2):
+            strangers[name] = with_true[len(declared) :]
         columns.append(states if declared else tuple(sorted(states, key=state_order)) or (0, 1))
     variables = list(map(Variable, truth.names, with_both_states(columns)))
-    warn_of_unseen(strangers)
-    return variables
+    _warn_of_unseen(strangers)
+    if positive is None and classes is not None and isinstance(next(iter(classes)), Variable):
+        positive = {n: v.states[v.positive] for n, v in zip(truth.names, classes, strict=True)}
+    codes = as_codes(truth, variables, "y_true")
+    return with_positive_states(variables, codes.T, positive), codes, prediction
+
+
+def true_codes(variables: Sequence[Variable], y: Any, n_rows: int) -> Codes:
+    """Encode a model's targets as rows × targets, with gaps and states that the model lacks."""
+    truth = vector_table(y, "y", [variable.name for variable in variables])
+    if len(truth) != n_rows:
+        raise BayesNetError(f"X has {n_rows} rows and y has {len(truth)}. They must match.")
+    codes, unseen = np.empty((len(variables), n_rows), np.int16), {}
+    for variable, own in zip(variables, codes, strict=True):
+        own[:] = variable.encode(column := truth.column(variable.name))
+        if (own == UNKNOWN).any():
+            unseen[variable.name] = pd.unique(column[own == UNKNOWN])
+    _warn_of_unseen(unseen)
+    return codes.T
 
 
 def share_right(variables: Sequence[Variable], y: Any, prediction: Frame, weights: Any) -> float:
     """Give the share of rows that are right in every known target, among those that have one."""
-    truth = vector_table(y, "y", prediction.names)
-    if len(truth) != len(prediction):
-        raise BayesNetError(
-            f"X has {len(prediction)} rows and y has {len(truth)}. They must match."
-        )
-    columns = [truth.column(variable.name) for variable in variables]
-    codes = np.array([v.encode(column) for v, column in zip(variables, columns, strict=True)])
-    parts = zip(prediction.names, columns, codes == UNKNOWN, strict=True)
-    warn_of_unseen({name: pd.unique(column[unseen]) for name, column, unseen in parts})
-    unknown = codes == MISSING
-    weights = score_weights(weights, len(truth)) * ~unknown.all(axis=0)
+    codes = true_codes(variables, y, len(prediction))
+    weights = score_weights(weights, len(codes)) * (codes != MISSING).any(axis=1)
     if not weights.any():
         raise BayesNetError("y has no known target in any row, so there is nothing to score.")
-    right = unknown | (codes == prediction.codes(variables))
-    return float(np.average(right.all(axis=0), weights=weights))
+    right = (codes == MISSING) | (codes == prediction.codes(variables).T)
+    return float(np.average(right.all(axis=1), weights=weights))
 
 
 def score_weights(sample_weight: Any, n_rows: int) -> Floats:
     """Give the weights of a mean over rows, which are all 1 by default."""
-    weights = np.ones(n_rows) if sample_weight is None else np.asarray(sample_weight, float)
-    usable = np.isfinite(weights).all() and (weights >= 0).all() and weights.any()
-    if weights.shape != (n_rows,) or not usable:
-        raise BayesNetError(
-            f"A score needs one or more rows, and a sample_weight for each of the {n_rows} that "
-            "is finite, not negative, and not zero throughout."
-        )
-    return weights
+    if not n_rows:
+        raise BayesNetError("A score needs one or more rows.")
+    weights = checked_weights(sample_weight, n_rows)
+    return np.ones(n_rows) if weights is None else weights
 
 
-def warn_of_unseen(classes: Mapping[str, Sequence[Any]]) -> None:
-    """Say which true classes of each target can only be scored as errors."""
-    if found := [
-        f"{listing(own, most=5)} of {name!r}" for name, own in classes.items() if len(own)
-    ]:
+def _warn_of_unseen(classes: Mapping[str, Any]) -> None:
+    found = [f"{listing(own, most=5)} of {name!r}" for name, own in classes.items() if len(own)]
+    if found:
         warn(
             f"The true values {'; '.join(found[:5])} are not among the classes that can be "
             "predicted, so their rows count as errors. Check that both are spelled alike.",
@@ -143,9 +155,8 @@ def warn_of_unseen(classes: Mapping[str, Sequence[Any]]) -> None:
 
 
 def _declared_states(classes: Any, names: Sequence[str]) -> list[tuple[Any, ...]]:
-    if classes is None:
-        return [()] * len(names)
-    classes = [each.states if isinstance(each, Variable) else each for each in classes]
+    given = () if classes is None else classes
+    classes = [each.states if isinstance(each, Variable) else each for each in given]
     if all(np.ndim(states) == 0 for states in classes):
         return [tuple(classes)] * len(names)
     if len(classes) != len(names):

@@ -7,13 +7,14 @@ import numpy as np
 
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats
 from bayesnet_mlc.decisions.beliefs import Beliefs
-from bayesnet_mlc.decisions.constraints import CountBounds
+from bayesnet_mlc.decisions.constraints import CountBounds, bounded_total
 from bayesnet_mlc.decisions.costs import checked_cost
 from bayesnet_mlc.decisions.decision import as_loss
 from bayesnet_mlc.decisions.loss import Choice, LabelSpace, Loss, Risk
 from bayesnet_mlc.decisions.mistakes import HammingLoss
 from bayesnet_mlc.decisions.ties import TIE
-from bayesnet_mlc.errors import BayesNetError, ImpossibleEvidenceError, check_count
+from bayesnet_mlc.encoding.training import TrainingSet
+from bayesnet_mlc.errors import BayesNetError, check_count
 from bayesnet_mlc.network.variable import MISSING
 
 
@@ -46,10 +47,7 @@ class Abstain(Loss):
     may_abstain = True
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "cost", checked_cost("cost", self.cost))
-        object.__setattr__(self, "loss", _on_label_vectors("Abstain", self.loss))
-        object.__setattr__(self, "actions", self.loss.actions)
-        object.__setattr__(self, "has_row_costs", self.loss.has_row_costs)
+        vars(self).update(cost=checked_cost("cost", self.cost), **_taken_over(self))
         if not self.loss.by_row:
             raise BayesNetError(
                 f"Abstain needs each row's expected loss, and {self.loss.name!r} has none. "
@@ -89,9 +87,8 @@ class Abstain(Loss):
         return Choice(codes, answer.exact & exact, answer.method, risk)
 
     def _answer_risk(self, space: LabelSpace, beliefs: Beliefs, codes: Codes) -> Risk:
-        return (self.loss._label_risks if self.per_label else self.loss._risk)(
-            space, beliefs, codes
-        )
+        risk = self.loss._label_risks if self.per_label else self.loss._risk
+        return risk(space, beliefs, codes)
 
     def _priced(self, gaps: Flags, losses: Floats) -> Floats:
         priced = np.where(gaps, self.cost, losses)
@@ -136,9 +133,7 @@ class LabelCount(Loss):
     at_most: int | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "loss", _on_label_vectors("LabelCount", self.loss))
-        object.__setattr__(self, "by_row", self.loss.by_row)
-        object.__setattr__(self, "has_row_costs", self.loss.has_row_costs)
+        vars(self).update(_taken_over(self))
         check_count("at_least", self.at_least, least=0)
         if self.at_most is not None:
             check_count("at_most", self.at_most, least=max(self.at_least, 1))
@@ -170,14 +165,23 @@ class LabelCount(Loss):
 
     def _minimise(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
         counts = self.at_least, self.at_most or len(space)
-        bounds = CountBounds.on_total(len(space), *counts, beliefs.constraints)
-        try:
-            bounds.cheapest(np.ones((1, len(space))))
-        except ImpossibleEvidenceError:
-            raise ImpossibleEvidenceError(
-                f"No prediction of {counts[0]} to {counts[1]} labels satisfies the constraints."
-            ) from None
+        bounds = bounded_total(len(space), *counts, beliefs.constraints)
         return self.loss._minimise(space, cast(Beliefs, _Rebound(beliefs, bounds)))
+
+
+def usual_loss(training: TrainingSet) -> Loss:
+    """Choose the loss that "auto" stands for: micro-F1 for tags, and otherwise the subset loss.
+
+    Tags are 0/1 labels that came as lists, a column of tags or a sparse table, or that belong to
+    prose. Their likeliest whole set is often empty. If every training row has a tag, so does every
+    answer.
+    """
+    targets = training.targets
+    read_options = getattr(training.features.data, "attrs", {}).get("read_options", {})
+    are_labels = len(targets.names) > 1 and all(v.states == (0, 1) for v in targets.variables)
+    if not (are_labels and (targets.are_tags or training.prose or "tag_columns" in read_options)):
+        return as_loss("subset")
+    return LabelCount("micro_f1", at_least=1) if training.always_tagged else as_loss("micro_f1")
 
 
 @dataclass(frozen=True)
@@ -191,8 +195,9 @@ class _Rebound:
         return getattr(self.beliefs, name)
 
 
-def _on_label_vectors(owner: str, loss: Any) -> Loss:
-    chosen = as_loss(loss)
-    if chosen.gives_scores or chosen.may_abstain:
-        raise BayesNetError(f"{owner} needs a loss on label vectors, not {chosen.name!r}.")
-    return chosen
+def _taken_over(wrapper: Abstain | LabelCount) -> dict[str, Any]:
+    """Give a wrapper's loss as an object, and the traits that the two share."""
+    loss, owner = as_loss(wrapper.loss), type(wrapper).__name__
+    if loss.gives_scores or loss.may_abstain:
+        raise BayesNetError(f"{owner} needs a loss on label vectors, not {loss.name!r}.")
+    return {"loss": loss} | {n: getattr(loss, n) for n in ("actions", "by_row", "has_row_costs")}

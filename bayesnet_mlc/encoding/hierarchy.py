@@ -1,16 +1,21 @@
 """A hierarchy of tags, from the forms in which users hold one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from bayesnet_mlc._lazy import nx
-from bayesnet_mlc._typing import Indices
+from bayesnet_mlc._typing import Indices, Matrix
 from bayesnet_mlc.encoding.frame import as_pandas
-from bayesnet_mlc.encoding.tags import tag_of_label, tag_text
-from bayesnet_mlc.errors import BayesNetError, listing
+from bayesnet_mlc.encoding.tags import label_of_tag, tag_of_label, tag_text
+from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
+from bayesnet_mlc.network.label_forest import lineage
+from bayesnet_mlc.network.variable import Variable
+
+MOST_TAGS = 200_000  # Past this, the variables alone take a minute to make, to save and to load.
 
 
 def hierarchy_pairs(hierarchy: Any) -> tuple[tuple[str, str], ...]:
@@ -73,3 +78,22 @@ def place_labels(
     for parent, child in pairs:
         parents[places[child]] = places[parent]
     return added, parents
+
+
+def with_hierarchy(
+    labels: Sequence[Variable], pairs: Sequence[tuple[str, str]], features: Container[str]
+) -> tuple[list[Variable], Indices]:
+    """Give the labels with the hierarchy's other tags after them, and the parent of each."""
+    added, parents = place_labels(pairs, [label.name for label in labels])
+    if len(parents) > MOST_TAGS:
+        raise TooLargeError(
+            f"There are {len(parents):,} tags, and a label tree takes at most {MOST_TAGS:,}. "
+            "Leave out the rarest."
+        )
+    states = labels[0].states if labels[0].positive == 1 else (0, 1)
+    return [*labels, *(Variable(label_of_tag(tag, features), states) for tag in added)], parents
+
+
+def with_ancestors(tags: Matrix, parents: Indices) -> Matrix:
+    """Give rows × all labels, with every tag's ancestors."""
+    return sparse.csr_array(tags @ lineage(parents)[: tags.shape[1]] > 0, dtype=np.float32)

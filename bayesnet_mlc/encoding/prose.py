@@ -33,7 +33,7 @@ def find_prose(
         return tuple(name for name in frame.names if name in text)
     return tuple(
         name
-        for name, dtype in zip(frame.names, frame.dtypes, strict=True)
+        for name, dtype in frame.types.items()
         if dtype.kind in "OUT"
         and frame.kinds[name] == "text"
         and name not in categories

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Sequence
 from functools import cache, partial
-from itertools import compress
+from itertools import chain, compress
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -81,27 +81,22 @@ class Tags(NamedTuple):
         columns = np.array([places[tag] for row in tags for tag in row], dtype=np.int32)
         starts = np.cumsum([0, *map(len, tags)], dtype=np.int32)
         cells = np.ones(len(columns), np.float32), columns, starts
-        return cls(
-            names, sparse.csr_array(cells, (len(tags), len(names))).sorted_indices(), is_list
-        )
+        present = sparse.csr_array(cells, (len(tags), len(names)))
+        return cls(names, present.sorted_indices(), is_list)
 
     @classmethod
     def of(
         cls, y: Any, known: Sequence[str] | None = None, features: Container[str] = ()
     ) -> "Tags | None":
         """Read rows of tags, or a sparse table of 0 and 1. Give None for anything else."""
-        if (tags := cls.of_lists(y, known, features)) is not None:
+        if (tags := cls.of_lists(y, known, features)) is not None or not _is_sparse_table(y):
             return tags
-        if not _is_sparse_table(y):
-            return None
         frame = y if isinstance(y, Frame) else Frame(y, prefix="y")
         cells = sparse.csr_array(frame.numbers(frame.names))
         is_gap = np.isnan(cells.data)
         n_gaps = np.diff(np.append(0, is_gap.cumsum())[cells.indptr])
-        if not (
-            np.isin(cells.data[~is_gap], (0, 1)).all()
-            and np.isin(n_gaps, (0, cells.shape[1])).all()
-        ):
+        is_binary = np.isin(cells.data[~is_gap], (0, 1)).all()
+        if not (is_binary and np.isin(n_gaps, (0, cells.shape[1])).all()):
             return None
         return cls(list(frame.names), (cells > 0).astype(np.float32), n_gaps == 0)
 
@@ -178,32 +173,26 @@ def _are_text_lists(rows: Any) -> bool:
 
 
 def _holds_tags(rows: Any, known: Sequence[str] | None) -> bool:
-    is_column = (
-        isinstance(rows, pd.Series | np.ndarray) and rows.ndim == 1 and rows.dtype.kind == "O"
-    )
-    if not (is_column or isinstance(rows, list | tuple)):
+    is_column = isinstance(rows, pd.Series | np.ndarray) and rows.ndim == 1
+    if not (rows.dtype.kind == "O" if is_column else isinstance(rows, list | tuple)):
         return False
     is_category = isinstance(getattr(rows, "dtype", None), pd.CategoricalDtype)
     values = rows.dtype.categories if is_category else rows
     types = set(map(type, np.asarray(values) if is_column else values))
-    if not any(issubclass(each, _TAG_LISTS) for each in types):  # Far quicker than row by row.
-        return False
-    lists = [row for row in rows if isinstance(row, _TAG_LISTS)]
-    if not lists:
+    has_lists = any(issubclass(each, _TAG_LISTS) for each in types)  # Far quicker than row by row.
+    if not (has_lists and (lists := [row for row in rows if isinstance(row, _TAG_LISTS)])):
         return False
     if is_column:
         # A column of tuples may also be a column of classes.
         return known is not None or not all(isinstance(row, tuple) for row in lists)
     if isinstance(lists[0], set | frozenset | dict):
         return True
+    is_ragged = len(set(map(len, lists))) > 1
     if not _are_text_lists(rows):
         # Tags may be numbered. Only a 0/1 table with a cell too few would have no other numbers.
-        return (
-            len(set(map(len, lists))) > 1
-            and all(isinstance(cell, Integral) for row in lists for cell in row)
-            and any(cell > 1 for row in lists for cell in row)
-        )
-    cells = {cell for row in lists for cell in row}
+        are_whole = is_ragged and all(isinstance(cell, Integral) for cell in chain(*lists))
+        return are_whole and max(chain(*lists)) > 1
+    cells = set(chain(*lists))
     # Lists of equal length are a table with a column for each target, unless they name labels.
-    is_ragged = len(lists) < len(rows) or len(set(map(len, lists))) > 1 or not cells
+    is_ragged |= len(lists) < len(rows) or not cells
     return is_ragged or bool(known and cells <= set(known))

@@ -1,6 +1,6 @@
 """The probabilistic label tree, for thousands of tags."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from os import PathLike
 from typing import Any, ClassVar
@@ -8,29 +8,22 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from bayesnet_mlc._options import POSITIVE, Legal, one_of, whole_number
+from bayesnet_mlc._options import POSITIVE, checked, one_of, whole_number
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.decisions.decision import LossLike
 from bayesnet_mlc.decisions.loss import LabelSpace
 from bayesnet_mlc.encoding.alignment import in_row_order
 from bayesnet_mlc.encoding.frame import Frame
-from bayesnet_mlc.encoding.hierarchy import hierarchy_pairs
+from bayesnet_mlc.encoding.hierarchy import hierarchy_pairs, with_ancestors, with_hierarchy
 from bayesnet_mlc.encoding.tagged import TaggedSet, read_tags
 from bayesnet_mlc.encoding.tags import check_label_cells
 from bayesnet_mlc.encoding.training import TrainingSet
-from bayesnet_mlc.inference.settings import Budget
 from bayesnet_mlc.learning import partitions
 from bayesnet_mlc.learning.chains.chain_fit import as_seed
-from bayesnet_mlc.learning.label_tree.learner import FittedLabelTree, TreeOptions
-from bayesnet_mlc.learning.label_tree.preparation import (
-    fit_to_tags,
-    with_ancestors,
-    with_hierarchy,
-)
+from bayesnet_mlc.learning.label_tree.learner import FittedLabelTree, TreeOptions, fit_to_tags
 from bayesnet_mlc.learning.partitions import Batch, Partitions
 from bayesnet_mlc.learning.selection import Verdict, selection_table
-from bayesnet_mlc.limits import MEMORY_LIMIT
 from bayesnet_mlc.models.base import NetworkClassifier, PartitionLearner
 from bayesnet_mlc.models.chains import ProbabilisticClassifierChain
 
@@ -81,36 +74,25 @@ class LabelTree(NetworkClassifier):
 
     hierarchy: Any = None
     _: KW_ONLY
-    n_trees: int = 4
-    C: float | str = "auto"
+    n_trees: int = checked(4, whole_number(1, most=_MOST_TREES))
+    C: float | str = checked("auto", one_of("auto") | POSITIVE)
     categorical: Any = "auto"
     text: Any = "auto"
     text_encoder: Any = None
-    positive: Any = None
     loss: LossLike = "auto"
     method: str = "auto"
-    budget: Budget | None = None
-    memory_limit: int = MEMORY_LIMIT
-    on_unknown: str = "warn"
-    random_state: Any = 0
-    n_jobs: int | None = None
     constraints: Sequence[Constraint] = ()
 
     text_features_: list[str] = field(init=False)
 
     _naming_options = ("categorical",)
-    _options: ClassVar[Mapping[str, Legal]] = {
-        "n_trees": whole_number(1, most=_MOST_TREES),
-        "C": one_of("auto") | POSITIVE,
-        **{name: _AS_IN_CHAINS[name] for name in ("text", "text_encoder")},
-    }
+    _options: ClassVar = {name: _AS_IN_CHAINS[name] for name in ("text", "text_encoder")}
 
     def label_table(self, X: Any, y: Any) -> pd.DataFrame:
         """Give ``y`` as this model reads it: a column for every tag, with ancestors filled in."""
         features = Frame.of(X)
-        given, tags, is_known = read_tags(
-            in_row_order(y, features.labels, "y"), features, self.positive
-        )
+        y = in_row_order(y, features.labels, "y")
+        given, tags, is_known = read_tags(y, features, self.positive)
         labels, parents = with_hierarchy(given, self._tree_options().hierarchy, features)
         check_label_cells(len(is_known), len(labels))
         space = LabelSpace(labels)

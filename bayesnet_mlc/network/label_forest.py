@@ -100,6 +100,7 @@ class LabelForest(Mixture):
         lineages = [lineage(tree) for tree in self.parents]
         self.implied: Matrix = lineages[0][: len(labels), : len(labels)]
         """Tags × tags: each tag with its ancestors."""
+        self.has_hierarchy = self.implied.nnz > len(labels)
         self._depths = np.array([np.diff(each.indptr) for each in lineages])
 
     @property

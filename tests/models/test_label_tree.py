@@ -348,6 +348,19 @@ def test_a_gap_leaves_a_tag_that_depends_on_it_near_its_share(gap):
     assert np.mean((found[:, 1 - hidden] > 0.5) == Y.iloc[:, 1 - hidden]) > 0.9
 
 
+@pytest.mark.parametrize("as_words", [False, True])
+def test_so_does_a_gap_among_many_columns(as_words):
+    random = np.random.default_rng(0)
+    cells = random.random((3000, 150)) < 0.2 if as_words else random.normal(size=(3000, 150))
+    X = pd.DataFrame(cells * 1.0).add_prefix("x")
+    Y = (X[["x3", "x67", "x140"]] > 0.8).add_suffix(" tag")
+    model = bm.LabelTree(n_trees=1, categorical=[]).fit(X, Y)
+    for at, name in enumerate(["x3", "x67", "x140"]):
+        found = model.predict_proba(X[:500].assign(**{name: np.nan}))
+        assert found[:, at].mean() == pytest.approx(Y.iloc[:, at].mean(), abs=0.05)
+        assert np.mean((found[:, at - 1] > 0.5) == Y.iloc[:500, at - 1]) > 0.9
+
+
 def test_f1_never_answers_with_no_tag_if_every_training_row_has_one():
     tags = pd.Series([[f"t{at}"] for at in range(20)] * 10)
     model = bm.LabelTree(n_trees=1).fit(np.zeros((200, 1)), tags)

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -12,26 +13,22 @@ from bayesnet_mlc._parallel import parallel_map
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices, Matrix
 from bayesnet_mlc.decisions.beliefs import Answer
 from bayesnet_mlc.decisions.constraints import Constraint
+from bayesnet_mlc.decisions.loss import LabelSpace
 from bayesnet_mlc.decisions.mistakes import SubsetLoss
-from bayesnet_mlc.decisions.shortlist import (
-    Shortlist,
-    TreeBeliefs,
-    check_dense_answer,
-    dense_prediction,
-)
+from bayesnet_mlc.decisions.shortlist import Shortlist, check_dense_answer
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.known_tags import signed_tags
 from bayesnet_mlc.errors import ImpossibleEvidenceError, TooLargeError, option
 from bayesnet_mlc.inference.answers import Answers
-from bayesnet_mlc.inference.engine import METHOD_BITS, Estimate, Plan
-from bayesnet_mlc.inference.forest import loops
-from bayesnet_mlc.inference.settings import Settings
+from bayesnet_mlc.inference.engine import METHOD_BITS, Estimate, Plan, Settings
+from bayesnet_mlc.inference.forest import decisions, loops
 from bayesnet_mlc.network.label_forest import CONTEXT, LabelForest
 from bayesnet_mlc.network.variable import Variable
 
 _ROWS_AT_ONCE = 128  # At 100,000 tags they take about a second, so Ctrl-C is prompt.
 _MOST_SEARCHED_RANKS = 1024  # For a longer ranking, it is quicker to sort all the marginals.
 _NODES_PER_SET = 64  # Scoring a set in the search for a mode costs about this many of the budget.
+_SPACES: WeakKeyDictionary[LabelForest, LabelSpace] = WeakKeyDictionary()
 
 
 def can_answer(
@@ -48,10 +45,10 @@ def can_answer(
     return is_plain and settings.tries_exact and of_groups.max(initial=-1) < 0 and not asks_context
 
 
-class ForestAnswers(TreeBeliefs):
+class ForestAnswers:
     """Answers as `Answers` does. What it has no quick way to, it passes on to the other engines."""
 
-    constraints = None
+    constraints, choose = None, decisions.choose
 
     def __init__(
         self,
@@ -63,7 +60,9 @@ class ForestAnswers(TreeBeliefs):
         self.forest, self.variables, self.settings = forest, variables, settings
         self.index, self._evidence = evidence.index, evidence
         self._kept: Indices | None = None
-        self.has_all_tags = variables is forest.labels or variables == forest.labels
+        self.has_all_tags = len(variables) > 1 and (
+            variables is forest.labels or variables == forest.labels
+        )
         self._design = sparse.csr_array(evidence.designs[forest.input])
         self._known = evidence.known
         if self._known is None and evidence.codes.max(initial=-1) >= 0:
@@ -86,6 +85,15 @@ class ForestAnswers(TreeBeliefs):
         part.index, part._design = self.index[rows], self._design[rows]
         part._known = None if self._known is None else self._known[rows]
         return part
+
+    def label_space(self) -> LabelSpace:
+        """Give the targets' space. That of all the tags is made only once."""
+        if not self.has_all_tags:
+            return LabelSpace(self.variables)
+        if self.forest not in _SPACES:
+            _SPACES[self.forest] = space = LabelSpace(self.variables)
+            space.decode(space.positive)  # Its copies then share the table of values.
+        return copy.copy(_SPACES[self.forest])
 
     @property
     def plan(self) -> Plan:
@@ -130,12 +138,14 @@ class ForestAnswers(TreeBeliefs):
 
     def mode(self) -> Answer:
         """Give the codes of the most probable vector, as rows × targets."""
-        space = self.label_space(None)
-        if (choice := self.choose(SubsetLoss(), space)) is None:
+        if (choice := self.choose(SubsetLoss(), space := self.label_space())) is None:
             return self._node_by_node.mode()
-        return Answer(dense_prediction(choice.values, space), choice.exact, choice.method)
+        check_dense_answer(len(self), len(space), 8)
+        chosen: Any = choice.values
+        return Answer(space.from_flags(chosen.astype(bool).toarray()), choice.exact, choice.method)
 
     def top_labels(self, k: int) -> Shortlist:
+        """Give the ``k`` likeliest tags. None comes before its parent."""
         k = min(k, len(self.variables))
         check_dense_answer(len(self), k, 16)
         tags, p = np.zeros((len(self), k), np.intp), np.full((len(self), k), -1.0)
@@ -144,13 +154,14 @@ class ForestAnswers(TreeBeliefs):
         else:
             order = np.argsort(self.forest.arrays.precedence)
             for rows in self._chunks():
-                own = np.zeros((len(tags[rows]), len(order)))
+                own = np.zeros((len(rows), len(order)))
                 self.take(rows)._run(loops.find_marginals, order, own)
                 best = np.argsort(-own, axis=1, kind="stable")[:, :k]
                 tags[rows], p[rows] = order[best], np.take_along_axis(own, best, axis=1)
         return Shortlist(tags, p, np.ones(len(self), dtype=bool), "elimination")
 
     def likeliest_set(self, among: Shortlist, may_be_empty: bool) -> tuple[Flags, Flags]:
+        """Flag the likeliest set of the listed tags, and the rows in which it is the mode."""
         is_exact = self.settings.method == "exact"
         most_steps = self.settings.budget.max_nodes // (1 if is_exact else _NODES_PER_SET)
         chosen, finished = np.zeros(among.p.shape, bool), np.zeros(len(self), bool)
@@ -178,7 +189,7 @@ class ForestAnswers(TreeBeliefs):
     def log_prob_of_sets(self, rows: Indices, sets: Matrix) -> Floats:
         """Score sets that agree with the evidence, for rising ``rows``. Ancestors are implied."""
         logs, firsts = np.empty(len(rows)), np.searchsorted(rows, np.arange(len(self) + 1))
-        log_evidence = self._run(loops.find_log_probs, firsts, *_csr_arrays(sets)[:2], logs)
+        log_evidence = self._run(loops.find_log_probs, (firsts, *_csr_arrays(sets)[:2]), logs)
         return np.minimum(logs - log_evidence[rows], 0.0)
 
     @cached_property
@@ -192,25 +203,24 @@ class ForestAnswers(TreeBeliefs):
         starts, tags, signs = known if self._known is None else _csr_arrays(self._known)
         return *_csr_arrays(self._design), starts, tags, np.where(signs > 0, loops.ON, loops.OFF)
 
-    def _chunks(self) -> list[slice]:
-        starts = range(0, len(self), _ROWS_AT_ONCE)
-        return [slice(start, min(start + _ROWS_AT_ONCE, len(self))) for start in starts]
+    def _chunks(self) -> list[Indices]:
+        return np.split(np.arange(len(self)), range(_ROWS_AT_ONCE, len(self), _ROWS_AT_ONCE))
 
     def _run(self, loop: Callable[..., None], *arguments: Any, checked: bool = True) -> Floats:
         """Run a loop over all the rows, and give the log of their evidence."""
-        arrays, rows = self.forest.arrays, loops.Rows._make((*self._rows, np.empty(len(self))))
+        arrays, given, logs = self.forest.arrays, self._rows, np.empty(len(self))
 
-        def run(chunk: slice) -> None:
-            loop(arrays, loops.Work.of(arrays), rows, chunk.start, chunk.stop, *arguments)
+        def run(chunk: Indices) -> None:
+            loop(arrays, loops.Work.of(arrays), loops.Rows._make((chunk, *given, logs)), *arguments)
 
         parallel_map(run, self._chunks(), n_jobs=self.settings.n_jobs, workers="shared memory")
-        if checked and (is_impossible := rows.log_evidence == -np.inf).any():
+        if checked and (is_impossible := logs == -np.inf).any():
             raise ImpossibleEvidenceError(
                 f"Impossible evidence in row {self.index[is_impossible.argmax()]}: a tag is given "
                 f"as true, and an ancestor of it as false. Correct it, or pass "
                 f"{option('on_impossible', 'mark')} to answer the other rows."
             )
-        return rows.log_evidence
+        return logs
 
     def _estimate(self, log_evidence: Floats, values: Floats) -> Estimate:
         methods = np.full(len(self), METHOD_BITS["elimination"], dtype=np.uint8)

@@ -1,4 +1,4 @@
-"""The loops over a forest's arrays. Each takes the rows from ``first`` to ``stop`` in turn.
+"""The loops over a forest's arrays. Each takes a chunk of the rows in turn.
 
 A row's words add their sparse weights to the nodes' scores. Known tags then send messages up each
 tree, after which the posterior is again a mixture of trees, whose marginals are products along
@@ -20,6 +20,7 @@ FREE, ABOVE_EVIDENCE, ON, OFF = range(4)
 class Rows(NamedTuple):
     """The CSR arrays of the design, and of the tags that are known to be `ON` or `OFF`."""
 
+    chunk: Indices
     starts: Indices
     columns: Indices
     values: Floats
@@ -69,18 +70,16 @@ class Work(NamedTuple):
 
 @compiled
 def find_marginals(
-    forest: ForestArrays, work: Work, rows: Rows, first: int, stop: int, nodes: Indices, out: Floats
+    forest: ForestArrays, work: Work, rows: Rows, nodes: Indices, out: Floats
 ) -> None:
     """Fill rows × ``nodes`` with P(true)."""
-    for row in range(first, stop):
+    for row in rows.chunk:
         _start(forest, work, rows, row)
         _add_marginals(forest, work, nodes, out[row])
 
 
 @compiled
-def find_top_tags(
-    forest: ForestArrays, work: Work, rows: Rows, first: int, stop: int, tags: Indices, p: Floats
-) -> None:
+def find_top_tags(forest: ForestArrays, work: Work, rows: Rows, tags: Indices, p: Floats) -> None:
     """Fill rows × k with the likeliest tags and their marginals, which must start below zero.
 
     A tag that reaches a floor in the mixture does so in some tree, along with all its ancestors.
@@ -90,7 +89,7 @@ def find_top_tags(
     first_child, children, totals = forest.first_child, forest.children, work.totals
     seen, found = np.empty(forest.n_tags, np.bool_), np.empty(forest.n_tags, np.intp)
     waiting, precedence = np.empty(root + 1, np.intp), forest.precedence
-    for row in range(first, stop):
+    for row in rows.chunk:
         _start(forest, work, rows, row)
         seen[:], floor = False, 1.0
         while floor > 0 and p[row, -1] < floor:
@@ -117,19 +116,12 @@ def find_top_tags(
 
 @compiled
 def find_log_probs(
-    forest: ForestArrays,
-    work: Work,
-    rows: Rows,
-    first: int,
-    stop: int,
-    first_set: Indices,
-    starts: Indices,
-    tags: Indices,
-    out: Floats,
+    forest: ForestArrays, work: Work, rows: Rows, sets: tuple[Indices, ...], out: Floats
 ) -> None:
     """Give each row's sets of tags, whose ancestors are implied, their log P(exactly these)."""
+    first_set, starts, tags = sets
     empty, logs = np.empty((2, work.logs.size)), np.empty((2, work.logs.size))
-    for row in range(first, stop):
+    for row in rows.chunk:
         _start(forest, work, rows, row)
         _rule_out_all(forest, work, empty)
         for at in range(first_set[row], first_set[row + 1]):
@@ -147,8 +139,6 @@ def find_modes(
     forest: ForestArrays,
     work: Work,
     rows: Rows,
-    first: int,
-    stop: int,
     tags: Indices,
     p: Floats,
     may_be_empty: bool,
@@ -163,7 +153,7 @@ def find_modes(
     """
     width = tags.shape[1]
     places, logs = np.empty(width, np.intp), np.empty((width + 1, 2, work.logs.size))
-    for row in range(first, stop):
+    for row in rows.chunk:
         _start(forest, work, rows, row)
         _rule_out_all(forest, work, logs[0])
         best, size, place, log_evidence = 0.0, 0, 0, rows.log_evidence[row]
@@ -206,9 +196,8 @@ def _start(forest: ForestArrays, work: Work, rows: Rows, row: int) -> None:
     for at in range(rows.known_starts[row], rows.known_starts[row + 1]):
         states[:, rows.known_tags[at]] = rows.known_states[at]
         lifts[:, rows.known_tags[at]] = 0.0
-    is_possible = rows.known_starts[row] == rows.known_starts[row + 1] or _pass_up(
-        forest, work, states
-    )
+    knows_none = rows.known_starts[row] == rows.known_starts[row + 1]
+    is_possible = knows_none or _pass_up(forest, work, states)
     total = _weigh_contexts(forest, work, states)
     rows.log_evidence[row] = total if is_possible else -np.inf
 

@@ -4,22 +4,26 @@ Nodes that are each calibrated alone give poor marginals, because the errors alo
 the same words. So a few slopes and shifts, which all nodes share, are fitted through the product.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
+from numpy.random import Generator
 from scipy import sparse
 from scipy.special import softmax
 
 from bayesnet_mlc._typing import Array, Flags, Floats, Indices, Matrix
-from bayesnet_mlc.decisions.shortlist import Shortlist
+from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.rare import are_few
+from bayesnet_mlc.inference.engine import Settings
+from bayesnet_mlc.inference.forest.answers import ForestAnswers
 from bayesnet_mlc.learning.label_tree.families import Rows
-from bayesnet_mlc.network.label_forest import lineage
+from bayesnet_mlc.network.label_forest import LabelForest, lineage
 
-N_LIKELIEST = 64
+_N_LIKELIEST = 64
 """A held-out row's cells come from this many tags by their marginals, and evenly from others."""
 _SURE_MARGINAL, _LEAST_CHANCE, _N_OTHERS = 0.06, 0.04, 2
-USUAL_SLOPE, _USUAL_SHIFT = 4.0, 0.5
+_USUAL_SLOPE, _USUAL_SHIFT = 4.0, 0.5
 _PRIOR_ROWS = 0.3  # How firmly the parameters are held at the usual ones, where rows are few.
 _MOST_STEPS = 14
 _SCORES_AT_ONCE = 2**23
@@ -51,10 +55,8 @@ class Scales(NamedTuple):
         for values in (np.log1p(counts), priors):
             sums, sizes = (np.tensordot(each, flags) for each in (values * counts, counts))
             traits.append(flags * (values[..., None] - sums / np.maximum(sizes, 1e-9)) / 3)
-        start = np.outer([USUAL_SLOPE, _USUAL_SHIFT], np.arange(12) < 3)
-        return cls(
-            np.concatenate(traits, axis=-1), np.where(is_open & (kinds < 3), 0.0, priors), start
-        )
+        start = np.outer([_USUAL_SLOPE, _USUAL_SHIFT], np.arange(12) < 3)
+        return cls(np.dstack(traits), np.where(is_open & (kinds < 3), 0.0, priors), start)
 
     @property
     def slopes(self) -> Floats:
@@ -76,14 +78,14 @@ class Cells(NamedTuple):
     weights: Floats
 
     @classmethod
-    def draw(
-        cls, held: Rows, top: Shortlist, is_seen: Flags, random: np.random.Generator
-    ) -> "Cells":
+    def draw(cls, held: Rows, rough: LabelForest, is_seen: Flags, random: Generator) -> Self:
         """Take every true tag, most of the likely ones, and a few of the rest.
 
         A tag that only held-out rows have is left out, as a new tag of a new row would be.
         """
-        n_rows, n_tags = held.tags.shape
+        (n_rows, n_tags), designs = held.tags.shape, {rough.input: held.design * _USUAL_SLOPE}
+        evidence = Evidence(pd.RangeIndex(n_rows), np.empty((0, n_rows), np.int16), {}, designs)
+        top = ForestAnswers(rough, rough.labels, evidence, Settings()).top_labels(_N_LIKELIEST)
         true = np.ravel_multi_index(held.tags.nonzero(), held.tags.shape)
         firsts = np.arange(n_rows)[:, None] * n_tags
         listed, chances = firsts + top.labels, (top.p / _SURE_MARGINAL).clip(_LEAST_CHANCE, 1)
@@ -91,13 +93,9 @@ class Cells(NamedTuple):
         others = firsts + random.integers(n_tags, size=(n_rows, _N_OTHERS))
         others = others[~np.isin(others, np.append(listed, true))]
         rows, tags = np.divmod(np.concatenate([true, listed[is_drawn], others]), n_tags)
-        weights = (
-            np.ones(len(true)),
-            1 / chances[is_drawn],
-            np.full(len(others), n_tags / _N_OTHERS),
-        )
-        truth = 1.0 * (np.arange(len(rows)) < len(true))
-        columns = rows, tags, truth, np.concatenate(weights) * held.weights[rows]
+        weights = np.append(1 / chances[is_drawn], np.full(len(others), n_tags / _N_OTHERS))
+        weights = np.append(np.ones(len(true)), weights) * held.weights[rows]
+        columns = rows, tags, 1.0 * (np.arange(len(rows)) < len(true)), weights
         return cls._make(column[is_seen[tags]] for column in columns)
 
 

@@ -13,8 +13,8 @@ from scipy import sparse
 
 from bayesnet_mlc._compiled import compiled, vectorised
 from bayesnet_mlc._typing import Array, Flags, Floats, Indices, Matrix
+from bayesnet_mlc.encoding.hierarchy import with_ancestors
 from bayesnet_mlc.learning.label_tree.grouping import Contexts
-from bayesnet_mlc.network.label_forest import lineage
 
 _INTERCEPT_PACE = np.float32(0.05)
 """Every row moves the intercept, so at the pace of a word it would follow the last few rows."""
@@ -58,11 +58,9 @@ class Tree(NamedTuple):
 
     def truths(self, tags: Matrix) -> Matrix:
         """Give rows × (nodes, then contexts), with a 1 where one is true."""
-        contexts = sparse.eye_array(len(self.contexts.centres), format="csr")[
-            self.contexts.of(tags)
-        ]
-        nodes = tags @ lineage(self.parents)[: tags.shape[1]]
-        return sparse.hstack([nodes, contexts], format="csr") > 0
+        each = sparse.eye_array(len(self.contexts.centres), format="csr")
+        parts = with_ancestors(tags, self.parents), each[self.contexts.of(tags)]
+        return sparse.hstack(parts, format="csr") > 0
 
 
 class _Family(NamedTuple):
@@ -154,14 +152,11 @@ def _gather(
     places, cells = np.empty(ends[-1], np.uint32), np.empty(ends[-1], np.float32)
     used, n_used = np.empty(min(len(slots), ends[-1]), np.int32), 0
     for at, row in enumerate(rows):
-        for step in range(starts[row + 1] - starts[row]):
-            column = columns[starts[row] + step]
+        for cell in range(starts[row], starts[row + 1]):
+            column, place = columns[cell], ends[at] + cell - starts[row]
             if slots[column] < 0:
                 slots[column], used[n_used], n_used = n_used, column, n_used + 1
-            places[ends[at] + step], cells[ends[at] + step] = (
-                slots[column],
-                values[starts[row] + step],
-            )
+            places[place], cells[place] = slots[column], values[cell]
     for column in used[:n_used]:
         slots[column] = -1
     return ends, places, cells, used[:n_used]

@@ -1,6 +1,8 @@
-"""What a label tree answers when a cell is missing. On average, a gap moves no tag."""
+"""What a label tree answers when a cell is missing. On average, a gap moves no tag.
 
-from typing import Any
+A mean in place of the cell would understate every tag that depends on it, and no words would say
+that no tag applies. So a gap gets a design column, whose weights restore the tags' shares.
+"""
 
 import numpy as np
 from scipy import sparse
@@ -13,112 +15,101 @@ from bayesnet_mlc.network.label_forest import LabelForest, lineage
 from bayesnet_mlc.network.variable import MISSING_STATE
 
 _N_STEPS = 12  # Each step settles a level of the tree, or refines one.
-_MOST_FEATURES = 64  # Among more, one cell decides little, and its weights would swell the model.
-_FEWEST_ROWS, _MOST_CELLS = 32, 2**22  # Rows × nodes × features, for about a second's work.
+_MOST_TRIALS = 64  # More features than this are hidden several at a time.
+_FEWEST_ROWS, _MOST_CELLS = 32, 2**22  # Rows × nodes × trials, for about a second's work.
+_LEAST_SHIFT = 0.05  # For mostly empty columns, which may be many thousands of words.
 
 
 def with_gap_weights(forest: LabelForest, design: Matrix, counts: Floats) -> LabelForest:
-    """Give the gaps in each number and category a column, unless training gave them one.
+    """Give the gaps of each number, category and lone text a column, unless training did.
 
-    A mean in place of the cell would understate every tag that depends on it. The column's weights
-    bring the tags back to their shares of the rows in ``design``.
+    ``design`` has some training rows, and ``counts`` the weight of each tree's nodes and contexts.
     """
-    old, weights = forest.input, forest.coefficients
-    n_features = len(old.numeric) + len(old.categories)
-    if not 0 < n_features <= _MOST_FEATURES:
-        return forest
-    n_rows = max(_FEWEST_ROWS, _MOST_CELLS // (counts.size * n_features))
-    design = design[np.random.default_rng(0).permutation(design.shape[0])[:n_rows]]
-    scores = (design @ weights).toarray() + forest.intercepts.ravel()
-    with_all = _shifts_to_shares(forest, scores, counts)
+    old, n_plain = forest.input, len(forest.input.means)
+    n_numbers, sizes = len(old.numeric), [variable.size for variable in old.categories]
+    owners = np.repeat(np.arange(n_numbers + len(sizes)), [1] * n_numbers + sizes)
+    parts = sparse.eye_array(n_numbers + len(sizes), format="csr")[owners].T.tocsr()
+    parts.resize(parts.shape[0], n_plain)  # Features × their design columns.
+    n_rows = _MOST_CELLS // (counts.size * np.clip(parts.shape[0], 1, _MOST_TRIALS))
+    rows = np.random.default_rng(0).permutation(design.shape[0])[: max(n_rows, _FEWEST_ROWS)]
+    weights, means = forest.coefficients[:n_plain], old.means.copy()
+    shifts = _gap_shifts(forest, design, rows, parts, counts)
 
-    def gap_weights(columns: slice) -> Floats:
-        known = (design[:, columns].toarray() - old.means[columns]) @ weights[columns]
-        return _shifts_to_shares(forest, scores - known, counts) - with_all
+    # A category's gap becomes a state, which an unseen category takes too.
+    lacking = n_numbers + np.flatnonzero([MISSING_STATE not in v.states for v in old.categories])
+    added = [(parts[lacking] * means) @ weights + shifts[lacking]]
+    means[: len(owners)][np.isin(owners, lacking)] = 0
+    categories = [v if MISSING_STATE in v.states else with_missing_state(v) for v in old.categories]
+    is_flagged = np.isin(old.numeric, old.flagged)
+    numbers = np.flatnonzero(np.diff(shifts.indptr)[:n_numbers] * ~is_flagged)
+    flags, added = [old.numeric[at] for at in numbers], [*added, shifts[numbers]]
+    # With several columns of prose, a blank one only adds no words.
+    if old.text and len(old.text.columns) == 1 and old.text.columns[0] not in old.flagged:
+        wordless = (design[rows[: None if n_plain else 1], :n_plain] @ weights).toarray()
+        flags += old.text.columns
+        added.append(sparse.csr_array([_shifts_to_shares(forest, wordless, counts)]))
 
-    start, plain = len(old.numeric), len(old.means)
-    blocks, means, categories = [weights[:start]], [old.means[:start]], []
-    for variable in old.categories:
-        own, start = slice(start, start + variable.size), start + variable.size
-        blocks.append(weights[own])
-        if MISSING_STATE in variable.states:
-            means.append(old.means[own])
-            categories.append(variable)
-            continue
-        blocks.append(sparse.csr_array([old.means[own] @ weights[own] + gap_weights(own)]))
-        means.append(np.append(np.zeros(variable.size), 1))  # An unseen category takes these too.
-        categories.append(with_missing_state(variable))
-    added = {name: at for at, name in enumerate(old.numeric) if name not in old.flagged}
-    flags = [sparse.csr_array([gap_weights(slice(at, at + 1))]) for at in added.values()]
-    blocks += [weights[start:plain], *flags, weights[plain:]]
-    means += [old.means[start:], np.zeros(len(added))]
-    longer = sparse.vstack(blocks, format="csr", dtype=weights.dtype)
-    changes = {"means": np.concatenate(means), "flagged": (*old.flagged, *added)}
-    return _with_input(forest, longer, categories, **changes)
+    places = np.append(owners.searchsorted(lacking, "right"), np.full(len(flags), n_plain))
+    order = np.insert(np.arange(n_plain), places, n_plain + np.arange(len(places)))
+    plain = sparse.vstack([weights, *added], format="csr", dtype=np.float32)[order]
+    longer = sparse.vstack([plain, forest.coefficients[n_plain:]], format="csr")
+    means = np.concatenate([means, np.ones(len(lacking)), np.zeros(len(flags))])[order]
+    same = {name: getattr(old, name) for name in ("name", "text", "bounds", "fillers")}
+    input = Input(old.numeric, categories, means=means, flagged=[*old.flagged, *flags], **same)
+    arrays = forest.parents, longer, forest.intercepts, forest.offsets
+    return LabelForest(forest.labels, input, *arrays)
 
 
-def with_blank_flag(forest: LabelForest, counts: Floats) -> LabelForest:
-    """Add a column that is 1 where the text is blank, as no words would say that no tag applies.
+def _gap_shifts(
+    forest: LabelForest, design: Matrix, rows: Indices, parts: Matrix, counts: Floats
+) -> Matrix:
+    """Give features × nodes: what a gap adds to the log odds, once the mean has filled it.
 
-    ``counts`` are the training rows of each tree's nodes and contexts. A flag that was learned
-    stays, and with several columns of prose a blank one only adds no words.
+    Features that are hidden together share each node's shift by the variance that they gave it.
     """
-    old = forest.input
-    if not old.text or len(old.text.columns) > 1 or old.text.columns[0] in old.flagged:
-        return forest
-    plain = len(old.means)
-    at_means = (old.means @ forest.coefficients[:plain]).reshape(counts.shape) + forest.intercepts
-    shares = counts[:, forest.parents.shape[1] :] + 0.5
-    shares /= shares.sum(axis=1, keepdims=True)
-    nodes = list(map(_scores_of_shares, forest.parents, forest.offsets, shares, counts))
-    wanted = np.hstack([nodes, np.log(shares)])
-    weights, row = forest.coefficients, (wanted - at_means).ravel()
-    start = weights.indptr[plain]
-    arrays = (
-        np.insert(weights.data, start, row),
-        np.insert(weights.indices, start, np.arange(len(row))),
-        np.append(weights.indptr[: plain + 1], weights.indptr[plain:] + len(row)),
-    )
-    longer = sparse.csr_array(arrays, (old.width + 1, len(row)))
-    changes = {"means": np.append(old.means, 0.0), "flagged": (*old.flagged, *old.text.columns)}
-    return _with_input(forest, longer, old.categories, **changes)
+    from sklearn.utils.sparsefuncs import mean_variance_axis
 
-
-def _with_input(
-    forest: LabelForest, weights: Matrix, categories: Any, **changes: Any
-) -> LabelForest:
-    same = {name: getattr(forest.input, name) for name in ("name", "text", "bounds", "fillers")}
-    input = Input(forest.input.numeric, categories, **same | changes)
-    return LabelForest(
-        forest.labels, input, forest.parents, weights, forest.intercepts, forest.offsets
-    )
+    n_features, n_plain = parts.shape
+    if not n_features:
+        return sparse.csr_array((0, counts.size))
+    weights, plain = forest.coefficients[:n_plain].astype(float), design[:, :n_plain]
+    spreads = sparse.coo_array((parts * mean_variance_axis(plain, 0)[1]) @ weights.power(2))
+    # The strongest features are dealt first, so that they are hidden apart.
+    trials = np.argsort(np.argsort(-spreads.max(axis=1).toarray().ravel())) % _MOST_TRIALS
+    scores = (design[rows] @ forest.coefficients).toarray()
+    with_all, by_trial = _shifts_to_shares(forest, scores, counts), []
+    for trial in range(min(n_features, _MOST_TRIALS)):
+        own = parts[trials == trial].indices
+        known = (plain[rows][:, own] @ weights[own]).toarray()
+        known -= forest.input.means[own] @ weights[own]
+        by_trial.append(_shifts_to_shares(forest, scores - known, counts) - with_all)
+    cells = trials[spreads.row] * counts.size + spreads.col
+    spreads.data *= np.ravel(by_trial)[cells] / np.bincount(cells, spreads.data)[cells]
+    is_sparse = parts @ (plain != 0).mean(axis=0) < 0.5
+    spreads.data[abs(spreads.data) < _LEAST_SHIFT * is_sparse[spreads.row]] = 0
+    spreads.eliminate_zeros()
+    return spreads.tocsr()
 
 
 def _shifts_to_shares(forest: LabelForest, scores: Floats, counts: Floats) -> Floats:
     """Find what to add to some rows' scores for each node to have its share of the rows."""
     n_rows, n_nodes, shifts = len(scores), forest.parents.shape[1], np.zeros(counts.shape)
-    for tree, own in enumerate(np.split(scores.T, len(counts))):
-        of_contexts, wanted = shifts[tree, n_nodes:], counts[tree, n_nodes:] + 0.5
+    for tree, own in enumerate(np.split((scores + forest.intercepts.ravel()).T, len(counts))):
+        (of_nodes, of_contexts), parents = np.split(shifts[tree], [n_nodes]), forest.parents[tree]
+        nodes, contexts = np.split(counts[tree], [n_nodes])
+        wanted = (contexts + 0.5) / (contexts + 0.5).sum()
         for _ in range(_N_STEPS):
             chances = softmax(own[n_nodes:] + of_contexts[:, None], axis=0)
-            of_contexts += np.log(wanted / wanted.sum() / (chances.mean(axis=1) + 1e-12))
-        # Each row draws one context, by the same quantile in every call.
+            of_contexts += np.log(wanted / (chances.mean(axis=1) + 1e-12))
+        # Each row draws one context, by the same quantile in every call. A lone row takes all.
         drawn = (chances[:-1].cumsum(axis=0) < (np.arange(n_rows) + 0.5) / n_rows).sum(axis=0)
-        cases = own[:n_nodes] + forest.offsets[tree][:, drawn], np.full(n_rows, 1 / n_rows)
-        shifts[tree, :n_nodes] = _scores_of_shares(forest.parents[tree], *cases, counts[tree])
+        cases = own[:n_nodes] + forest.offsets[tree][:, drawn if n_rows > 1 else slice(None)]
+        shares = np.full(n_rows, 1 / n_rows) if n_rows > 1 else wanted
+        above, paths = np.append(nodes, contexts.sum())[parents], lineage(parents)
+        wanted = logit(((nodes + 0.5) / (above + 1)).clip(1e-9, 1 - 1e-9))
+        of_nodes += wanted - cases @ shares
+        for _ in range(_N_STEPS):
+            p = np.append(np.exp(paths @ log_expit(of_nodes[:, None] + cases)) @ shares, 1.0)
+            given_parent = p[:-1] / np.maximum(p[parents], 1e-300)
+            of_nodes += wanted - logit(given_parent.clip(1e-12, 1 - 1e-12))
     return shifts.ravel()
-
-
-def _scores_of_shares(parents: Indices, offsets: Floats, shares: Floats, counts: Floats) -> Floats:
-    """Find the scores at which each node of a tree has its share of the rows.
-
-    ``offsets`` is nodes × cases, and the cases have these ``shares``.
-    """
-    nodes, contexts = np.split(counts, [len(parents)])
-    above = np.append(nodes, contexts.sum())[parents]
-    wanted, paths = logit(((nodes + 0.5) / (above + 1)).clip(1e-9, 1 - 1e-9)), lineage(parents)
-    scores = wanted - offsets @ shares
-    for _ in range(_N_STEPS):
-        p = np.append(np.exp(paths @ log_expit(scores[:, None] + offsets)) @ shares, 1.0)
-        scores += wanted - logit((p[:-1] / np.maximum(p[parents], 1e-300)).clip(1e-12, 1 - 1e-12))
-    return scores

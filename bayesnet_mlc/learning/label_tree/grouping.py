@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from bayesnet_mlc._typing import Flags, Floats, Indices, Matrix
+from bayesnet_mlc._typing import Floats, Indices, Matrix
 
 _MOST_CHILDREN = 64
 """Siblings share every pass over their parent's rows, so wide families are cheap."""
@@ -59,10 +59,8 @@ def _split(profiles: Matrix, n_groups: int, random: np.random.Generator) -> list
         return [np.arange(n_rows)]
     columns, used = pd.factorize(profiles.indices)
     profiles = sparse.csr_array((profiles.data, columns, profiles.indptr), (n_rows, len(used)))
-    sides, transposed = (
-        random.choice(n_rows, 2, replace=False)[:, None] == range(n_rows),
-        profiles.T,
-    )
+    sides = random.choice(n_rows, 2, replace=False)[:, None] == range(n_rows)
+    transposed = profiles.T
     for _ in range(_MOST_ROUNDS):
         left, right = (_unit(transposed @ side.astype(np.float32)) for side in sides)
         ranks = np.argsort(np.argsort(profiles @ (right - left), kind="stable"))
@@ -97,10 +95,8 @@ class Contexts(NamedTuple):
         patterns, counts = np.unique(sample[:, tags].toarray(), axis=0, return_counts=True)
         n_contexts = min(_MOST_CONTEXTS, sample.shape[0] // _ROWS_PER_CONTEXT, len(patterns))
         # Where a row seldom has two common tags, contexts would only repeat the groups.
-        are_paired: Flags = patterns.sum(axis=1) > 1
-        if n_contexts < 2 or (
-            sample.shape[1] > _MOST_CHILDREN and counts @ are_paired < _PAIRED_SHARE * counts.sum()
-        ):
+        are_apart = counts @ (patterns.sum(axis=1) > 1) < _PAIRED_SHARE * counts.sum()
+        if n_contexts < 2 or (are_apart and sample.shape[1] > _MOST_CHILDREN):
             return cls(tags[:0], np.zeros((1, 0)))
         clusters = KMeans(n_contexts, n_init=1, max_iter=20, random_state=seed)
         return cls(tags, clusters.fit(patterns, sample_weight=counts).cluster_centers_.round(4))

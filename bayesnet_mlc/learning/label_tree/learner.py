@@ -6,34 +6,30 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from bayesnet_mlc._parallel import one_blas_thread, parallel_map
 from bayesnet_mlc._typing import Floats, Indices, Matrix
-from bayesnet_mlc.decisions.shortlist import Shortlist
 from bayesnet_mlc.decisions.thresholds import fit_tag_thresholds
-from bayesnet_mlc.encoding.evidence import Evidence
+from bayesnet_mlc.encoding.hierarchy import with_ancestors, with_hierarchy
+from bayesnet_mlc.encoding.schema import Schema
+from bayesnet_mlc.encoding.tagged import TaggedSet, in_order_of, read_tags
 from bayesnet_mlc.errors import BayesNetError
-from bayesnet_mlc.inference.forest.answers import ForestAnswers
-from bayesnet_mlc.inference.settings import Settings
+from bayesnet_mlc.learning.chains.inputs import learn_input
 from bayesnet_mlc.learning.chains.scaling import standardised
 from bayesnet_mlc.learning.fitted import Fitted
-from bayesnet_mlc.learning.label_tree.calibration import (
-    N_LIKELIEST,
-    USUAL_SLOPE,
-    Cells,
-    Scales,
-    calibrate,
-)
+from bayesnet_mlc.learning.folds import canonical_rows
+from bayesnet_mlc.learning.label_tree.calibration import Cells, Scales, calibrate
 from bayesnet_mlc.learning.label_tree.families import Rows, Solver, Tree
-from bayesnet_mlc.learning.label_tree.gaps import with_blank_flag, with_gap_weights
+from bayesnet_mlc.learning.label_tree.gaps import with_gap_weights
 from bayesnet_mlc.learning.label_tree.grouping import Contexts, tag_profiles, with_groups
-from bayesnet_mlc.learning.partitions import Partitions
+from bayesnet_mlc.learning.partitions import Batch, Partitions
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.label_forest import LabelForest
+from bayesnet_mlc.network.text import Census
 from bayesnet_mlc.network.variable import Variable
 
+_MOST_TERMS = 1_000_000  # A node has weights only for its own rows' terms, so all tags keep theirs.
 _HELD_SHARE, _MOST_HELD_ROWS = 0.2, 1500
 _MANY_ROWS = 75_000
 """Past this, a stronger penalty saves many weights and loses little, and the held-out rows are too
@@ -81,10 +77,8 @@ class Scaling(NamedTuple):
         """Standardise the columns. Prose, and many mostly empty columns, keep their scales."""
         n_plain, shift, factors = len(input.means), np.empty(0), np.ones(design.shape[1])
         if n_plain:
-            basis, numbers = (
-                standardised(design[:, :n_plain], weights),
-                design[:, : len(input.numeric)],
-            )
+            basis = standardised(design[:, :n_plain], weights)
+            numbers = design[:, : len(input.numeric)]
             words = np.flatnonzero((numbers != 0).sum(axis=0) < _WORD_SHARE * len(weights))
             words = words[: None if len(words) >= _FEWEST_WORDS else 0]
             size = np.sqrt(max(len(input.numeric) + len(input.categories) - len(words), 1))
@@ -123,7 +117,54 @@ def _length(rows: Matrix) -> float:
     return math.sqrt((rows * rows).sum(dtype=float) / rows.shape[0]) or 1.0
 
 
-def fit_label_tree(
+def fit_to_tags(
+    training: TaggedSet, options: TreeOptions, batches: Partitions[Batch] | None = None
+) -> FittedLabelTree:
+    """Encode the rows and fit the trees. With ``batches``, the rows are only a sample of those."""
+    labels, parents = with_hierarchy(training.labels, options.hierarchy, training.features)
+    census, schema = None, Schema.of(training.features) if batches else None
+    if batches and training.prose and options.text_encoder is None:
+        census = batches.reduce(_census, Census.merged, schema, training.prose)
+    encoding = options.categorical, options.text_encoder, _MOST_TERMS
+    input, design = learn_input(training, *encoding, census=census)
+    while input.name in {label.name for label in labels}:
+        input.name += "_"
+    if batches:
+        weights = training.copies if training.weights is None else training.weights
+        scaling = Scaling.learn(input, design, weights)
+        parts = batches.map(_encoded, schema, input, scaling, training.labels, parents).kept()
+    else:  # The rows get an order that depends only on what they hold.
+        tags, random = with_ancestors(training.tags, parents), np.random.default_rng(options.seed)
+        sets = (tags @ random.integers(2**40, size=len(labels)).astype(float)).astype(np.int64)
+        rows, weights = canonical_rows(design, sets[None], training.weights, training.is_resample)
+        design = design[rows]
+        scaling = Scaling.learn(input, design, weights)
+        keys = (random.permutation(len(rows)) + 0.5) / len(rows)
+        parts = Partitions([Rows(scaling.apply(design), tags[rows], weights, keys)])
+    del design
+    return _fit_forest(parts, labels, parents, input, scaling, options)
+
+
+def _census(batch: Batch, schema: Schema, prose: tuple[str, ...]) -> Census:
+    return Census.of(schema.read(batch.X).texts(prose))
+
+
+def _encoded(
+    batch: Batch,
+    schema: Schema,
+    input: Input,
+    scaling: Scaling,
+    labels: Sequence[Variable],
+    parents: Indices,
+) -> Rows:
+    design = input.assemble(*input.read(frame := schema.read(batch.X), "ignore"))
+    positive = {label.name: label.states[label.positive] for label in labels}
+    own, tags, _ = read_tags(batch.y, frame, positive if batch.y.ndim == 2 else None, [*positive])
+    tags = with_ancestors(in_order_of([*positive], own, tags), parents)
+    return Rows(scaling.apply(design), tags, batch.weights, batch.keys)
+
+
+def _fit_forest(
     parts: Partitions[Rows],
     labels: Sequence[Variable],
     hierarchy: Indices,
@@ -161,21 +202,18 @@ def fit_label_tree(
         counts, n_true, *in_all_rows, _ = np.swapaxes(sizes, 0, 1)
         scales, is_seen = Scales.usual(shapes, counts, n_true), n_true[0] > 0
         rough = _forest(labels, input, shapes, weights[0], scales, np.empty(0))
-        cells = Cells.draw(held, _likeliest(rough, held.design * USUAL_SLOPE), is_seen, random)
+        cells = Cells.draw(held, rough, is_seen, random)
         scales, p = calibrate(scales, shapes, weights[0], held.design, cells)
     if not is_many:
         scales = Scales.usual(shapes, *in_all_rows)._replace(parameters=scales.parameters)
     _to_log_odds(weights[-1], scales.slopes.ravel(), scaling.factors)
     forest = _forest(labels, input, shapes, weights[-1], scales, scaling.shift)
     forest = with_gap_weights(forest, scaling.undo(sample.design), in_all_rows[0])
-    forest = with_blank_flag(forest, in_all_rows[0])
     forest.always_tagged = bool(n_tagged == n_rows)
-    scored = cells.tags, p, cells.truth, cells.weights
-    thresholds = fit_tag_thresholds(forest.targets, counts[0][: len(labels)], *scored)
+    scored = counts[0][: len(labels)], cells.tags, p, cells.truth, cells.weights
+    thresholds = fit_tag_thresholds(forest.targets, *scored) if labels[1:] else None
     prose = list(input.text.columns) if input.text else []
-    return FittedLabelTree(
-        forest, thresholds=thresholds if labels[1:] else None, text_features=prose
-    )
+    return FittedLabelTree(forest, thresholds=thresholds, text_features=prose)
 
 
 def _fit_families(
@@ -241,14 +279,6 @@ def _side_by_side(trees: list[Matrix]) -> Matrix:
         last.indices += width * len(trees)
         joined += last
     return joined
-
-
-def _likeliest(forest: LabelForest, design: Matrix) -> Shortlist:
-    n_rows = design.shape[0]
-    evidence = Evidence(
-        pd.RangeIndex(n_rows), np.empty((0, n_rows), np.int16), {}, {forest.input: design}
-    )
-    return ForestAnswers(forest, forest.labels, evidence, Settings()).top_labels(N_LIKELIEST)
 
 
 def _to_log_odds(weights: Matrix, slopes: Floats, factors: Floats) -> None:

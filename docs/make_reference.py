@@ -97,9 +97,9 @@ def members(cls, shown_elsewhere):
 def reference():
     """Give the text of the page."""
     things = {name: getattr(home, name) for home in (bm, evaluation) for name in home.__all__}
-    classes = {NetworkClassifier, *filter(inspect.isclass, things.values())}
+    classes = {*NetworkClassifier.__mro__, *filter(inspect.isclass, things.values())}
     sections = {package: [] for package in SECTIONS}
-    shared = [*described(NetworkClassifier)[1:], *members(NetworkClassifier, classes)]
+    shared = [*described(NetworkClassifier)[1:], *members(NetworkClassifier, ())]
     sections["models"] += ["### Every estimator", *shared]
     for name, thing in things.items():
         if not callable(thing):

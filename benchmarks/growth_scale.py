@@ -27,8 +27,10 @@ from bayesnet_mlc._compiled import stop_interpreting
 from bayesnet_mlc.cli import main as command_line
 
 MOST_GROWTH = 15
-MOST_SECONDS = 60
-"""A call is stopped after this long."""
+MOST_SECONDS = 10
+"""A call on a grown table is stopped after this long, unless it is the fit, which others need."""
+QUICK_SECONDS = 0.15
+"""A quicker call is timed again, as its first run may have made a plan or a file."""
 LEAST_SECONDS = 0.05
 """A call that stays quicker than this is no cliff, whatever its ratio."""
 
@@ -67,7 +69,7 @@ class Job:
     """A model, a table of numbers and categories, and what later calls take from earlier ones."""
 
     def __init__(self, model, sizes, has_labels):
-        rng, self.blank = np.random.default_rng(0), model
+        rng, self.blank, self.folder = np.random.default_rng(0), model, tempfile.mkdtemp(dir=".")
         causes = rng.normal(size=(sizes.rows, 4))
 
         def effects(count, noise):
@@ -156,7 +158,6 @@ ONE_OF_EACH_KIND = {
     "importance": lambda j: bm.importance(j.model, j.X, state=j.state),
     "effect": lambda j: bm.effect(j.model, j.X, "x1", state=j.state),
     "drift": lambda j: bm.drift(j.model, j.X),
-    "write_report": lambda j: bm.write_report(j.model, j.X, j.y, "r.html"),
     "write_page": lambda j: bm.write_page(j.model, "p.html"),
     "out_of_fold": lambda j: evaluation.out_of_fold(j.blank, j.X, j.y, cv=2),
     "compare": lambda j: evaluation.compare(
@@ -183,7 +184,9 @@ ONE_OF_EACH_KIND = {
         "explain m.bnm {0.target} --data new.csv --row 1",
         "bootstrap d.csv {0.options} -n 3",
         "conformal m.bnm d.csv d.csv --report",
-        "report m.bnm d.csv -o r.html",
+        "report m.bnm d.csv --folds 2 -o r.html",  # This stands for write_report too.
+        "drift m.bnm new.csv",
+        "effects m.bnm new.csv --state {0.state}",
         "show m.bnm",
         "plot m.bnm -o m.svg",
         "page m.bnm -o p.html",
@@ -216,28 +219,35 @@ OWN_CALLS = {
 }
 
 
-def seconds(call, job):
-    """Time a call: the better of two, as one may compile. NaN is a refusal."""
+def seconds(call, job, most=MOST_SECONDS):
+    """Time a call once. NaN is a refusal."""
 
     def stop(*_):
-        if time.process_time() - start > MOST_SECONDS:
+        if time.process_time() - start > most:
             raise TimeoutError
 
     signal.signal(signal.SIGALRM, stop)
-    times = []
+    start = time.process_time()
     try:
-        while len(times) < 2 and sum(times) < MOST_SECONDS / 3:
-            start = time.process_time()
-            signal.setitimer(signal.ITIMER_REAL, MOST_SECONDS, 1)
+        # A processor timer would make the processor clock tick in steps of milliseconds.
+        signal.setitimer(signal.ITIMER_REAL, MOST_SECONDS, 1)
+        with contextlib.chdir(job.folder):
             call(job)
-            times.append(time.process_time() - start)
     except TimeoutError:
         return np.inf
     except bm.BayesNetError:
         return np.nan
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-    return min(times)
+    return time.process_time() - start
+
+
+def grown_seconds(call, job, base):
+    """Time a call again if that is cheap, or if it seems a cliff, which may be a compilation."""
+    first = seconds(call, job, np.inf if call is Job.fit else MOST_SECONDS)
+    if first < QUICK_SECONDS or MOST_GROWTH * base < first < MOST_SECONDS:
+        return min(first, seconds(call, job))
+    return first
 
 
 def cell(base, grown):
@@ -253,17 +263,14 @@ def measure(title, model, pattern):
     grown = {f.name: replace(base, **{f.name: 10 * f.default}) for f in fields(base)}
     calls = {f"{title}: {n}": c for n, c in (EVERY_MODEL | OWN_CALLS.get(title, {})).items()}
     calls = {name: call for name, call in calls.items() if re.search(pattern, name)}
-    times = {}
-    for size, sizes in {"base": base, **grown}.items():
-        job = Job(model, sizes, has_labels)
-        for name, call in calls.items() if size != unused else ():
-            if size == "base":
-                seconds(call, job)  # This loads and compiles what the call needs.
-            times[name, size] = seconds(call, job)
-    for name in calls:
-        own = times[name, "base"]
-        cells = ["" if size == unused else cell(own, times[name, size]) for size in grown]
-        print(f"| {name} | {own * 1e3:,.1f} | {' | '.join(cells)} |", flush=True)
+    jobs = {size: Job(model, sizes, has_labels) for size, sizes in grown.items() if size != unused}
+    small = Job(model, base, has_labels)
+    for name, call in calls.items():
+        seconds(call, small, most=np.inf)  # This loads and compiles what the call needs.
+        own = seconds(call, small, most=np.inf)
+        cells = {size: cell(own, grown_seconds(call, job, own)) for size, job in jobs.items()}
+        line = " | ".join(cells.get(size, "") for size in grown)
+        print(f"| {name} | {own * 1e3:,.1f} | {line} |", flush=True)
 
 
 def main(pattern=""):

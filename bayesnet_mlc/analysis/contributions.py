@@ -14,8 +14,8 @@ from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.frame import Frame, one_warning
 from bayesnet_mlc.encoding.profile import Profile, Scope
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, byte_size, listing, option
+from bayesnet_mlc.inference.engine import Settings
 from bayesnet_mlc.inference.posterior import Posterior
-from bayesnet_mlc.inference.settings import Settings
 from bayesnet_mlc.learning.tables.batches import seen_only
 from bayesnet_mlc.learning.tables.tally import Tally
 from bayesnet_mlc.models.base import NetworkClassifier, checked_model, is_dask_frame

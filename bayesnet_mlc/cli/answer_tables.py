@@ -1,19 +1,17 @@
 """A posterior's answers as flat tables, and a count of those that are approximate."""
 
 import json
-from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesnet_mlc.cli.arguments import COST_OPTIONS, flag
+from bayesnet_mlc.cli.inputs import targets_of
 from bayesnet_mlc.cli.messages import tell
 from bayesnet_mlc.cli.output import side_by_side
 from bayesnet_mlc.decisions.decision import LossLike, as_loss
 from bayesnet_mlc.encoding.tags import tag_of_label
-from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.network.variable import Variable
 
@@ -122,7 +120,7 @@ def _lines(wide: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 
 def labels_of(model: Any) -> list[Variable]:
     """Give a model's targets if they are binary labels, and else none."""
-    targets = [model.network_.variable(name) for name in model.network_.targets]
+    targets = targets_of(model)
     are_labels = not model.single_target_ and all(variable.size == 2 for variable in targets)
     return targets if are_labels else []
 
@@ -150,10 +148,3 @@ def ranked_lines(vectors: pd.DataFrame) -> pd.DataFrame:
 def numbered(table: pd.DataFrame, kept: pd.DataFrame) -> pd.DataFrame:
     """Put each line's case first, counted from 0, and then that case's kept columns."""
     return side_by_side(pd.DataFrame({"row": table.index}), kept.loc[table.index], table)
-
-
-def refuse_decision_options(arguments: Namespace, remedy: str) -> None:
-    """Refuse the options that mean nothing unless a decision is asked for."""
-    for name in ("risk", "abstain", "min_tags", "max_tags", *COST_OPTIONS):
-        if (value := getattr(arguments, name)) is not None and value is not False:
-            raise BayesNetError(f"{flag(name)} belongs to a decision. {remedy}")

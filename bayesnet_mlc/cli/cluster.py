@@ -15,10 +15,12 @@ import pandas as pd
 from joblib import cpu_count
 
 import bayesnet_mlc as bm
-from bayesnet_mlc import cli
 from bayesnet_mlc._file_kinds import ending_of
 from bayesnet_mlc.cli.arguments import flag
+from bayesnet_mlc.cli.inputs import reading_options, weights_of
+from bayesnet_mlc.cli.losses import states_a_loss
 from bayesnet_mlc.cli.messages import tell
+from bayesnet_mlc.cli.training import model_name, new_model, target_options
 from bayesnet_mlc.datasets.file_targets import split_targets
 from bayesnet_mlc.datasets.parsers.records import import_pyarrow
 from bayesnet_mlc.errors import BayesNetError, byte_size, counted, listing
@@ -50,7 +52,8 @@ def needs_cluster(arguments: Namespace) -> bool:
     if not (isinstance(limit, int | float) and size > limit and _has_dask()) or arguments.commonest:
         return False
     targets = pd.DataFrame(columns=arguments.target or [""]).squeeze(axis=1)
-    if not learns_in_parts(cli.inputs.chosen_model(arguments, targets)[1]):
+    name = arguments.model or model_name(arguments, targets)
+    if not learns_in_parts(new_model(name, arguments, targets)):
         return False
     tell(f"The data takes about {byte_size(size)}, past --memory-limit, so it is read in parts.")
     return True
@@ -68,9 +71,8 @@ def on_cluster(arguments: Namespace) -> Iterator[Training]:
     with ExitStack() as stack:
         # Dask would otherwise turn lists of tags into text.
         stack.enter_context(dask.config.set({"dataframe.convert-string": False}))
-        table, head = (
-            _parquet(arguments) if _is_parquet(arguments.data) else _text(arguments, stack)
-        )
+        is_parquet = _is_parquet(arguments.data)
+        table, head = _parquet(arguments) if is_parquet else _text(arguments, stack)
         training = _split(table, head, arguments)
         _connect(arguments, stack)
         yield training
@@ -100,7 +102,7 @@ def _size_in_memory(path: str) -> int:
 def _parquet(arguments: Namespace) -> tuple[Any, pd.DataFrame]:
     import dask.dataframe as dd
 
-    options = cli.inputs.reading_options(arguments)
+    options = reading_options(arguments)
     drop = options.pop("drop", [])
     if options:
         flags = listing(map(flag, options))
@@ -126,7 +128,7 @@ def _text(arguments: Namespace, stack: ExitStack) -> tuple[Any, pd.DataFrame]:
         )
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
     paths: list[Path] = []
-    for part in bm.iter_table(arguments.data, _PART_ROWS, **cli.inputs.reading_options(arguments)):
+    for part in bm.iter_table(arguments.data, _PART_ROWS, **reading_options(arguments)):
         paths.append(folder / str(len(paths)))
         part.to_pickle(paths[-1])
     head = pd.read_pickle(paths[0])[:_HEAD_ROWS]
@@ -137,10 +139,10 @@ def _split(table: Any, head: pd.DataFrame, arguments: Namespace) -> Training:
     """Find the targets in the first rows, and read them alike in every part."""
     if not len(head):
         raise BayesNetError(f"{arguments.data} has no rows to learn from.")
-    targets, separator = cli.inputs.target_options(arguments)
+    targets, separator = target_options(arguments)
     X, Y = split_targets(head, targets, "", separator, arguments.data)
     names = [name for name in head if name not in X]
-    cli.inputs.weights_of(arguments, X)
+    weights_of(arguments, X)
     options = X.attrs.get("read_options", {})
     weights = None if arguments.weight is None else table[arguments.weight]
     if "tag_columns" in options:
@@ -150,7 +152,7 @@ def _split(table: Any, head: pd.DataFrame, arguments: Namespace) -> Training:
         y = table[names[0]].map(lambda cell: _tags(cell, mark), meta=(names[0], object))
     elif Y.ndim == 1:
         y = table[names[0]]
-        if cli.losses.states_a_loss(arguments):  # The first rows may lack a class that costs name.
+        if states_a_loss(arguments):  # The first rows may lack a class that costs name.
             Y = y.drop_duplicates().compute()
     else:  # Words for yes and no, and empty boxes, become 1 and 0.
         words = [name for name in names if not Y[name].equals(head[name])]

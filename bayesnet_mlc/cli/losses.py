@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 import bayesnet_mlc as bm
-from bayesnet_mlc.cli.arguments import COST_OPTIONS, flag
+from bayesnet_mlc.cli.arguments import COSTS, flag
+from bayesnet_mlc.cli.inputs import given
 from bayesnet_mlc.cli.messages import tell
 from bayesnet_mlc.decisions.loss import Loss
 from bayesnet_mlc.errors import BayesNetError, check_share, listing
@@ -29,8 +30,7 @@ def loss_of(
     if arguments.abstain is not None and not (stated or loss.by_row):
         loss = bm.as_loss("f1")  # To abstain, a row needs a risk of its own.
         tell("Abstaining where a row's expected f1 loss is above the cost.")
-    bounds = {"at_least": arguments.min_tags, "at_most": arguments.max_tags}
-    if bounds := {name: bound for name, bound in bounds.items() if bound is not None}:
+    if bounds := given(at_least=arguments.min_tags, at_most=arguments.max_tags):
         loss = replace(loss if isinstance(loss, bm.LabelCount) else bm.LabelCount(loss), **bounds)
     if arguments.abstain is None:
         return loss
@@ -39,12 +39,19 @@ def loss_of(
 
 def states_a_loss(arguments: Namespace) -> bool:
     """Say whether a loss is named, or costs or a threshold are given."""
-    return any(getattr(arguments, name) for name in ("loss", *COST_OPTIONS))
+    return any(getattr(arguments, name) for name in ("loss", *COSTS))
+
+
+def refuse_decision_options(arguments: Namespace, remedy: str) -> None:
+    """Refuse the options that mean nothing unless a decision is asked for."""
+    for name in ("risk", "abstain", "min_tags", "max_tags", *COSTS):
+        if (value := getattr(arguments, name)) not in (None, []) and value is not False:
+            raise BayesNetError(f"{flag(name)} belongs to a decision. {remedy}")
 
 
 def cost_loss(arguments: Namespace, targets: Sequence[Variable], rows: Any = None) -> Loss | None:
     """Give the loss of ``--cost``, ``--threshold`` or the costs of the two errors, if any."""
-    stated = [name for name in ("loss", *COST_OPTIONS) if getattr(arguments, name)]
+    stated = [name for name in ("loss", *COSTS) if getattr(arguments, name)]
     if len(stated) > 1 and stated != ["false_positive", "false_negative"]:
         raise BayesNetError(f"{flag(stated[0])} and {flag(stated[1])} each state a loss. Keep one.")
     if arguments.cost:
@@ -104,9 +111,8 @@ def _amount(text: str, rows: Any) -> Any:
         elif rows is not None and factor in rows:
             amount = amount * pd.to_numeric(rows[factor], errors="coerce")
         else:
-            advice = "A column's costs are for predict, query --data and evaluate."
-            found = advice if rows is None else f"The data has the columns {listing(rows)}."
-            raise BayesNetError(
-                f"{factor!r} is no number{' or column' * (rows is not None)}. {found}"
-            )
+            found = ". A column's costs are for predict, query --data and evaluate."
+            if rows is not None:
+                found = f" or column. The data has the columns {listing(rows)}."
+            raise BayesNetError(f"{factor!r} is no number{found}")
     return amount

@@ -24,6 +24,9 @@ from bayesnet_mlc.cli.messages import printable, tell
 from bayesnet_mlc.datasets.parsers.records import import_pyarrow
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
 
+Tables = Iterable[pd.DataFrame]
+"""The parts of one table, which have the same columns."""
+
 _FORMULA = re.compile(r"'*([\t\r]|\s*[-+=@])")
 _HARMLESS = re.compile(r"[-+]([\d.,]+([eE][-+]?\d+)?)?")  # A number, or a bare sign.
 _ENDINGS = {form: form for form in TABLE_FORMATS if form != "text"} | {"ndjson": "jsonl"}
@@ -36,7 +39,7 @@ _EXCEL_LIMITS = {"rows": 2**20, "columns": 2**14, "characters in a cell": 2**15 
 _EXCEL_INTEGERS = 10**15  # Excel keeps 15 digits.
 
 
-def check_table_output(arguments: Namespace) -> None:
+def check_format(arguments: Namespace) -> None:
     """Check a table's format, before any long work."""
     form, ending = format_of(arguments), ending_of(arguments.output or "")
     if form == "parquet":
@@ -54,13 +57,12 @@ def check_table_output(arguments: Namespace) -> None:
 
 def format_of(arguments: Namespace) -> str:
     """Give the format asked for, else that of the output file's ending, else the usual one."""
-    return arguments.format or _ENDINGS.get(
-        ending_of(arguments.output or ""), arguments.usual_format
-    )
+    ending = ending_of(arguments.output or "")
+    return arguments.format or _ENDINGS.get(ending, arguments.usual_format)
 
 
-def write_tables(tables: Iterable[pd.DataFrame], arguments: Namespace) -> None:
-    """Write tables with the same columns as one. Text goes out as soon as a table is ready."""
+def write_tables(tables: Tables, arguments: Namespace) -> None:
+    """Write a table. Text goes out as soon as a part is ready."""
     form = format_of(arguments)
     if form in _BINARY:
         _write_bytes([_BINARY[form](tables)], arguments.output)
@@ -80,14 +82,14 @@ def write_text(pieces: Iterable[str], path: str | None) -> None:
         sys.stdout.flush()
 
 
-def write_plot(draw: Callable[[], Any], path: str) -> None:
-    """Draw without a window, and save the figure of the Axes that ``draw`` gives."""
+def write_plot(path: str, plot: Callable[..., Any], *arguments: Any, **options: Any) -> None:
+    """Call a plot without a window, and save its figure."""
     import matplotlib
 
     from bayesnet_mlc.plots.style import save_figure
 
     matplotlib.use("Agg")
-    save_figure(draw(), path)
+    save_figure(plot(*arguments, **options), path)
 
 
 def _write_bytes(pieces: Iterable[bytes], path: str | None) -> None:
@@ -119,12 +121,12 @@ def side_by_side(*tables: pd.DataFrame) -> pd.DataFrame:
     return joined.set_axis(list(names), axis=1)
 
 
-def _as_text(tables: Iterable[pd.DataFrame]) -> Iterator[str]:
+def _as_text(tables: Tables) -> Iterator[str]:
     for at, table in enumerate(tables):
         yield aligned(table, header=at == 0)
 
 
-def as_csv(tables: Iterable[pd.DataFrame], separator: str = ",") -> Iterator[str]:
+def as_csv(tables: Tables, separator: str = ",") -> Iterator[str]:
     """Give CSV in which no text is a formula."""
     for at, table in enumerate(tables):
         lines: list[str] = []
@@ -140,7 +142,7 @@ def as_csv(tables: Iterable[pd.DataFrame], separator: str = ",") -> Iterator[str
         yield "".join(f"{line[:-2]}\n" for line in lines)
 
 
-def _as_json(tables: Iterable[pd.DataFrame]) -> Iterator[str]:
+def _as_json(tables: Tables) -> Iterator[str]:
     """Give one array, with an object a line."""
     start = "[\n"
     for lines in filter(None, map(_json_objects, tables)):
@@ -149,7 +151,7 @@ def _as_json(tables: Iterable[pd.DataFrame]) -> Iterator[str]:
     yield "[]\n" if start == "[\n" else "\n]\n"
 
 
-def _as_json_lines(tables: Iterable[pd.DataFrame]) -> Iterator[str]:
+def _as_json_lines(tables: Tables) -> Iterator[str]:
     return ("".join(f"{line}\n" for line in _json_objects(table)) for table in tables)
 
 
@@ -159,7 +161,7 @@ def _json_objects(table: pd.DataFrame) -> list[str]:
     return [encode(dict(zip(names, row, strict=True))) for row in _finite_rows(table)]
 
 
-def _as_workbook(tables: Iterable[pd.DataFrame]) -> bytes:
+def _as_workbook(tables: Tables) -> bytes:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
@@ -180,13 +182,10 @@ def _as_workbook(tables: Iterable[pd.DataFrame]) -> bytes:
     table = pd.concat(tables)
     rows = [list(table.columns), *_finite_rows(table)]
     longest = max((len(v) for row in rows for v in row if isinstance(v, str)), default=0)
-    for size, (what, most) in zip(
-        (len(rows), table.shape[1], longest), _EXCEL_LIMITS.items(), strict=True
-    ):
+    sizes = len(rows), table.shape[1], longest
+    for size, (what, most) in zip(sizes, _EXCEL_LIMITS.items(), strict=True):
         if size > most:
-            raise TooLargeError(
-                f"A workbook holds {most:,} {what}, not {size:,}. Write CSV instead."
-            )
+            raise TooLargeError(f"A workbook holds {most:,} {what}, not {size:,}. Write CSV.")
     book, content = Workbook(write_only=True), io.BytesIO()
     sheet = book.create_sheet()
     for row in rows:
@@ -195,7 +194,7 @@ def _as_workbook(tables: Iterable[pd.DataFrame]) -> bytes:
     return content.getvalue()
 
 
-def _as_parquet(tables: Iterable[pd.DataFrame]) -> bytes:
+def _as_parquet(tables: Tables) -> bytes:
     table = pd.concat(tables).infer_objects().rename(columns=str)
     # A Parquet column has one type, and the states of several variables may not.
     mixed = [name for name in table if infer_dtype(table[name]) in ("mixed", "mixed-integer")]
@@ -226,7 +225,7 @@ def _short(cell: Any) -> str:
     return "-" if cell is None else str(cell)
 
 
-_TEXTUAL: dict[str, Callable[[Iterable[pd.DataFrame]], Iterator[str]]] = {
+_TEXTUAL: dict[str, Callable[[Tables], Iterator[str]]] = {
     "csv": as_csv,
     "tsv": partial(as_csv, separator="\t"),
     "json": _as_json,

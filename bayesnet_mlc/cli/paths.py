@@ -7,28 +7,26 @@ from contextlib import suppress
 from pathlib import Path
 
 from bayesnet_mlc._file_kinds import MODEL, NETWORK, TABLE, ending_of, kind_by_ending, kind_by_start
+from bayesnet_mlc.cli import output
 from bayesnet_mlc.errors import BayesNetError, check_choice
 
 _OUTPUTS = ("output", "plot", "export")
-_FOLDER_COMMANDS = ("demo", "reproduce")
 
 
 def check_outputs(arguments: Namespace) -> None:
     """Refuse a file that cannot be written, that is also read, or that holds something else."""
-    if arguments.command in _FOLDER_COMMANDS:
+    if arguments.module == "project":  # These commands write folders.
         return
     outputs = {name: path for name in _OUTPUTS if (path := getattr(arguments, name, None))}
     if len(set(map(os.path.realpath, outputs.values()))) < len(outputs):
         raise BayesNetError(f"Two results would go to {arguments.output}. Give each its own file.")
     for name, path in outputs.items():
         _check_place(Path(path))
-        if os.path.isfile(path) and any(
-            os.path.samestat(os.stat(path), s) for s in _inputs(arguments)
-        ):
+        stats = _inputs(arguments) if os.path.isfile(path) else ()
+        if any(os.path.samestat(os.stat(path), own) for own in stats):
             raise BayesNetError(f"{path} is also an input, and would be lost. Choose another name.")
-        if (data := getattr(arguments, "data", None)) and Path(data).resolve() in Path(
-            path
-        ).resolve().parents:
+        data = getattr(arguments, "data", None)
+        if data and Path(data).resolve() in Path(path).resolve().parents:
             raise BayesNetError(f"{path} is in the folder of the data. Write it elsewhere.")
         if name == "output" and "format" in arguments:
             _check_kind(path, "a table", barred=(MODEL, NETWORK))
@@ -40,13 +38,15 @@ def check_outputs(arguments: Namespace) -> None:
             _check_kind(path, "a page", barred=(TABLE, NETWORK, MODEL), own_endings=("html", "htm"))
         else:
             _check_kind(path, "a network", barred=(TABLE,))
+    if "format" in arguments:
+        output.check_format(arguments)
 
 
 def _inputs(arguments: Namespace) -> Iterator[os.stat_result]:
     """Find every file that another argument names, so that no command need list its inputs."""
     for name, value in vars(arguments).items():
         for text in value if isinstance(value, list) else [value]:
-            if isinstance(text, str) and name not in (*_OUTPUTS, "command"):
+            if isinstance(text, str) and name not in (*_OUTPUTS, "command", "module"):
                 with suppress(OSError, ValueError):
                     yield os.fstat(0) if text == "-" else os.stat(text)
 

@@ -12,9 +12,10 @@ from functools import partial
 from importlib import import_module
 from typing import NoReturn
 
-from bayesnet_mlc import __version__, cli
-from bayesnet_mlc.cli.commands import COMMANDS
+from bayesnet_mlc import __version__
+from bayesnet_mlc.cli.arguments import Options
 from bayesnet_mlc.cli.messages import PROGRAM, WarningPrinter, as_flag, describe, printable, tell
+from bayesnet_mlc.cli.usage import COMMANDS
 from bayesnet_mlc.errors import option_style
 
 _FAILED, _MISUSED, _SIGNALLED = 1, 2, 128  # As in shells, a signal's number is added to the last.
@@ -28,12 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = WarningPrinter()
             stack.callback(option_style.reset, option_style.set(partial(as_flag, arguments)))
             _exit_cleanly_on_signals(stack)
-            cli.paths.check_outputs(arguments)
-            if getattr(arguments, "data", None):
-                from bayesnet_mlc._files import rereadable
-
-                arguments.data = stack.enter_context(rereadable(arguments.data))
-            arguments.run(arguments)
+            _run(arguments, stack)
         sys.stdout.flush()
     except BrokenPipeError:
         # The reader, such as head, has all that it wants. Python flushes once more as it exits.
@@ -47,6 +43,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell(f"error: {describe(error)}")
         return _FAILED
     return 0
+
+
+def _run(arguments: Namespace, stack: ExitStack) -> None:
+    """Check where the results will go, do the work, and write any tables that it gives."""
+    from bayesnet_mlc._files import rereadable
+    from bayesnet_mlc.cli import output, paths  # Only now is the numerical stack loaded.
+
+    paths.check_outputs(arguments)
+    if getattr(arguments, "data", None):
+        arguments.data = stack.enter_context(rereadable(arguments.data))
+    module = import_module(f"bayesnet_mlc.cli.commands.{arguments.module}")
+    if (tables := getattr(module, arguments.command)(arguments)) is not None:
+        output.write_tables(tables, arguments)
 
 
 def _exit_cleanly_on_signals(stack: ExitStack) -> None:
@@ -71,12 +80,13 @@ def _parse(argv: Sequence[str] | None) -> Namespace:
     parser = _Parser(prog=PROGRAM, description="Classification with explicit Bayesian networks.")
     parser.add_argument("--version", action="version", version=f"{PROGRAM} {__version__}")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name in COMMANDS:
-        module = import_module(f"bayesnet_mlc.cli.commands.{name}")
-        command = subparsers.add_parser(name, help=module.__doc__, description=module.__doc__)
-        module.add_arguments(command)
-        command.add_argument("--traceback", action="store_true", help="show where an error arose")
-        command.set_defaults(run=module.run)
+    for module, commands in COMMANDS.items():
+        for declare in commands:
+            summary = declare.__doc__
+            command = subparsers.add_parser(declare.__name__, help=summary, description=summary)
+            declare(add := Options(command))
+            add("--traceback", "show where an error arose")
+            command.set_defaults(module=module)
     arguments, rest = parser.parse_known_args(argv)
     if arguments.command == "query" and not any(word.startswith("-") for word in rest):
         arguments.variables += rest  # argparse takes no more of a list once an option has come.

@@ -1,6 +1,5 @@
 """Models and parts of the reproduction by name. Listing them imports nothing heavy."""
 
-from collections.abc import Collection
 from typing import Any
 
 import bayesnet_mlc
@@ -22,6 +21,7 @@ _MODELS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 MODEL_NAMES = tuple(_MODELS)
+N_FOLDS = 3
 PARTS = ("table1", "table2", "table3", "defaults", "augmented")
 
 
@@ -52,12 +52,3 @@ def as_model(model: Any) -> Any:
     if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
         raise BayesNetError(f"A model must be an estimator instance or a name, not {model!r}.")
     return model
-
-
-def default_model_name(y: Any, parameters: Collection[str] = ()) -> str:
-    """Give ``"best"``, unless some of the ``parameters`` belong to another model for y."""
-    import numpy as np
-
-    others = (*(("tan", "pcc") if np.ndim(y) == 1 else ("pcc", "mlbn")), "labeltree", "bn")
-    names = (n for n in ("best", *others) if make_model(n).get_params().keys() >= set(parameters))
-    return next(names, "best")

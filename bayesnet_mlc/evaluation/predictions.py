@@ -14,8 +14,8 @@ from bayesnet_mlc.decisions.rank import RankLoss
 from bayesnet_mlc.decisions.scorer import foreign_marginals, foreign_prediction
 from bayesnet_mlc.decisions.thresholds import fit_thresholds
 from bayesnet_mlc.encoding.evidence import Evidence
+from bayesnet_mlc.inference.engine import Settings
 from bayesnet_mlc.inference.posterior import Posterior
-from bayesnet_mlc.inference.settings import Settings
 from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.network import Network
 

@@ -14,9 +14,8 @@ from sklearn import metrics
 from bayesnet_mlc._parallel import parallel_map
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
 from bayesnet_mlc.analysis.levels import NUMERIC_KINDS, Levels
-from bayesnet_mlc.decisions.decision import LossLike, as_loss
+from bayesnet_mlc.decisions.decision import LossLike, as_loss, own_loss
 from bayesnet_mlc.decisions.loss import LabelSpace, ratio_terms
-from bayesnet_mlc.decisions.usual import own_loss
 from bayesnet_mlc.encoding.alignment import in_rows_of
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.errors import BayesNetError, check_choice, check_count, check_share, listing

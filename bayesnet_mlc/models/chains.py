@@ -1,113 +1,42 @@
 """Binary relevance, probabilistic classifier chains, and ensembles of chains."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
-from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
 
-from bayesnet_mlc._options import (
-    NONE,
-    POSITIVE,
-    Legal,
-    collection,
-    one_of,
-    satisfying,
-    whole_number,
-)
+from bayesnet_mlc._options import checked, whole_number
 from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.decisions.decision import LossLike
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError
-from bayesnet_mlc.inference.settings import Budget
-from bayesnet_mlc.learning.arcs import ARCS
-from bayesnet_mlc.learning.chains.chain_fit import (
-    LINEAR_KINDS,
-    ChainFit,
-    ChainOptions,
-    FittedChain,
-    node_kinds,
-)
-from bayesnet_mlc.learning.chains.partitioned import partitioned_fit
-from bayesnet_mlc.limits import MEMORY_LIMIT
+from bayesnet_mlc.learning.chains import options as legal
+from bayesnet_mlc.learning.chains.options import ChainOptions, GraphOptions, NodeOptions, node_kinds
+from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.models.base import NetworkClassifier, PartitionLearner
 
 _MOST_CHAINS = 1000
 """Every query visits each chain, and a few dozen already agree to two decimals."""
 
-_CLASSIFIER = satisfying(
-    "an instance of a scikit-learn classifier",
-    lambda value: hasattr(value, "fit") and not isinstance(value, type),
-)
-_TRANSFORMER = satisfying(
-    "an instance of a scikit-learn transformer",
-    lambda value: hasattr(value, "fit_transform") and not isinstance(value, type),
-)
-_INFINITY = satisfying("numpy.inf", lambda value: np.isscalar(value) and value == math.inf)
-_ORDER = satisfying(
-    "None, 'random', 'learned' or a list of the labels' names or positions",
-    lambda value: (
-        value in ("random", "learned")
-        if isinstance(value, str)
-        else value is None or (np.iterable(value) and not isinstance(value, set | frozenset))
-    ),
-)
-_KIND = one_of("logistic", "ridge", "kernel", "trees")
-_KINDS = satisfying(
-    "a list of some of the first four",
-    lambda value: (
-        isinstance(value, list | tuple) and bool(value) and all(map(_KIND.accepts, value))
-    ),
-)
-_NODE_OPTIONS = {
-    "estimator": _KIND | one_of("auto") | _KINDS | _CLASSIFIER,
-    "C": one_of("auto") | POSITIVE | _INFINITY,
-    "text": one_of("auto") | collection("a list of column names"),
-    "text_encoder": NONE | _TRANSFORMER,
-    "max_landmarks": whole_number(1),
-    "calibration": one_of("sigmoid", "isotonic") | NONE,
-}
-_GRAPH_OPTIONS = {
-    "structure": one_of("full", "tree", "greedy", "auto") | ARCS,
-    "max_parents": whole_number(1),
-    "max_width": whole_number(1),
-    "required_arcs": ARCS | NONE,
-    "forbidden_arcs": ARCS | NONE,
-}
-
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _Chain(NetworkClassifier):
-    """A model of P(labels | x) with one classifier a label."""
+class _Chain(NetworkClassifier, NodeOptions):
+    """A model of P(labels | x) with one classifier a label. Only a fit imports the learner."""
 
-    estimator: Any = "logistic"
-    C: float | str = "auto"
-    max_landmarks: int = 2000
-    calibration: str | None = None
-    categorical: Any = "auto"
-    text: Any = "auto"
-    text_encoder: Any = None
-    positive: Any = None
-    budget: Budget | None = None
-    memory_limit: int = MEMORY_LIMIT
-    on_unknown: str = "warn"
-    random_state: Any = 0
-    n_jobs: int | None = None
     constraints: Sequence[Constraint] = ()
 
-    _options: ClassVar[Mapping[str, Legal]] = _NODE_OPTIONS
+    _options = {"text": legal.TEXT, "text_encoder": legal.TEXT_ENCODER}  # noqa: RUF012
     _naming_options = ("categorical",)  # A chain's arcs are between labels.
 
     def _partition_learner(self) -> PartitionLearner | None:
+        from bayesnet_mlc.learning.chains.partitioned import partitioned_fit
+
         self._check_options()
-        if not set(node_kinds(self.estimator) or ["classifier"]) <= set(LINEAR_KINDS):
+        if not set(node_kinds(self.estimator) or ["classifier"]) <= set(legal.LINEAR_KINDS):
             return None  # Other nodes need all the rows on one machine.
-        prepare = partial(partitioned_fit, options=self._chain_options())
-        return lambda *rows: self._fitted_chain(prepare(*rows))
+        return lambda *rows: self._fitted(partitioned_fit(*rows, options=self._chain_options()))
 
     def _screened(self, training: TrainingSet, complete: bool = False) -> TrainingSet:
         if self._reads_prose():
@@ -126,10 +55,12 @@ class _Chain(NetworkClassifier):
         has_tags = isinstance(node, BaseEstimator) and self.text_encoder is None
         return not has_tags or get_tags(node).input_tags.sparse
 
-    def _learn(self, training: TrainingSet) -> FittedChain:
-        return self._fitted_chain(ChainFit(training, self._chain_options()).in_canonical_rows())
+    def _learn(self, training: TrainingSet) -> Fitted:
+        from bayesnet_mlc.learning.chains.chain_fit import ChainFit
 
-    def _fitted_chain(self, fit: ChainFit) -> FittedChain:
+        return self._fitted(ChainFit(training, self._chain_options()).in_canonical_rows())
+
+    def _fitted(self, fit: Any) -> Fitted:
         return fit.fitted([getattr(self, "order", None)])
 
     def _chain_options(self) -> ChainOptions:
@@ -180,15 +111,15 @@ class BinaryRelevance(_Chain):
     [('x', 'y0'), ('x', 'y1')]
     """
 
-    estimator: Any = "logistic"
-    C: float | str = "auto"
+    estimator: Any = checked("logistic", legal.ESTIMATOR)
+    C: float | str = checked("auto", legal.INVERSE_PENALTY)
     _: KW_ONLY
     loss: LossLike = "subset"
     method: str = "auto"
 
 
 @dataclass(eq=False, repr=False)
-class ProbabilisticClassifierChain(_Chain):
+class ProbabilisticClassifierChain(_Chain, GraphOptions):
     """A probabilistic classifier chain (PCC): P(y | x) = ∏ P(y_i | x, parents of y_i).
 
     One fit serves every loss. See Dembczyński, Cheng and Hüllermeier, "Bayes Optimal Multilabel
@@ -274,23 +205,16 @@ class ProbabilisticClassifierChain(_Chain):
     ([[0, 0, 1]], [[1, 1, 0]])
     """
 
-    estimator: Any = "logistic"
-    C: float | str = "auto"
-    order: Any = None
-    structure: Any = "full"
+    estimator: Any = checked("logistic", legal.ESTIMATOR)
+    C: float | str = checked("auto", legal.INVERSE_PENALTY)
+    order: Any = checked(None, legal.ORDER)
+    structure: Any = checked("full", legal.STRUCTURE)
     loss: LossLike = "subset"
     method: str = "auto"
-    _: KW_ONLY
-    max_parents: int = 3
-    max_width: int = 8
-    required_arcs: Any = None
-    forbidden_arcs: Any = None
-
-    _options = _NODE_OPTIONS | _GRAPH_OPTIONS | {"order": _ORDER}
 
 
 @dataclass(eq=False, repr=False)
-class ChainEnsemble(_Chain):
+class ChainEnsemble(_Chain, GraphOptions):
     """An ensemble of chains in random orders (EPCC): the average of their joints.
 
     Under ``method="greedy"`` the members' greedy paths vote instead (ECC). Every member sees
@@ -317,17 +241,11 @@ class ChainEnsemble(_Chain):
     [[1, 0]]
     """
 
-    n_chains: int = 10
+    n_chains: int = checked(10, whole_number(1, _MOST_CHAINS))
     _: KW_ONLY
-    structure: Any = "full"
-    max_parents: int = 3
-    max_width: int = 8
-    required_arcs: Any = None
-    forbidden_arcs: Any = None
+    structure: Any = checked("full", legal.STRUCTURE)
     loss: LossLike = "subset"
     method: str = "auto"
 
-    _options = _NODE_OPTIONS | _GRAPH_OPTIONS | {"n_chains": whole_number(1, _MOST_CHAINS)}
-
-    def _fitted_chain(self, fit: ChainFit) -> FittedChain:
+    def _fitted(self, fit: Any) -> Fitted:
         return fit.fitted(["random"] * self.n_chains, as_mixture=True)

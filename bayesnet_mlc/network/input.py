@@ -194,7 +194,8 @@ class Input:
         if self.categories:
             design = side_by_side(design, self._indicators(codes))
         if self.flagged:
-            design = side_by_side(design, dense(blanks(numbers, texts)[:, self._flags]) * 1.0)
+            flags = (blanks(numbers, texts)[:, self._flags] > 0) * 1.0
+            design = side_by_side(design, flags if sparse.issparse(design) else dense(flags))
         if self.text:
             design = side_by_side(design, self.text.encode(texts) if encoded is None else encoded)
         return design

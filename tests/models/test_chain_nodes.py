@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import bayesnet_mlc as bm
-from bayesnet_mlc.learning.chains.newton import Block
+from bayesnet_mlc.learning.chains.products import Block
 from tests.models.chain_samples import linked, raw_table, weights_of, words
 
 PCC = bm.ProbabilisticClassifierChain
@@ -252,6 +252,5 @@ def test_a_large_fit_in_single_precision_agrees_with_a_converged_one():
 def test_the_sparse_product_is_scipys_at_any_width(width):
     matrix = words(30, 20)[0] * 0.5
     right = np.random.default_rng(0).normal(size=(20, width)).astype(np.float32)
-    out = np.ones((30, width), np.float32)
-    Block(matrix).add_product(right, out)
-    assert_allclose(out, 1 + matrix @ right, atol=1e-6)
+    assert_allclose(Block(matrix) @ right, matrix @ right, atol=1e-6)
+    assert_allclose(Block(matrix.T).T @ right, matrix @ right, atol=1e-6)

@@ -1,10 +1,10 @@
 """From a chain estimator's options and a training set to its fitted network."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from itertools import chain
+from functools import cache, cached_property, reduce
+from itertools import chain, compress
 from numbers import Integral
 from typing import Any
 
@@ -13,20 +13,21 @@ import pandas as pd
 from sklearn.utils import check_random_state
 
 from bayesnet_mlc import limits as size_limits
-from bayesnet_mlc._parallel import one_blas_thread
+from bayesnet_mlc._parallel import one_blas_thread, parallel_map
 from bayesnet_mlc._typing import Array, Indices
-from bayesnet_mlc.decisions.decision import LossLike, as_loss
+from bayesnet_mlc.decisions.decision import as_loss
 from bayesnet_mlc.decisions.thresholds import fit_thresholds, has_thresholds
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
 from bayesnet_mlc.learning.arcs import Arc, ArcLimits, ArcReader
-from bayesnet_mlc.learning.chains.classifier_nodes import ClassifierNodes
 from bayesnet_mlc.learning.chains.gap_models import add_gap_models
 from bayesnet_mlc.learning.chains.graph_search import GraphSearch
 from bayesnet_mlc.learning.chains.inputs import learn_input
 from bayesnet_mlc.learning.chains.kernel_nodes import holds_word_counts, kernel_nodes
 from bayesnet_mlc.learning.chains.labels import ChainGraph, Labels
-from bayesnet_mlc.learning.chains.logistic_nodes import LogisticNodes, Marginals, TrainingRows
+from bayesnet_mlc.learning.chains.logistic_nodes import LogisticNodes
+from bayesnet_mlc.learning.chains.nodes import Marginals, Nodes, TrainingRows
+from bayesnet_mlc.learning.chains.options import LINEAR_KINDS, ChainOptions, node_kinds  # noqa: F401
 from bayesnet_mlc.learning.chains.ridge_nodes import ridge_stack
 from bayesnet_mlc.learning.chains.scaling import Basis, compact, has_sparse_text, scaled_for
 from bayesnet_mlc.learning.chains.stacking import StackedNodes
@@ -39,37 +40,8 @@ from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.text import Census
 
-LINEAR_KINDS = ("logistic", "ridge")
 _MANY_LABELS = 64
 """Among more labels than this, most are rare."""
-
-
-@dataclass(frozen=True)
-class ChainOptions:
-    """The estimators' options of the same names, already checked."""
-
-    estimator: Any
-    C: Any
-    max_landmarks: int
-    calibration: str | None
-    categorical: Any
-    random_state: Any
-    n_jobs: int | None
-    structure: Any = ()
-    text_encoder: Any = None
-    max_parents: int = 0
-    max_width: int = 0
-    required_arcs: Any = None
-    forbidden_arcs: Any = None
-    loss: LossLike = "subset"
-    coded: bool = False
-    """Whether ``estimator`` takes categories and missing cells as they are. See `Input`."""
-    max_members: int = 4
-    """The most kinds of node that a mixture keeps."""
-    preferred: Sequence[str] = ()
-    """Kinds of node of which one is kept alone if it is about as good as the mixture."""
-    on_step: Callable[[str], None] = lambda step: None
-    """Is told of each kind of node, and of the ``"final fit"``, before that work starts."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,13 +54,6 @@ class FittedChain(Fitted):
     orders: list[list[str]] | None
 
 
-def node_kinds(estimator: Any) -> list[str]:
-    """Give the built-in kinds of node that ``estimator`` names: none if it is a classifier."""
-    if isinstance(estimator, str):
-        return ["logistic", "kernel", "trees"] if estimator == "auto" else [estimator]
-    return list(estimator) if isinstance(estimator, list | tuple) else []
-
-
 class ChainFit:
     """One run of fitting: encode the rows, settle the graphs, tune the nodes and fit them.
 
@@ -99,6 +64,9 @@ class ChainFit:
     held_out: Marginals
     """After `fitted` with built-in nodes, the marginals from which thresholds are found."""
 
+    sample_of: tuple[Array, Partitions[TrainingRows]] | None = None
+    """If the rows are a sample: their keys, and all the rows in the coordinates of `basis`."""
+
     def __init__(
         self, training: TrainingSet, options: ChainOptions, census: Census | None = None
     ) -> None:
@@ -107,21 +75,20 @@ class ChainFit:
         targets, weights = training.targets, training.weights
         weights = np.ones(len(training.features)) if weights is None else weights
         self.labels = Labels(targets.variables, targets.codes, weights)
-        self._check_size("labels", len(self.labels), "MAX_CHAIN_LABELS")
-        self._check_size("rows × labels", len(weights) * len(self.labels.owners), "MAX_CHAIN_CELLS")
+        _check_size("labels", len(self.labels), "MAX_CHAIN_LABELS")
+        _check_size("rows × labels", len(weights) * len(self.labels.owners), "MAX_CHAIN_CELLS")
         self.no_arcs, self.is_resample = ChainGraph.empty(len(self.labels)), training.is_resample
+        encoding, coded = (options.categorical, options.text_encoder), options.coded
         self.input, self.design = learn_input(
-            training,
-            options.categorical,
-            options.text_encoder,
-            census=census,
-            coded=options.coded,
-            marks_gaps=not options.coded,
+            training, *encoding, census=census, coded=coded, marks_gaps=not coded
         )
         if node_kinds(options.estimator) and not self.input.text:
             self.design = compact(self.design)
-        self.sample_of: tuple[Array, Partitions[TrainingRows]] | None = None
-        """If the rows are a sample: their keys, and all the rows in the coordinates of `basis`."""
+
+    @cached_property
+    def basis(self) -> Basis:
+        """The coordinates in which linear nodes are fitted."""
+        return scaled_for(self.input, self.design, self.labels.weights)
 
     def in_canonical_rows(self) -> "ChainFit":
         """Give a fit that depends neither on the rows' order nor on how weights are written."""
@@ -134,16 +101,13 @@ class ChainFit:
         return other
 
     def variant(self, rows: Indices | None = None, **options: Any) -> "ChainFit":
-        """Give a fit on the same encoding, with other options, and on some rows or all."""
+        """Give a fit on the same encoding, with other options, and perhaps on only some rows."""
         other = copy(self)
         other.options = replace(self.options, **options)
         if rows is not None:
             other.design, other.labels = self.design[rows], self.labels.rows(rows)
+            other.sample_of = None
             vars(other).pop("basis", None)
-            if self.sample_of:  # The partitions are in the old basis already.
-                other.basis = replace(self.basis, matrix=self.basis.matrix[rows])
-                other.sample_of = self.sample_of[0][rows], self.sample_of[1]
-        vars(other).pop("_linear", None)
         return other
 
     @one_blas_thread()
@@ -152,25 +116,34 @@ class ChainFit:
 
         The first chain settles C, the kernel and the weights of the kinds of node for all.
         """
-        n_weights = len(orders) * len(self.labels.owners) * (self.input.width + len(self.labels))
-        self._check_size("weights (terms × labels × chains)", n_weights, "MAX_CHAIN_WEIGHTS")
+        options, names = self.options, self.labels.names
+        n_weights = len(orders) * len(self.labels.owners) * (self.input.width + len(names))
+        _check_size("weights (terms × labels × chains)", n_weights, "MAX_CHAIN_WEIGHTS")
         graphs, candidates = self._graphs(orders)
         candidates, outcome = self._tuned(candidates, graphs[0])
-        self.options.on_step("final fit")
-        pairs = zip(candidates.values(), outcome.weights, strict=True)
-        used, shares = zip(*((nodes, share) for nodes, share in pairs if share), strict=True)
-        by_kind, marginals = zip(*(nodes.fit(graphs) for nodes in used), strict=True)
-        for chains in by_kind:
+        options.on_step("final fit")
+        shares = outcome.weights[outcome.weights > 0]
+        used = [*compress(candidates.values(), outcome.weights)]
+        networks, marginals, C, thresholds, selection = [], [], None, None, None
+        for nodes in used:
+            inner = nodes if len(graphs) == 1 else nodes.but(n_jobs=1)
+            fits = parallel_map(inner.fit, graphs, n_jobs=options.n_jobs)
+            # Workers may hold copies of the input, so the CPDs that share it are built here.
+            chains = [
+                [nodes.cpd(label, graph.parents[label], own[label]) for label in graph.order]
+                for graph, own in zip(graphs, fits, strict=True)
+            ]
             add_gap_models([*chain(*chains)], self.design, self.labels, self.seed)
-        names, C, thresholds, selection = self.labels.names, None, None, None
-        networks = [Network(nodes, names) for nodes in chain(*by_kind)]
-        if node_kinds(self.options.estimator):
-            C = pd.Series(used[np.argmax(shares)].C, names, name="C")
+            networks += [Network(cpds, names) for cpds in chains]
+            if node_kinds(options.estimator):
+                marginals.append(nodes.marginals(graphs[0], fits[0]))
+        if marginals:
+            C = pd.Series(used[shares.argmax()].C, names, name="C")
             proba, rows = self.held_out = _mixed(marginals, shares)
             truth = self.labels.rows(rows)
             # A fixed C holds no rows out, so the model refits if its own loss uses thresholds.
-            will_do = self.fixed_C is None or as_loss(self.options.loss).by_row
-            if (will_do or self.sample_of) and has_thresholds(truth.variables):
+            will_do = self.fixed_C is None or as_loss(options.loss).by_row or self.sample_of
+            if will_do and has_thresholds(truth.variables):
                 thresholds = fit_thresholds(truth.variables, proba, truth.codes, truth.weights)
         if self._compares(candidates):
             selection = selection_table([*candidates], outcome, rows=len(self.labels.weights))
@@ -186,14 +159,7 @@ class ChainFit:
             orders=found if as_mixture else None,
         )
 
-    def _check_size(self, what: str, size: int, limit: str) -> None:
-        if size > (most := getattr(size_limits, limit)):
-            raise TooLargeError(
-                f"This chain would have {size:,} {what}, and the limit is {most:,} (limits.{limit})"
-                ". LabelTree is made for thousands of tags. Or keep fewer labels, rows or chains."
-            )
-
-    def _graphs(self, orders: Sequence[Any]) -> tuple[list[ChainGraph], dict[str, Any]]:
+    def _graphs(self, orders: Sequence[Any]) -> tuple[list[ChainGraph], dict[str, Nodes]]:
         """Read or learn a graph for each order. Also give the kinds of node, as tuned so far."""
         options, structure = self.options, self.options.structure
         reader = ArcReader(self.labels.names, "label", implied=[self.input.name])
@@ -208,7 +174,7 @@ class ChainFit:
         if None in given or (arcs is None and structure != "full"):
             candidates, outcome = self._tuned(candidates, self.no_arcs)
             heaviest = [*candidates.values()][outcome.weights.argmax()]
-            search = GraphSearch(heaviest, self.labels, self.seed, limits)
+            search = GraphSearch(heaviest, options, self.seed, limits)
 
         def graph(order: Sequence[int], is_binding: bool) -> ChainGraph:
             if arcs is not None:
@@ -216,11 +182,7 @@ class ChainFit:
             order = ChainGraph.from_arcs(limits.required, order).order
             if structure == "full":
                 return ChainGraph.full(order, limits.forbidden)
-            if structure == "auto":
-                return search.auto(order, is_binding, options.max_parents, options.max_width)
-            if structure == "tree":
-                return search.tree(order)
-            return search.greedy(order, is_binding, options.max_parents, options.max_width)
+            return search.graph(structure, order, is_binding)
 
         pairs = zip(given, orders, strict=True)
         return [graph(at or search.order(), order is not None) for at, order in pairs], candidates
@@ -243,76 +205,70 @@ class ChainFit:
             against = [(p, c) for p, c in limits.required if order and p in order[order.index(c) :]]
             limits.refuse(against, "is required, but order has the child first. Change the order.")
 
-    def _candidates(self) -> dict[str, Any]:
+    def _candidates(self) -> dict[str, Nodes]:
         """Prepare each kind of node that ``estimator`` asks for."""
-        options, kinds = self.options, node_kinds(self.options.estimator)
-        if not kinds:
-            data = options.calibration, self.input, self.design, self.labels, self.seed
-            return {"classifier": ClassifierNodes(options.estimator, *data, options.n_jobs)}
-        if options.estimator in ("logistic", "auto") and self._calls_for_ridge():
-            has_table = len(self.input.means) and len(self.labels) <= _MANY_LABELS
+        options, labels, input, C = self.options, self.labels, self.input, self.fixed_C
+        if not (kinds := node_kinds(options.estimator)):
+            from bayesnet_mlc.learning.chains.classifier_nodes import ClassifierNodes
+
+            rows = TrainingRows(self.design, labels, np.arange(len(labels.weights)))
+            return {"classifier": ClassifierNodes(input, rows, options, self.seed)}
+        has_words, is_many = has_sparse_text(input, self.design), len(labels) > _MANY_LABELS
+        is_crowded = is_many and isinstance(options.structure, str) and options.structure == "auto"
+        # Tuning a C for each label would then be slower and less accurate than sharing one.
+        if options.estimator in ("logistic", "auto") and not C and (has_words or is_crowded):
+            has_table = len(input.means) and not is_many
             kinds = ["ridge", "trees"] if has_table and "trees" in kinds else ["ridge"]
-        return {kind: self._nodes(kind) for kind in kinds}
+        seed, n_jobs, found = self.seed, options.n_jobs, dict[str, Nodes]()
 
-    def _nodes(self, kind: str) -> LogisticNodes | StackedNodes:
-        self.options.on_step(kind)
-        labels, n_jobs = self.labels, self.options.n_jobs
-        if all(variable.size == 1 for variable in labels.variables):
-            return self._linear  # There is nothing to learn, whatever the kind.
-        if kind == "trees":
-            return tree_nodes(self.input, self.design, labels, self.fixed_C, self.seed, n_jobs)
-        if kind == "ridge":
-            n_beside = len(self.input.means) if has_sparse_text(self.input, self.design) else 0
-            stack = ridge_stack(
-                self.basis, labels, self.fixed_C, n_beside, self.seed, n_jobs, self.sample_of
-            )
-            return StackedNodes(self.input, stack, labels, n_jobs)
-        if kind == "kernel":
-            return kernel_nodes(self._linear, self.design, self.options.max_landmarks, self.seed)
-        return self._linear
+        @cache
+        def linear() -> LogisticNodes:
+            everything, folds = self.sample_of and self.sample_of[1], labels.tuning_folds(seed)
+            nodes = LogisticNodes(input, self.basis, labels, C, folds, n_jobs, everything)
+            # The kernel weighs each word by its linear weights.
+            weighs_words = "kernel" in kinds and holds_word_counts(nodes)
+            return nodes.validated(self.no_arcs) if weighs_words else nodes
 
-    @cached_property
-    def basis(self) -> Basis:
-        """The coordinates in which linear nodes are fitted."""
-        return scaled_for(self.input, self.design, self.labels.weights)
+        for kind in kinds:
+            options.on_step(kind)
+            if kind == "logistic" or all(variable.size == 1 for variable in labels.variables):
+                found[kind] = linear()  # If no label varies, the kind makes no difference.
+            elif kind == "kernel":
+                found[kind] = kernel_nodes(linear(), self.design, options.max_landmarks, seed)
+            elif kind == "trees":
+                found[kind] = tree_nodes(input, self.design, labels, C, seed, n_jobs)
+            else:
+                n_beside = len(input.means) if has_words else 0
+                stack = ridge_stack(self.basis, labels, C, n_beside, seed, n_jobs, self.sample_of)
+                found[kind] = StackedNodes(input, stack, labels, n_jobs)
+        return found
 
-    @cached_property
-    def _linear(self) -> LogisticNodes:
-        rows = TrainingRows(self.basis.matrix, self.labels, np.arange(len(self.labels.weights)))
-        everything = self.sample_of[1] if self.sample_of else Partitions([rows])
-        settings = self.fixed_C, self.labels.tuning_folds(self.seed), self.options.n_jobs
-        linear = LogisticNodes(self.input, self.basis, rows, everything, *settings)
-        # The kernel weighs each word by its linear weights.
-        weighs_words = "kernel" in node_kinds(self.options.estimator) and holds_word_counts(linear)
-        return linear.validated(self.no_arcs) if weighs_words else linear
-
-    def _calls_for_ridge(self) -> bool:
-        """Say whether tuning a C for each label would be slower and less accurate than sharing."""
-        is_auto = isinstance(self.options.structure, str) and self.options.structure == "auto"
-        many_labels = is_auto and len(self.labels) > _MANY_LABELS
-        return self.fixed_C is None and (many_labels or has_sparse_text(self.input, self.design))
-
-    def _compares(self, candidates: dict[str, Any]) -> bool:
+    def _compares(self, candidates: dict[str, Nodes]) -> bool:
         return len(candidates) > 1 or isinstance(self.options.estimator, list | tuple)
 
     def _tuned(
-        self, candidates: dict[str, Any], graph: ChainGraph
-    ) -> tuple[dict[str, Any], Verdict]:
+        self, candidates: dict[str, Nodes], graph: ChainGraph
+    ) -> tuple[dict[str, Nodes], Verdict]:
         """Choose C for ``graph``, and the weights if there are several kinds of node."""
+        tuned = {kind: nodes.tuned(graph) for kind, nodes in candidates.items()}
         if not self._compares(candidates):
-            tuned = {kind: nodes.tuned(graph) for kind, nodes in candidates.items()}
             return tuned, verdict(np.zeros(1), np.ones(1))
-        members, folds = {}, self.labels.tuning_folds(self.seed)
-        for kind, nodes in candidates.items():
-            if isinstance(nodes, LogisticNodes):
-                nodes, folds = nodes.validated(graph), folds[: len(nodes.folds)]
-            members[kind] = nodes
-        return members, select(
-            np.column_stack([nodes.held_out_losses(graph, folds) for nodes in members.values()]),
+        own = (nodes.folds for nodes in tuned.values() if isinstance(nodes, LogisticNodes))
+        folds = min(own, key=len, default=None) or self.labels.tuning_folds(self.seed)
+        return tuned, select(
+            np.column_stack([nodes.held_out_losses(graph, folds) for nodes in tuned.values()]),
             self.labels.weights[np.concatenate([held for _, held in folds])],
             max_members=self.options.max_members,
-            readable=np.isin([*members], self.options.preferred),
+            readable=np.isin([*tuned], self.options.preferred),
             n_targets=len(self.labels),
+        )
+
+
+def _check_size(what: str, size: int, limit: str) -> None:
+    if size > (most := getattr(size_limits, limit)):
+        raise TooLargeError(
+            f"This chain would have {size:,} {what}, and the limit is {most:,} (limits.{limit}). "
+            "LabelTree is made for thousands of tags. Or keep fewer labels, rows or chains."
         )
 
 
@@ -325,7 +281,7 @@ def as_seed(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
 
 
-def _mixed(members: Sequence[Marginals], weights: Sequence[float]) -> Marginals:
+def _mixed(members: Sequence[Marginals], weights: Array) -> Marginals:
     """Average marginals over the rows that all members have."""
     if len(members) == 1:
         return members[0]

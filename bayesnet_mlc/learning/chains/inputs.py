@@ -124,7 +124,7 @@ def _with_few_gaps(variable: Variable, codes: Codes, copies: Floats) -> tuple[Va
 
 def _means_and_bounds(numbers: Matrix, shares: Floats, copies: Floats) -> tuple[Floats, Floats]:
     """Give each column's mean and the ends of its range, with wild numbers brought within it."""
-    matrix = compact(numbers)
+    matrix = compact(numbers).copy()
     cells, known = cells_of(matrix), np.ones(matrix.shape[1])
     if not (is_finite := np.isfinite(cells)).all():
         gaps = with_cells(matrix, ~is_finite * 1.0)

@@ -1,6 +1,5 @@
 """Logistic nodes on RBF features."""
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,6 @@ from bayesnet_mlc.encoding.rare import LEAST_ROWS
 from bayesnet_mlc.learning.chains.labels import ChainGraph
 from bayesnet_mlc.learning.chains.logistic_nodes import LogisticNodes
 from bayesnet_mlc.learning.chains.scaling import Basis, compact, variances
-from bayesnet_mlc.learning.partitions import Partitions
 from bayesnet_mlc.learning.selection import climb
 from bayesnet_mlc.network.input import dense
 from bayesnet_mlc.network.kernel import Kernel
@@ -56,14 +54,12 @@ def kernel_nodes(
     def nodes(steps: int) -> LogisticNodes:
         gamma = _FIRST_GAMMA * _GAMMA_STEP**steps / mean_distance
         features = _nystroem(np.exp(-gamma * distances), np.exp(-gamma * between))
-        rows = replace(linear.rows, features=features.matrix)
         node = linear.input.through(kernel=space(landmarks, gamma=gamma))
-        return LogisticNodes(
-            node, features, rows, Partitions([rows]), linear.fixed_C, folds, linear.n_jobs
-        ).validated(graph)
+        found = LogisticNodes(node, features, linear.labels, linear.fixed_C, folds, linear.n_jobs)
+        return found.validated(graph)
 
     def log_loss(trial: LogisticNodes) -> float:
-        return trial.validate(graph).log_loss
+        return trial.validation.log_loss
 
     n_cells = len(linear.labels) * sum(len(held) for _, held in folds)
     best, tried = climb(map(nodes, range(_MOST_NARROWINGS + 1)), log_loss, n_cells)
@@ -114,8 +110,8 @@ def holds_word_counts(linear: LogisticNodes) -> bool:
 
 def _relevance(linear: LogisticNodes) -> Floats:
     """Weigh each word by the size of its linear weights, over all labels."""
-    fits = linear.validate(ChainGraph.empty(len(linear.labels))).fits[0].values()
-    squares = np.square(np.hstack(list(fits))[1 : linear.rows.first_parent_term]).sum(axis=1)
+    fits = linear.validated(ChainGraph.empty(len(linear.labels))).validation.fits[0].values()
+    squares = np.square(np.hstack(list(fits))[1 : linear.rows.first_input]).sum(axis=1)
     return np.sqrt(squares / (squares.mean() or 1) + _RELEVANCE_FLOOR)
 
 

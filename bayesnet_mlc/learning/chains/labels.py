@@ -1,6 +1,5 @@
 """The training labels of a chain, and graphs over them."""
 
-import math
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,18 +10,15 @@ import numpy as np
 from bayesnet_mlc._lazy import nx
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
 from bayesnet_mlc.learning.arcs import Arc
-from bayesnet_mlc.learning.chains.newton import Design, Likelihood, log_losses, observed
+from bayesnet_mlc.learning.chains.newton import Likelihood, log_losses
+from bayesnet_mlc.learning.chains.products import LANES, Design
 from bayesnet_mlc.learning.folds import Fold, deal_folds
-from bayesnet_mlc.network.input import Input
-from bayesnet_mlc.network.logistic import LogisticCPD
 from bayesnet_mlc.network.variable import Variable
 
 _ENOUGH_HELD_OUT_CELLS = 5000
 """With this many held-out label cells, further folds cost time and hardly change a setting."""
 _STATES_PER_CELL = 32
 """A label with very many states counts as several cells, as it costs and tells that much more."""
-LOGITS_PER_BATCH = 32
-"""Enough to fill the vector lanes of a sparse product, and few enough to stay in the cache."""
 
 
 @dataclass(frozen=True)
@@ -81,10 +77,6 @@ class Labels:
         """Select rows by position."""
         return Labels(self.variables, self.codes[:, rows], self.weights[rows])
 
-    def with_unit_weights(self) -> "Labels":
-        """Scale the weights to mean 1, so that a significance test counts rows, not weight."""
-        return Labels(self.variables, self.codes, self.weights / self.weights.mean())
-
     @cached_property
     def known(self) -> Flags:
         """Labels × rows: which cells are known."""
@@ -98,22 +90,10 @@ class Labels:
             for variable, codes in zip(self.variables, self.codes, strict=True)
         ]
 
-    def pair_counts(self, first: int, second: int) -> Floats:
-        """Cross-tabulate two labels over the rows in which both are known."""
-        both = self.known[first] & self.known[second]
-        shape = self.variables[first].size, self.variables[second].size
-        cells = np.ravel_multi_index((self.codes[first, both], self.codes[second, both]), shape)
-        return np.bincount(cells, self.weights[both], math.prod(shape)).reshape(shape).astype(float)
-
     def shares(self, label: int) -> Floats:
         """Give a label's base rates, with half a row added to each state."""
         counts = self.counts[label] + self.weights.mean() / 2
         return counts / counts.sum()
-
-    @property
-    def n_indicators(self) -> int:
-        """The number of columns of `indicators`."""
-        return self._starts[-1]
 
     def indicators(self) -> Floats:
         """Give a 0/1 column for each state but a label's first. Unknown cells hold base rates."""
@@ -125,21 +105,14 @@ class Labels:
                 block[~self.known[label]] = self.shares(label)[1:]
         return table
 
-    def outcomes(self, label: int) -> Flags:
-        """Flag the observed state in rows × logits. A binary label has one logit."""
-        size = self.variables[label].size
-        return observed(self.codes[label], 1 if size == 2 else size)
-
     def losses(self, label: int, logits: Floats) -> Floats:
         """Give each row's log loss, which is 0 where the label is unknown."""
         return log_losses(logits, self.codes[label]) * self.known[label]
 
-    def likelihood(
-        self, design: Design, which: Sequence[int], unit: float, offsets: Floats | None = None
-    ) -> Likelihood:
+    def likelihood(self, design: Design, which: Sequence[int], unit: float = 1) -> Likelihood:
         """Give what the nodes of some labels are fitted to. Weights are divided by ``unit``."""
-        weights = self.known[[*which]] * (self.weights / unit)
-        return Likelihood(design, self.codes[[*which]].T, weights.T, offsets)
+        codes = self.codes[[*which]].T
+        return Likelihood(design, codes, (codes >= 0) * (self.weights / unit)[:, None])
 
     def columns(self, labels: Iterable[int]) -> Indices:
         """Give the labels' columns in `indicators`."""
@@ -155,7 +128,7 @@ class Labels:
         return np.repeat(np.arange(len(self)), np.diff(self._logit_starts))
 
     def cells(self, logits: Any = slice(None), unit: float = 0) -> tuple[Array, Array]:
-        """Give rows × logits of `outcomes`, and of their weights, which are 0 where unknown.
+        """Give rows × logits of 0/1 outcomes, and of their weights, which are 0 where unknown.
 
         The weights are divided by ``unit``, or by their mean.
         """
@@ -178,18 +151,6 @@ class Labels:
         enough = _ENOUGH_HELD_OUT_CELLS / cells_per_row
         return deal_folds(len(self.weights), seed, strata=self.codes, enough=enough)
 
-    def logistic_node(
-        self, label: int, parents: Sequence[int], input: Input, *coefficients: Floats
-    ) -> LogisticCPD:
-        """Make a node from the parents' weights, the intercept and the weights of each logit."""
-        variable, names = self.variables[label], [self.variables[at].name for at in parents]
-        by_parent, intercept, weights = (
-            own if variable.size == 2 else own[..., 1:] - own[..., :1] for own in coefficients
-        )
-        return LogisticCPD(
-            variable.name, variable, names, by_parent, intercept, input=input, weights=weights
-        )
-
     def batches(self, labels: Iterable[int]) -> list[list[int]]:
         """Group labels that can be fitted together, because they have as many states."""
         by_size: dict[int, list[int]] = {}
@@ -197,21 +158,16 @@ class Labels:
             by_size.setdefault(self.variables[label].size, []).append(label)
         batches = []
         for size, alike in by_size.items():
-            step = max(1, LOGITS_PER_BATCH // (1 if size == 2 else size))
+            step = max(1, LANES // (1 if size == 2 else size))
             batches += [alike[at : at + step] for at in range(0, len(alike), step)]
         return batches
 
     def stages(self, graph: ChainGraph) -> list[list[int]]:
         """Group the labels so that a parent with unknown cells is in an earlier group."""
-        has_gaps = [not known.all() for known in self.known]
-        depths: dict[int, int] = {}
+        has_gaps, depths = (~self.known.all(axis=1)).tolist(), dict[int, int]()
         for label in graph.order:
-            parents = graph.parents[label]
-            depths[label] = max((depths[p] + has_gaps[p] for p in parents), default=0)
-        stages: list[list[int]] = [[] for _ in range(max(depths.values()) + 1)]
-        for label, depth in depths.items():
-            stages[depth].append(label)
-        return stages
+            depths[label] = max((depths[p] + has_gaps[p] for p in graph.parents[label]), default=0)
+        return [[n for n in depths if depths[n] == own] for own in range(max(depths.values()) + 1)]
 
     @cached_property
     def _starts(self) -> list[int]:

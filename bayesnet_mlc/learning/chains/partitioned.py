@@ -10,9 +10,10 @@ from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.tags import tags_as_labels
 from bayesnet_mlc.encoding.training import TrainingSet, target_frame
 from bayesnet_mlc.learning import partitions
-from bayesnet_mlc.learning.chains.chain_fit import ChainFit, ChainOptions
+from bayesnet_mlc.learning.chains.chain_fit import ChainFit
 from bayesnet_mlc.learning.chains.labels import Labels
-from bayesnet_mlc.learning.chains.logistic_nodes import TrainingRows
+from bayesnet_mlc.learning.chains.nodes import TrainingRows
+from bayesnet_mlc.learning.chains.options import ChainOptions
 from bayesnet_mlc.learning.chains.scaling import Basis
 from bayesnet_mlc.learning.partitions import Batch, Partitions
 from bayesnet_mlc.network.input import Input

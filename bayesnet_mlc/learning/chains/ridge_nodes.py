@@ -8,19 +8,18 @@ A rare label has too few rows to choose its own penalty or to learn its own cali
 """
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logit
 
 from bayesnet_mlc._parallel import as_finished
 from bayesnet_mlc._typing import Array, Floats, Indices
-from bayesnet_mlc.learning.chains.labels import LOGITS_PER_BATCH, Labels
-from bayesnet_mlc.learning.chains.logistic_nodes import TrainingRows
-from bayesnet_mlc.learning.chains.newton import Design
+from bayesnet_mlc.learning.chains.labels import Labels
+from bayesnet_mlc.learning.chains.newton import newton_step
+from bayesnet_mlc.learning.chains.nodes import TrainingRows
+from bayesnet_mlc.learning.chains.products import LANES, Design
 from bayesnet_mlc.learning.chains.scaling import Basis, variances
 from bayesnet_mlc.learning.chains.stacking import (
     Scores,
@@ -34,8 +33,8 @@ from bayesnet_mlc.network.input import dense
 
 _N_FOLDS = 3
 """Every row needs a held-out score. More folds changed no result beyond its noise."""
-_MOST_STEPS, _RESIDUAL_SHARE = 60, 1e-4
-"""Conjugate gradients stop when the squared residual falls to this share, in about 15 steps."""
+_TOLERANCE = 1e-4
+"""A fit stops when it could explain no more than this share of an outcome's variance."""
 _FIRST_PENALTY, _PENALTY_STEP, _MOST_PENALTIES = 64.0, 2.0, 20
 """In units of a row's variance, from far too strong down to no effect."""
 _N_COMPONENTS = 24
@@ -92,14 +91,14 @@ def ridge_stack(
 def _best_penalty(everything: "_Ridge", rows: TrainingRows, held: Indices, penalty: float) -> float:
     """Lower ``penalty`` while the held-out squared error falls, on one fold and a few labels."""
     rates, unseen = rows.labels.rates(), rows.select(held)
-    some = np.argsort(rates, kind="stable")[:: -math.ceil(len(rates) / LOGITS_PER_BATCH)]
+    some = np.argsort(rates, kind="stable")[:: -math.ceil(len(rates) / LANES)]
     ridge, (outcomes, weights) = everything.without(unseen.keys), unseen.labels.cells(some)
     # Dividing by its spread keeps the commonest label from deciding alone.
     emphasis = weights / np.sqrt(rates * (1 - rates))[some]
     fit, least = None, math.inf
     for _ in range(_MOST_PENALTIES):
         fit = ridge.solve(some, penalty, fit)
-        error = (emphasis * (Design([unseen.block]).times(fit) - outcomes) ** 2).sum()
+        error = (emphasis * (Design(unseen.block).times(fit) - outcomes) ** 2).sum()
         if error >= least:
             break
         least, penalty = error, penalty / _PENALTY_STEP
@@ -115,12 +114,12 @@ def _cross_fitted(
 ) -> tuple[Array, Array]:
     """Give the intercept and weights of each score, and the rows' held-out scores."""
     n_logits = len(rows.labels.owners)
-    batches = [slice(at, at + LOGITS_PER_BATCH) for at in range(0, n_logits, LOGITS_PER_BATCH)]
-    fits = np.zeros((rows.first_parent_term, n_logits), np.float32)
+    batches = [slice(at, at + LANES) for at in range(0, n_logits, LANES)]
+    fits = np.zeros((rows.first_input, n_logits), np.float32)
     scores = np.empty((len(rows.keys), n_logits), np.float32)
     # Folds start from zero: a start from another fold would have seen the held-out rows.
     for held in folds:
-        ridge, unseen = everything.without(rows.keys[held]), Design([rows.select(held).block])
+        ridge, unseen = everything.without(rows.keys[held]), Design(rows.select(held).block)
         found = as_finished(ridge.solve, batches, repeat(penalty), n_jobs=n_jobs)
         for at, fit in found:
             scores[held, batches[at]] = unseen.times(fit)
@@ -150,9 +149,8 @@ def _principal_axes(gaps: Array) -> Array:
     return (axes / spreads).T
 
 
-@dataclass(frozen=True)
-class _Ridge:
-    """Weighted ridge regressions of several outcomes on the same rows, by conjugate gradients."""
+class _Ridge(NamedTuple):
+    """Weighted ridge regressions of several outcomes on the same rows."""
 
     partitions: Partitions[TrainingRows]
     unit: float
@@ -162,64 +160,35 @@ class _Ridge:
 
     def without(self, keys: Array) -> "_Ridge":
         """Leave out the rows with these keys, unless they are all."""
-        if not (share := 1 - len(keys) / self._n_rows):
+        if not (share := 1 - len(keys) / self.partitions.sum(lambda rows: len(rows.keys))):
             return self
-        return _Ridge(self.partitions.map(TrainingRows.without, keys).kept(), self.unit, share)
-
-    @cached_property
-    def _n_rows(self) -> int:
-        return self.partitions.sum(lambda rows: len(rows.keys))
+        kept = self.partitions.map(lambda own: own.select(np.flatnonzero(~np.isin(own.keys, keys))))
+        return _Ridge(kept.kept(), self.unit, share)
 
     def solve(self, logits: Any, penalty: float, start: Array | None = None) -> Array:
         """Give the intercept, then the weights, for each of some logits' outcomes."""
-        parts = self.partitions.map(_Outcomes, logits, self.unit).kept()
-        means, residual = parts.sum(_Outcomes.sums)
-        totals, shrinkage = np.maximum(means[0], 1e-30), np.float32(penalty * self.share)
-        rates = residual[0] / totals
-        residual -= rates * means
-        means /= totals
-        means[0] = residual[0] = 0
-
-        def bent_by(direction: Array) -> Array:
-            # This intercept centres the scores, while the features stay sparse.
-            direction[0] = -_column_sums(means, direction)
-            bent = parts.sum(_Outcomes.gathered_scores, direction)
-            bent += shrinkage * direction
-            bent[0] = 0
-            return bent
-
-        enough = _RESIDUAL_SHARE * _column_sums(residual, residual) + 1e-20
-        fit = np.zeros_like(residual) if start is None else np.array(start, order="C")
-        if start is not None:
-            residual -= bent_by(fit)
-        direction, size = residual.copy(), _column_sums(residual, residual)
-        for _ in range(_MOST_STEPS):
-            if not (going := size > enough).any():
-                break
-            bent = bent_by(direction)
-            step = going * size / np.maximum(_column_sums(direction, bent), 1e-30)
-            fit += step * direction
-            residual -= step * bent
-            size, before = _column_sums(residual, residual), size
-            direction *= size / np.maximum(before, 1e-30)
-            direction += residual
-        fit[0] = rates - _column_sums(means, fit)
-        return fit
+        parts = self.partitions.map(_Squares, logits, self.unit, start).kept()
+        totals, positives = parts.sum(lambda own: own.counts)
+        fit = parts.reduce(lambda own: own.fit, lambda fits: fits[0])
+        precision = np.full((len(fit), 1, 1), penalty * self.share, np.float32)
+        precision[0] = 0
+        enough = _TOLERANCE * (positives * (1 - positives / (totals + 1e-30))).ravel() + 1e-12
+        return (fit + newton_step(parts, fit, precision, True, enough, is_last=True)[0])[..., 0]
 
 
-class _Outcomes:
-    """What one partition adds to the normal equations of some logits."""
+class _Squares:
+    """The squared errors of one partition under a fit, whose minimum one Newton step finds."""
 
-    def __init__(self, rows: TrainingRows, logits: Any, unit: float) -> None:
-        self.design = Design([rows.block])
-        self.outcomes, self.weights = rows.labels.cells(logits, unit)
+    def __init__(self, rows: TrainingRows, logits: Any, unit: float, fit: Array | None) -> None:
+        outcomes, weights = rows.labels.cells(logits, unit)
+        fit = np.zeros((rows.first_input, weights.shape[1]), np.float32) if fit is None else fit
+        self.design, self.fit = Design(rows.block), fit[..., None]
+        self.outcomes, self.weights = outcomes[..., None], weights[..., None]
+        self.counts = weights.sum(axis=0), (weights * outcomes).sum(axis=0)
 
-    def sums(self) -> tuple[Array, Array]:
-        return self.design.gather(self.weights), self.design.gather(self.weights * self.outcomes)
+    def slopes(self) -> tuple[Array, Array]:
+        errors = self.weights * (self.outcomes - self.design.times(self.fit))
+        return self.design.gather(errors), self.design.gather(self.weights, with_squares=True)
 
-    def gathered_scores(self, coefficients: Array) -> Array:
-        return self.design.gather(self.weights * self.design.times(coefficients))
-
-
-def _column_sums(left: Array, right: Array) -> Array:
-    return np.einsum("ij,ij->j", left, right)
+    def bent(self, direction: Array) -> Array:
+        return self.design.gather(self.weights * self.design.times(direction))

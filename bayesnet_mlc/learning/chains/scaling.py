@@ -8,7 +8,7 @@ from scipy import sparse
 
 from bayesnet_mlc._typing import Floats, Matrix
 from bayesnet_mlc.network.classifier import with_short_indices
-from bayesnet_mlc.network.input import Input, by_cell, cells_of, dense, side_by_side
+from bayesnet_mlc.network.input import Input, by_cell, cells_of, dense, side_by_side, with_cells
 from bayesnet_mlc.network.text import Vocabulary
 
 _MOST_SPARSE_DENSITY = 0.2
@@ -51,7 +51,7 @@ def compact(matrix: Matrix) -> Matrix:
     """Store a matrix as its values suggest, so that the form it came in changes nothing."""
     is_filled = cells_of(matrix) != 0
     if np.count_nonzero(is_filled) > _MOST_SPARSE_DENSITY * matrix.shape[0] * matrix.shape[1]:
-        return matrix.toarray() if sparse.issparse(matrix) else np.array(matrix, order="C")
+        return matrix.toarray() if sparse.issparse(matrix) else np.ascontiguousarray(matrix)
     if sparse.issparse(matrix):
         matrix = sparse.csr_array(matrix, copy=True)
         matrix.sum_duplicates()
@@ -74,7 +74,7 @@ def standardised(design: Matrix, weights: Floats) -> Basis:
     low, high = extremes(matrix)
     # Dividing by the peak first keeps the squares of huge or tiny numbers in range.
     peaks = np.maximum(np.maximum(-low, high), np.finfo(float).tiny)
-    cells_of(matrix)[...] /= by_cell(matrix, peaks)
+    matrix = with_cells(matrix, cells_of(matrix) / by_cell(matrix, peaks))
     filled, squares = shares @ (matrix != 0), shares @ (matrix * matrix)
     shift = shares @ matrix
     if sparse.issparse(matrix):

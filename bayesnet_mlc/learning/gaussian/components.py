@@ -14,7 +14,7 @@ from bayesnet_mlc.encoding.rare import LEAST_ROWS
 from bayesnet_mlc.learning.em import EM, Ascent
 from bayesnet_mlc.learning.gaussian.moments import Gaussians, Links, Moments, Shrinkage
 from bayesnet_mlc.learning.gaussian.rows import MixedRows
-from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
+from bayesnet_mlc.learning.tables.tally import Family, Smoothing
 
 # During EM the covariances are drawn together a little, so that none collapses on a few rows.
 _WHILE_CLIMBING = Shrinkage(0.1, 0.01)

@@ -18,8 +18,7 @@ from bayesnet_mlc.learning.gaussian.nodes import build_networks
 from bayesnet_mlc.learning.gaussian.rows import MixedRows
 from bayesnet_mlc.learning.selection import climb, selection_table, simplest, verdict
 from bayesnet_mlc.learning.tables.options import TableFit
-from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
-from bayesnet_mlc.learning.tables.tally import mixture_of
+from bayesnet_mlc.learning.tables.tally import Family, Smoothing, mixture_of
 
 # The shrinkages to choose from.
 _POOLINGS, _RIDGES = (0.0, 0.1, 0.3, 0.6, 0.9, 1.0), (1e-6, 0.003, 0.03, 0.1, 0.3)

@@ -20,10 +20,9 @@ from bayesnet_mlc.learning.gaussian.moments import (
 from bayesnet_mlc.learning.gaussian.rows import MixedRows
 from bayesnet_mlc.learning.tables.arc_search import BetterArc, Climb, candidate_arcs
 from bayesnet_mlc.learning.tables.family_scores import bic_gains
-from bayesnet_mlc.learning.tables.held_out import HeldOut
-from bayesnet_mlc.learning.tables.scoring import TIE, Scoring
-from bayesnet_mlc.learning.tables.smoothing import Family, Smoothing
+from bayesnet_mlc.learning.tables.held_out import TIE, HeldOut, Scoring
 from bayesnet_mlc.learning.tables.structures import Structures, limited_forest, ranked
+from bayesnet_mlc.learning.tables.tally import Family, Smoothing
 from bayesnet_mlc.network.information import mutual_information
 
 # Enough that a class with two rows, or a copy of a column, has no infinite information.

@@ -13,7 +13,7 @@ from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.encoding.rare import LEAST_ROWS
 from bayesnet_mlc.learning.gaussian.rows import MixedRows
 from bayesnet_mlc.learning.tables.sample import check_memory
-from bayesnet_mlc.learning.tables.smoothing import Family
+from bayesnet_mlc.learning.tables.tally import Family
 from bayesnet_mlc.network.gaussian_block import GaussianBlock
 
 LEAST_VARIANCE = 1e-10

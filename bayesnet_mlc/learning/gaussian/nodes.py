@@ -18,8 +18,7 @@ from bayesnet_mlc.learning.gaussian.moments import (
 )
 from bayesnet_mlc.learning.gaussian.rows import MixedRows
 from bayesnet_mlc.learning.tables.sample import Sample, check_memory, joint_codes
-from bayesnet_mlc.learning.tables.smoothing import Family
-from bayesnet_mlc.learning.tables.tally import Blueprint, Tally
+from bayesnet_mlc.learning.tables.tally import Blueprint, Family, Tally
 from bayesnet_mlc.network.cpd import CPD
 from bayesnet_mlc.network.gaussian import GaussianCPD
 from bayesnet_mlc.network.network import Network

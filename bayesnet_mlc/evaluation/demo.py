@@ -19,8 +19,8 @@ from bayesnet_mlc.models.augmented import AugmentedNaiveBayes
 from bayesnet_mlc.models.base import NetworkClassifier
 from bayesnet_mlc.models.chains import ProbabilisticClassifierChain
 from bayesnet_mlc.page.document import write_page
+from bayesnet_mlc.plots.label_sets import plot_probability_tree
 from bayesnet_mlc.plots.posterior_bars import plot_posterior
-from bayesnet_mlc.plots.probability_tree import plot_probability_tree
 from bayesnet_mlc.plots.structure import plot_network
 from bayesnet_mlc.plots.style import percent, save_figure
 

@@ -30,9 +30,9 @@ from bayesnet_mlc.evaluation.trial import column_of
 from bayesnet_mlc.models.base import NetworkClassifier, checked_model
 from bayesnet_mlc.page.document import Page
 from bayesnet_mlc.plots.effects import draw_effects, draw_labels
-from bayesnet_mlc.plots.notebook import as_svg
 from bayesnet_mlc.plots.performance import draw_overview
 from bayesnet_mlc.plots.structure import plot_network
+from bayesnet_mlc.plots.style import as_svg
 
 _MOST_TABLE_ROWS, _MOST_CONFUSED_CLASSES, _MOST_CLASSES_DRAWN, _N_SUBGROUPINGS = 100, 10, 3, 3
 _N_PANELS = 8

@@ -6,7 +6,7 @@ therefore apart at every size, also after the figure is resized or zoomed.
 
 import math
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -32,8 +32,12 @@ _LEAST_WIDTH = 380.0  # A narrow drawing still needs this much for its legend an
 _MOST_SCALE = 1.4  # A small drawing in a large Axes would otherwise have giant text.
 _MOST_INCHES = 30  # Keeps a PNG under about 4,000 pixels a side.
 _HEAD_ROOM = 7.0  # The length of an arrow's head.
-# A legend's row, and a key with its padding, as `_add_legend` has Matplotlib space them.
-_LEGEND_ROW, _LEGEND_KEY = 1.5 * style.SMALL_FONT_SIZE, 4.2 * style.SMALL_FONT_SIZE
+_SPACING = {"borderpad": 0, "borderaxespad": 0, "handlelength": 1.8, "handletextpad": 0.6}
+# A legend's row, and a key with its padding, as Matplotlib then spaces them.
+_LEGEND_ROW, _LEGEND_KEY = 1.5 * style.SMALL_FONT_SIZE, 4.6 * style.SMALL_FONT_SIZE
+# A row of `Bars`, a bar, the room for all bars, and that for the number at a bar's end.
+_ROW, _BAR, _BARS, _NUMBER_ROOM = 17.0, 10.0, 260.0, 46.0
+_HINTING = 1.04  # At a low resolution, a long line of small letters is drawn this much wider.
 
 
 def room_in(ax: Axes | None) -> Size:
@@ -65,9 +69,8 @@ class Canvas:
         room = room_in(ax)
         # The legend and the note may use width that the drawing does not need.
         least = _LEAST_WIDTH if ax is None else max(_LEAST_WIDTH / 2, size[1] * room[0] / room[1])
-        width = max(size[0], least)
-        width = max(width, style.text_room([title], style.TITLE_FONT_SIZE)[0])
-        note = textwrap.fill(note, int(width / (0.6 * style.SMALL_FONT_SIZE)))
+        width = max(size[0], least, style.text_room([title], style.TITLE_FONT_SIZE)[0])
+        note = textwrap.fill(" ".join(note.split()), int(width / (0.6 * style.SMALL_FONT_SIZE)))
         n_columns = _legend_columns(legend, width)
         legend_height = math.ceil(len(legend) / n_columns) * _LEGEND_ROW
         note_height = style.text_size(note, style.SMALL_FONT_SIZE)[1] + 4 if note else 0
@@ -81,7 +84,12 @@ class Canvas:
             # The legend's keys are sized now, so give the Axes the room that it will get.
             self.ax.set_position((0, 0, 1, 1))
             self.ax.set_in_layout(True)
-        self._frame(size[0] / 2, -title_height - _MARGIN, width + 2 * _MARGIN, height)
+        room, top, width = room_in(self.ax), -title_height - _MARGIN, width + 2 * _MARGIN
+        width *= max(1.0, min(room[0] / width, room[1] / height) / _MOST_SCALE)
+        self.ax.set(xlim=((size[0] - width) / 2, (size[0] + width) / 2), ylim=(top + height, top))
+        self.ax.set_aspect("equal", adjustable="box")
+        self.ax.set_axis_off()
+        self.ax.apply_aspect()
         self._zoom = _Zoom()
         self.ax.add_artist(self._zoom)
         if title:
@@ -100,22 +108,30 @@ class Canvas:
         artist = self.ax.text(x, y, text, clip_on=True, in_layout=False, **style.PLAIN, **options)
         self._zoom.follow(artist.set_fontsize, size)
 
-    def box(
-        self,
-        corner: Point,
-        size: Size,
-        fill: str,
-        edge: str = "none",
-        *,
-        rounding: float = 4.0,
-        line_width: float = 0.8,
-        dashes: Any = "solid",
+    def column(
+        self, x: float, top: float, pitch: float, texts: Iterable[str], size: float, **options: Any
     ) -> None:
-        """Draw a rounded box from its top left corner."""
+        """Write a text in the middle of each of some rows, by default up to ``x``."""
+        for row, text in enumerate(texts):
+            self.text(x, top + (row + 0.5) * pitch, text, size, **{"ha": "right", **options})
+
+    def stripes(self, corner: Point, row: Size, n_rows: int) -> None:
+        """Shade every other row."""
+        for at in range(0, n_rows, 2):
+            self.box((corner[0], corner[1] + at * row[1]), row, style.tint(style.MIST, 0.35))
+
+    def area(self, corner: Point, width: float, heights: Floats, colour: str) -> None:
+        """Fill the area under a curve, from its bottom left corner."""
+        xs, base = corner[0] + np.linspace(0, width, len(heights)), corner[1]
+        self.ax.fill_between(xs, base, base - heights, color=colour, alpha=0.75, lw=0, zorder=4)
+
+    def box(
+        self, corner: Point, size: Size, fill: str, rounding: float = 4.0, **outline: Any
+    ) -> None:
+        """Draw a rounded box from its top left corner. An outline has ``ec``, ``lw`` and ``ls``."""
         shape = f"round,pad=0,rounding_size={min(rounding, min(size) / 2):f}"
-        patch = FancyBboxPatch(corner, *size, shape, facecolor=fill, edgecolor=edge, zorder=4)
-        patch.set_linestyle(dashes)
-        self._add(patch, line_width)
+        outline = {"ec": "none", "lw": 0.8, **outline}
+        self._add(FancyBboxPatch(corner, *size, shape, fc=fill, zorder=4, **outline), outline["lw"])
 
     def arc(
         self, route: Floats, colour: str, width: float, *, head: bool = True, dashes: Any = "solid"
@@ -152,33 +168,14 @@ class Canvas:
         self.ax.add_artist(patch)
         self._zoom.follow(patch.set_linewidth, line_width)
 
-    def _frame(self, middle: float, top: float, width: float, height: float) -> None:
-        room = room_in(self.ax)
-        spare = max(1.0, min(room[0] / width, room[1] / height) / _MOST_SCALE)
-        self.ax.set_xlim(middle - width * spare / 2, middle + width * spare / 2)
-        self.ax.set_ylim(top + height, top)
-        self.ax.set_aspect("equal", adjustable="box")
-        self.ax.set_axis_off()
-        self.ax.apply_aspect()
-
     def _add_legend(self, entries: Sequence[LegendEntry], n_columns: int, top: float) -> None:
         scale = self._zoom.scale()
-        legend = style.add_legend(
-            self.ax,
-            entries,
-            loc="upper center",
-            bbox_to_anchor=(0.5, self.ax.transLimits.transform((0, top))[1]),
-            ncols=n_columns,
-            fontsize=style.SMALL_FONT_SIZE * scale,
-            borderpad=0,
-            borderaxespad=0,
-            handlelength=1.8,
-            handletextpad=0.6,
-            columnspacing=1.6,
-        )
+        anchor, size = (0.5, self.ax.transLimits.transform((0, top))[1]), style.SMALL_FONT_SIZE
+        place = {"loc": "upper center", "bbox_to_anchor": anchor, "ncols": n_columns}
+        legend = style.add_legend(self.ax, entries, fontsize=size * scale, **place, **_SPACING)
         legend.set_in_layout(False)
         for text in legend.get_texts():
-            self._zoom.follow(text.set_fontsize, style.SMALL_FONT_SIZE)
+            self._zoom.follow(text.set_fontsize, size)
         for line in legend.get_lines():
             self._zoom.follow(line.set_linewidth, line.get_linewidth())
         for packer in legend.findobj(PackerBase):
@@ -217,8 +214,37 @@ def _legend_columns(entries: Sequence[LegendEntry], room: float) -> int:
     widths = [style.text_size(text, style.SMALL_FONT_SIZE)[0] + _LEGEND_KEY for _, text in entries]
     for n_rows in range(1, len(entries)):
         n_columns = math.ceil(len(entries) / n_rows)
-        depth, n_deeper = divmod(len(entries), n_columns)
-        starts = [column * depth + min(column, n_deeper) for column in range(n_columns + 1)]
-        if sum(max(widths[starts[at] : starts[at + 1]]) for at in range(n_columns)) <= room:
+        if sum(column.max() for column in np.array_split(widths, n_columns)) <= room:
             return n_columns
     return 1
+
+
+class Bars(Canvas):
+    """Named rows of horizontal bars that cover ``span``, with an upright line at ``origin``."""
+
+    def __init__(
+        self, ax: Axes | None, names: list[str], span: Any, origin: float, *frame: Any
+    ) -> None:
+        margin, tallest = style.text_room(names, style.SMALL_FONT_SIZE)
+        margin, self.row = margin * _HINTING, max(_ROW, tallest + _ROW - _BAR)
+        self.scale = _BARS / (np.ptp(span) or 1)
+        self.zero = margin + _NUMBER_ROOM - np.min(span) * self.scale
+        self.line = self.zero + origin * self.scale
+        width, height = margin + _BARS + 2 * _NUMBER_ROOM, len(names) * self.row
+        super().__init__(ax, (width, height), *frame)
+        self.stripes((-4, 0), (width + 4, self.row), len(names))
+        self.column(margin, 0, self.row, names, style.SMALL_FONT_SIZE)
+        self.box((self.line - 0.3, 0), (0.6, height), style.SLATE, rounding=0)
+
+    def bar(self, row: int, start: float, stop: float, colour: str) -> None:
+        """Draw a bar between two values."""
+        corner = self.zero + min(start, stop) * self.scale, (row + 0.5) * self.row - _BAR / 2
+        self.box(corner, (max(abs(stop - start) * self.scale, 0.5), _BAR), colour, rounding=1)
+
+    def number(self, row: int, value: float, text: str, side: str) -> None:
+        """Write a number beside a value. ``side`` is the text's end that is nearest to it."""
+        x, size = self.zero + value * self.scale, style.NUMBER_FONT_SIZE
+        if side == "left" and 0 < self.line - x < style.text_room([text], size)[0] + 4:
+            x = self.line  # The upright line would strike it through.
+        x += 3 if side == "left" else -3
+        self.text(x, (row + 0.5) * self.row, text, size, ha=side, color=style.SLATE)

@@ -11,8 +11,7 @@ from bayesnet_mlc.analysis.sensitivity import sensitivity
 from bayesnet_mlc.errors import BayesNetError, check_count
 from bayesnet_mlc.network.ranges import described
 from bayesnet_mlc.plots import style
-from bayesnet_mlc.plots.bars import Bars
-from bayesnet_mlc.plots.canvas import box_key
+from bayesnet_mlc.plots.canvas import Bars, box_key
 
 _LINE_LETTERS = 60  # A cell's name that is longer goes on with its parents on further lines.
 
@@ -36,10 +35,6 @@ def plot_explanation(
     max_rows : int
         The largest terms to show. The rest are added up in one more row.
     ax : Axes, optional
-
-    Returns
-    -------
-    Axes
     """
     check_count("max_rows", max_rows)
     terms = model if isinstance(model, pd.DataFrame) else explain(model, row, target, **options)
@@ -57,14 +52,14 @@ def plot_explanation(
     note = f"The bars are log odds. P({target} = {state}) is {style.percent(proba)}."
     note += "" if about["exact"] else " The answer is approximate."
     keys = [(box_key(style.BLUE), f"for {state}"), (box_key(style.VERMILION), f"for {against}")]
-    bars = Bars(ax, [*names, "total"], (ends.min(), ends.max()), 0.0, keys, note, title)
+    bars = Bars(ax, [*names, "total"], ends, 0.0, keys, note, title)
     for at, step in enumerate(steps):
         colour = style.BLUE if step > 0 else style.VERMILION
-        bars.draw(at, ends[at], ends[at + 1], style.GREY if at == 0 else colour)
-        bars.write(at, max(ends[at : at + 2]), style.signed(step), "left")
-    bars.draw(len(steps), 0, ends[-1], style.INK)
-    bars.write(len(steps), max(0, ends[-1]), style.signed(ends[-1]), "left")
-    return bars.canvas.ax
+        bars.bar(at, ends[at], ends[at + 1], style.GREY if at == 0 else colour)
+        bars.number(at, max(ends[at : at + 2]), style.signed(step), "left")
+    bars.bar(len(steps), 0, ends[-1], style.INK)
+    bars.number(len(steps), max(0, ends[-1]), style.signed(ends[-1]), "left")
+    return bars.ax
 
 
 def plot_sensitivity(
@@ -85,10 +80,6 @@ def plot_sensitivity(
         As in `sensitivity`.
     max_rows : int
     ax : Axes, optional
-
-    Returns
-    -------
-    Axes
     """
     check_count("max_rows", max_rows)
     is_result = isinstance(network, pd.DataFrame)
@@ -113,11 +104,11 @@ def plot_sensitivity(
     digits = int(np.clip(np.ceil(np.log10(limits[1] / (limits[1] - limits[0]))) + 1, 3, 6))
     bars = Bars(ax, names, limits, now, keys, note, f"{title} is {style.percent(now)}")
     for at, (halved, doubled) in enumerate(answers):
-        bars.draw(at, now, halved, style.ORANGE)
-        bars.draw(at, now, doubled, style.BLUE)
+        bars.bar(at, now, halved, style.ORANGE)
+        bars.bar(at, now, doubled, style.BLUE)
         for end, side in (min(halved, doubled), "right"), (max(halved, doubled), "left"):
-            bars.write(at, end, f"{100 * end:.{digits}g}%", side)
-    return bars.canvas.ax
+            bars.number(at, end, f"{100 * end:.{digits}g}%", side)
+    return bars.ax
 
 
 def _attrs(table: pd.DataFrame, needed: str, maker: str) -> dict[Any, Any]:

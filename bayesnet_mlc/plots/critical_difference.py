@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.plots import style
 from bayesnet_mlc.plots.canvas import Canvas
+from bayesnet_mlc.plots.layout.geometry import Pen, Point
 
 # Lengths are in points.
 _AXIS_LENGTH = 280.0  # With names on both sides, the diagram fills a column of text.
@@ -20,20 +20,7 @@ _BAR_GAP = 7.0  # About twice the thickness of a bar.
 _MOST_TICKS = 12  # The numbers of more ticks would touch.
 
 
-class RankTest(Protocol):
-    """What the diagram needs of ``evaluation.friedman``'s result."""
-
-    @property
-    def ranks(self) -> pd.Series: ...
-    @property
-    def critical_difference(self) -> float: ...
-    @property
-    def p_value(self) -> float: ...
-    @property
-    def alpha(self) -> float: ...
-
-
-def plot_critical_difference(test: RankTest, *, title: str = "", ax: Axes | None = None) -> Axes:
+def plot_critical_difference(test: Any, *, title: str = "", ax: Axes | None = None) -> Axes:
     """Draw models by average rank, best on the left, and join those that cannot be told apart.
 
     Parameters
@@ -94,10 +81,5 @@ def _draw_scale(canvas: Canvas, left: float, per_rank: float, n_models: int, gap
     canvas.text(left, 7, f"critical difference {gap:.2f}", style.SMALL_FONT_SIZE, ha="left")
 
 
-def _line(
-    canvas: Canvas, corners: list[tuple[float, float]], colour: str, width: float = 0.9
-) -> None:
-    # A cubic curve whose control points lie on its ends is a straight segment.
-    canvas.arc(
-        np.repeat(np.array(corners, dtype=float), 3, axis=0)[1:-1], colour, width, head=False
-    )
+def _line(canvas: Canvas, corners: list[Point], colour: str, width: float = 0.9) -> None:
+    canvas.arc(Pen(*corners[0]).through(*corners[1:], radius=0).route(), colour, width, head=False)

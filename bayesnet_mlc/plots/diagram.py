@@ -1,7 +1,7 @@
 """How the nodes and arcs of a graph look, in every picture that has one."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -86,31 +86,20 @@ class NodeStyles:
             sizes[node] = (max(26, width + 12) + badges, height + 8)
         return sizes
 
-    def draw(
-        self,
-        canvas: Canvas,
-        shown: Selection,
-        layout: Layout,
-        *,
-        ringed: Collection[str] = (),
-        skip: Collection[str] = (),
-    ) -> None:
-        """Draw each node as its name in a box."""
-        for node in (node for node in shown.graph if node not in skip):
-            (x, y), (width, height), look = (
-                layout.corners[node],
-                layout.sizes[node],
-                self.look(node),
-            )
-            edge, line = (style.ORANGE, 2.2) if node in ringed else (look.edge, 0.8)
-            canvas.box(
-                (x, y), (width, height), look.fill, edge, line_width=line, dashes=look.dashes
-            )
-            badges, middle = shown.badges.get(node, []), y + height / 2
-            width -= _BADGE * len(badges)
+    def draw(self, canvas: Canvas, shown: Selection, layout: Layout, names: Iterable[str]) -> None:
+        """Draw some nodes as their names in boxes. Those of the focus are ringed."""
+        for node in names:
+            (x, y), (width, height) = layout.corners[node], layout.sizes[node]
+            look, badges = self.look(node), shown.badges.get(node, [])
+            edge, line = (style.ORANGE, 2.2) if node in shown.focus else (look.edge, 0.8)
+            canvas.box((x, y), (width, height), look.fill, ec=edge, lw=line, ls=look.dashes)
+            middle, width, side = y + height / 2, width - _BADGE * len(badges), _BADGE - 1.5
             canvas.text(x + width / 2, middle, self.text(node), color=look.ink)
             for at, number in enumerate(badges):
-                _draw_badge(canvas, x + width + _BADGE * (at + 0.5) - 3, middle, number)
+                fill = style.tint(style.PALETTE[(number - 1) % len(style.PALETTE)], 0.45)
+                centre = x + width + _BADGE * (at + 0.5) - 3
+                canvas.box((centre - side / 2, middle - side / 2), (side, side), fill, side)
+                canvas.text(centre, middle + 0.3, str(number), 7)
 
     def keys(self, shown: Selection, among: Collection[str] = _KINDS) -> list[LegendEntry]:
         """Explain these kinds of node, if there are several and some node shows each."""
@@ -131,12 +120,6 @@ def chosen_layout(
         node_names(graph, list(layout), "variable in the layout:")
         return {**own, **checked_layout(layout)}
     return own if own and isinstance(layout, str) and layout == "auto" else layout
-
-
-def _draw_badge(canvas: Canvas, x: float, y: float, number: int) -> None:
-    fill, side = style.tint(style.PALETTE[(number - 1) % len(style.PALETTE)], 0.45), _BADGE - 1.5
-    canvas.box((x - side / 2, y - side / 2), (side, side), fill, rounding=side)
-    canvas.text(x, y + 0.3, str(number), 7)
 
 
 class ArcStyles:
@@ -162,9 +145,9 @@ class ArcStyles:
                 colour, width = MUTED, _THINNEST + 0.7 * share
             else:
                 colour, width = self._stroke(_colour(data), share)
-            head = not data["both_ways"]
-            dashes = _UNSTABLE if _is_unstable(data) else "solid"
-            canvas.arc(layout.routes[arc], colour, width, head=head, dashes=dashes)
+            is_unstable = data["measure"] == "support" and data["strength"] < 0.5
+            dashes = _UNSTABLE if is_unstable else "solid"
+            canvas.arc(layout.routes[arc], colour, width, head=not data["both_ways"], dashes=dashes)
 
     def keys(self, nodes: NodeStyles) -> list[LegendEntry]:
         """Explain the colours, and give the strength of a thick and a thin line."""
@@ -175,9 +158,8 @@ class ArcStyles:
             if scale == _SUPPORT:
                 for share, dashes in (1.0, "solid"), (0.5, "solid"), (0.25, _UNSTABLE):
                     key = line_key(*self._stroke(style.SLATE, share), linestyle=dashes)
-                    keys.append(
-                        (key, scale.format("under half" if share < 0.5 else f"{share:.0%}"))
-                    )
+                    amount = "under half" if share < 0.5 else f"{share:.0%}"
+                    keys.append((key, scale.format(amount)))
             elif scale and largest > 1e-9:
                 for strength in (float(f"{largest:.2g}"), float(f"{largest / 4:.1g}")):
                     key = line_key(*self._stroke(style.SLATE, min(1, strength / largest)))
@@ -210,10 +192,6 @@ class ArcStyles:
         palest = 0.22 if self._fades else 0.7
         depth = min(1.0, palest + 1.3 * (1 - palest) * share)
         return style.tint(colour, depth), _THINNEST + (_THICKEST - _THINNEST) * share
-
-
-def _is_unstable(arc: dict[str, Any]) -> bool:
-    return arc["measure"] == "support" and arc["strength"] < 0.5
 
 
 def _colour(arc: dict[str, Any]) -> str:

@@ -58,10 +58,6 @@ def plot_effects(
         Values that fewer rows have are left out.
     ax : Axes, optional
         Where to draw, if one feature or pair is named.
-
-    Returns
-    -------
-    Figure
     """
     check_count("max_effects", max_effects)
     names = style.checked_display_names(display_names)
@@ -83,7 +79,8 @@ def draw_labels(
             _draw_states(ax, effects.effect(prose[0]).query(f"rows >= {least_rows}"), True)
         else:
             _draw_importance(ax, effects.importance(), names)
-        _set_title(ax, _term([names.get(state[0], effects.event.subject)], 32, 2))
+        title = _term([names.get(state[0], effects.event.subject)], 32, 2)
+        style.set_title(ax, title, style.FONT_SIZE)
     return figure
 
 
@@ -111,7 +108,7 @@ def draw_effects(
     figure, axes = _grid(n_panels, n_columns, title) if ax is None else (ax.figure.figure, [ax])
     if ranked is not None:
         _draw_importance(axes[0], ranked, names)
-        _set_title(axes.pop(0), "Importance")
+        style.set_title(axes.pop(0), "Importance", style.FONT_SIZE)
     curves = []
     for own, panel in zip(axes, panels, strict=True):
         table, shown = effects.effect(panel), [names.get(name, name) for name in panel]
@@ -124,7 +121,7 @@ def draw_effects(
             curves.append(own)
         else:
             _draw_states(own, table, panel[0] in prose_of(model))
-        _set_title(own, _term(shown, 32, 2))
+        style.set_title(own, _term(shown, 32, 2), style.FONT_SIZE)
     limits = [own.get_ylim() for own in curves]
     for own in curves:  # One scale shows which curves are steep. The rows take its lowest part.
         own.set_ylim(np.min(limits) - 0.2 * np.ptp(limits), np.max(limits))
@@ -140,10 +137,6 @@ def _grid(n_panels: int, n_columns: int, title: str) -> tuple[Figure, list[Axes]
     figure.suptitle(title, color=style.INK, size=style.TITLE_FONT_SIZE, **style.PLAIN)
     cells = figure.subfigures(n_rows, n_columns, squeeze=False).flat
     return figure, [cell.add_subplot() for cell in cells[:n_panels]]
-
-
-def _set_title(ax: Axes, title: str) -> None:
-    ax.set_title(title, color=style.INK, size=style.FONT_SIZE, **style.PLAIN)
 
 
 def _term(names: Sequence[str], width: int, lines: int = 1) -> str:
@@ -233,23 +226,17 @@ def _draw_pair(ax: Axes, table: pd.DataFrame, levels: list[Levels], names: Seque
     if grid.isna().all(axis=None):
         return
     for at, (axis, own) in enumerate(zip((ax.xaxis, ax.yaxis), levels, strict=True)):
-        is_shown = grid.notna().any(axis=1 - at) | (
-            np.arange(len(own.names)) <= (len(own.ends) or -1)
-        )
-        grid = grid.loc(axis=at)[is_shown]
         # A number is labelled at the ends of its ranges, and any other level in its middle.
-        others = list(enumerate(grid.axes[at]))[len(own.ends) + bool(own.ends) :]
-        places, texts = zip(
-            *((i + 0.5, end) for i, end in enumerate(own.ends)), *others, strict=True
-        )
+        n_ranges = len(own.ends) + bool(own.ends)
+        is_range = np.arange(len(own.names)) < n_ranges
+        grid = grid.loc(axis=at)[grid.notna().any(axis=1 - at) | is_range]
+        places = [*np.arange(len(own.ends)) + 0.5, *range(n_ranges, grid.shape[at])]
+        texts = [style.fitted_name(text, 19, 1) for text in (*own.ends, *grid.axes[at][n_ranges:])]
         slant: Any = {} if at else {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-        axis.set_ticks(
-            places, [style.fitted_name(text, 19, 1) for text in texts], **slant, **style.PLAIN
-        )
+        axis.set_ticks(places, texts, **slant, **style.PLAIN)
     colours = style.SIGNED.with_extremes(bad=style.GREY)
     image = ax.imshow(grid.T, cmap=colours, norm=CenteredNorm(), aspect="auto", origin="lower")
-    style.style_chart(
-        ax, x=style.fitted_name(names[0], 30, 1), y=style.fitted_name(names[1], 20, 1)
-    )
+    x, y = style.fitted_name(names[0], 30, 1), style.fitted_name(names[1], 20, 1)
+    style.style_chart(ax, x=x, y=y)
     ax.tick_params(labelsize=style.NUMBER_FONT_SIZE - 1)
     ax.figure.colorbar(image, ax=ax).ax.tick_params(labelsize=style.NUMBER_FONT_SIZE)

@@ -1,20 +1,19 @@
 """Heat maps: of the dependence between pairs of variables, and of any labelled table."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba
+from matplotlib.colors import LinearSegmentedColormap, Normalize
 
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.analysis.label_dependence import LabelDependence
 from bayesnet_mlc.errors import BayesNetError, check_count
 from bayesnet_mlc.plots import style
 from bayesnet_mlc.plots.canvas import Canvas
-from bayesnet_mlc.plots.layout.geometry import Point, Size, seriation
+from bayesnet_mlc.plots.layout.geometry import seriation
 
 _SIZE = style.SMALL_FONT_SIZE
 _NUMBER_SIZE = 7.0  # Cells are the tightest place for a number.
@@ -39,23 +38,19 @@ def plot_cmi(
         `conditional_mutual_information` gives.
     max_variables : int
         The features with the strongest links are kept. A note counts the rest.
-    display_names : dict, optional
-        The text to show for some variables in place of their names.
-    ax : Axes, optional
-
-    Returns
-    -------
-    Axes
+    display_names, ax
+        As in `plot_network`.
     """
     matrix = getattr(source, "cmi_", source)
-    if not _is_square(matrix):
+    is_square = isinstance(matrix, pd.DataFrame) and matrix.index.equals(matrix.columns)
+    if not is_square or matrix.empty:
         raise BayesNetError(
             "Expected a fitted model with a cmi_, such as AugmentedNaiveBayes('tan'), or the "
             f"table from conditional_mutual_information(X, y), not this {type(source).__name__}."
         )
-    arcs = None if matrix is source else _adjacency(source.network_.graph.to_undirected(), matrix)
+    marks = None if matrix is source else (source.network_.graph.edges, "an arc")
     unit = "information given the class, in nats"
-    return _draw_pairs(matrix, arcs, "A dot marks an arc.", unit, max_variables, display_names, ax)
+    return _draw_pairs(matrix, marks, unit, max_variables, display_names, ax)
 
 
 def plot_label_dependence(
@@ -76,13 +71,8 @@ def plot_label_dependence(
         Whether the features are given. Only conditional dependence helps a chain.
     max_variables : int
         The labels with the strongest links are kept. A note counts the rest.
-    display_names : dict, optional
-        The text to show for some variables in place of their names.
-    ax : Axes, optional
-
-    Returns
-    -------
-    Axes
+    display_names, ax
+        As in `plot_network`.
     """
     if not isinstance(dependence, LabelDependence):
         raise BayesNetError(
@@ -90,154 +80,101 @@ def plot_label_dependence(
         )
     matrix, pairs = dependence.matrix(kind), dependence.pairs
     found = pairs[pairs[f"{kind}_p"] < dependence.significance]
-    marks = _adjacency(nx.Graph(list(zip(found["first"], found["second"], strict=True))), matrix)
-    note = f"A dot marks p < {dependence.significance:g}."
-    return _draw_pairs(
-        matrix, marks, note, f"{kind} dependence, in nats", max_variables, display_names, ax
-    )
-
-
-def _adjacency(graph: nx.Graph, matrix: pd.DataFrame) -> pd.DataFrame:
-    graph.add_nodes_from(matrix.index)
-    return nx.to_pandas_adjacency(graph, list(matrix.index), dtype=bool)
-
-
-def _is_square(matrix: Any) -> bool:
-    return (
-        isinstance(matrix, pd.DataFrame) and matrix.size > 0 and matrix.index.equals(matrix.columns)
-    )
+    marks = found[["first", "second"]].to_numpy(), f"p < {dependence.significance:g}"
+    unit = f"{kind} dependence, in nats"
+    return _draw_pairs(matrix, marks, unit, max_variables, display_names, ax)
 
 
 def _draw_pairs(
-    matrix: pd.DataFrame,
-    marked: pd.DataFrame | None,
-    mark_note: str,
-    unit: str,
-    max_variables: int,
-    display_names: style.DisplayNames,
-    ax: Axes | None,
+    matrix: pd.DataFrame, marks: Any, unit: str, most: int, names: style.DisplayNames, ax: Any
 ) -> Axes:
-    check_count("max_variables", max_variables, least=2)
+    """Draw a symmetric matrix. ``marks`` has the pairs that get a dot, and what it means."""
+    check_count("max_variables", most, least=2)
     values = matrix.to_numpy(dtype=np.float64, copy=True)
     np.fill_diagonal(values, np.nan)
     links = np.nan_to_num(values).clip(min=0)
-    kept = np.sort(np.argsort(-links.max(axis=1), kind="stable")[:max_variables])
+    kept = np.sort(np.argsort(-links.max(axis=1), kind="stable")[:most])
     order = kept[seriation(links[np.ix_(kept, kept)])]
-    names = [style.checked_display_names(display_names).get(n, n) for n in matrix.index[order]]
-    shown = pd.DataFrame(values[np.ix_(order, order)], names, names)
-    notes = [mark_note] * (marked is not None)
+    places, dots, note = {name: at for at, name in enumerate(matrix.index[order])}, set(), ""
+    if marks:
+        note, pairs = f"A dot marks {marks[1]}.", [p for p in marks[0] if places.keys() >= set(p)]
+        dots = {(places[a], places[b]) for pair in pairs for a, b in (pair, pair[::-1])}
     if n_hidden := len(matrix) - len(order):
-        notes.append(f"Left out: {n_hidden:,} of {len(matrix):,} variables (weakest first).")
-    largest = float(links.max()) or 1.0
+        note += f" Left out: {n_hidden:,} of {len(matrix):,} variables (weakest first)."
+    texts = [style.checked_display_names(names).get(name, name) for name in places]
+    table, largest = pd.DataFrame(values[np.ix_(order, order)], texts, texts), links.max() or 1.0
     digits = int(np.clip(1 - np.floor(np.log10(largest)), 2, 6))
-    return heat_map(
-        shown,
-        (0, largest),
-        unit=unit,
-        number=lambda value: f"{value:z.{digits}f}",
-        marked=None if marked is None else marked.iloc[order, order],
-        note=" ".join(notes),
-        ax=ax,
-    )
+    scale = Scale(0, largest, unit, f"{{:z.{digits}f}}".format)
+    return heat_map(table, scale, ax, note, dots=sorted(dots))
+
+
+class Scale(NamedTuple):
+    """What a heat map's colours stand for. One that starts below zero is diverging."""
+
+    low: float
+    high: float
+    unit: str
+    in_words: Callable[[float], str]
+
+    def colours(self, values: Floats) -> Floats:
+        """Give RGBA. NaN is left blank."""
+        palette = (style.SIGNED if self.low < 0 else _AMOUNTS).with_extremes(bad=style.WHITE)
+        return palette(Normalize(self.low, self.high)(values))
+
+    def draw(self, canvas: Canvas, middle: float, y: float) -> None:
+        """Draw the key."""
+        x, steps = middle - _SCALE_LENGTH / 2, np.linspace(self.low, self.high, 60)[None]
+        canvas.cells((x, y), (_SCALE_LENGTH / steps.size, 7), self.colours(steps))
+        canvas.text(x - 4, y + 3.5, self.in_words(self.low), _SIZE, ha="right")
+        canvas.text(x + _SCALE_LENGTH + 4, y + 3.5, self.in_words(self.high), _SIZE, ha="left")
+        canvas.text(middle, y + 18, self.unit, _SIZE, color=style.SLATE)
+
+
+class RowLabels:
+    """A column of names for each level of an index. One that repeats the row above is blank."""
+
+    def __init__(self, index: pd.Index) -> None:
+        frame = index.set_names(list(range(index.nlevels))).to_frame(index=False).astype(object)
+        frame = frame.mask(frame.eq(frame.shift()).cummin(axis=1), "")
+        self.headings = [style.fitted_name("" if n is None else n, 24, 1) for n in index.names]
+        self.columns = [[style.fitted_name(n, lines=1) for n in own] for _, own in frame.items()]
+        pairs = zip(self.headings, self.columns, strict=True)
+        self.edges = np.cumsum([style.text_room([h, *own], _SIZE)[0] + 8 for h, own in pairs])
+
+    def draw(self, canvas: Canvas, right: float, top: float, pitch: float) -> None:
+        """Write the names up to ``right``, and their headings above ``top``."""
+        xs = self.edges - self.edges[-1] + right - 5
+        for x, heading, texts in zip(xs, self.headings, self.columns, strict=True):
+            canvas.text(x, top - 8, heading, _SIZE, ha="right", color=style.SLATE, style="italic")
+            canvas.column(x, top, pitch, texts, _SIZE)
 
 
 def heat_map(
-    table: pd.DataFrame,
-    limits: tuple[float, float],
-    *,
-    unit: str,
-    number: Callable[[float], str],
-    marked: pd.DataFrame | None = None,
-    title: str = "",
-    note: str = "",
-    ax: Axes | None = None,
+    table: pd.DataFrame, scale: Scale, ax: Any, note: str = "", title: str = "", dots: Any = ()
 ) -> Axes:
-    """Draw a table with a column of names for each level of its index, and a colour scale.
-
-    Limits that start below zero give a diverging scale. NaN is left blank. Cells hold their
-    numbers if there is room, and a dot in the corner where ``marked`` is true.
-    """
-    values = table.to_numpy(dtype=np.float64)
+    """Draw a table, with its numbers if there is room, and a dot at each (row, column) given."""
+    values, labels = table.to_numpy(dtype=np.float64), RowLabels(table.index)
     numbered = table.shape[1] <= _MOST_NUMBERED_COLUMNS
-    numbers = {at: number(v) for at, v in np.ndenumerate(values) if numbered and not np.isnan(v)}
-    levels = _row_labels(table.index)
-    edges = np.cumsum([style.text_room(level, _SIZE)[0] + 8 for level in levels])
+    known = np.argwhere(~np.isnan(values) & numbered)
+    numbers = {(row, column): scale.in_words(values[row, column]) for row, column in known}
     names = [style.fitted_name(name, width=30, lines=1) for name in table.columns]
-    name_width = style.text_room(names, _SIZE)[0]
-    cell = (max(26, style.text_room(numbers.values(), _NUMBER_SIZE)[0] + 8), 20.0)
-    upright = numbered and (name_width + 6 <= cell[0] or (name_width + 6) * len(names) <= 420)
-    cell = (max(cell[0], (name_width + 6) * upright), cell[1]) if numbered else (13.0, 13.0)
-    edges += max(0, _SCALE_LENGTH - edges[-1] - cell[0] * table.shape[1] / 2)
-    left, top = edges[-1], 16.0 if upright else max(name_width + 4, 16.0)
-    right, bottom = left + cell[0] * table.shape[1], top + cell[1] * len(table)
-    middle = (left + right) / 2
+    name_width = style.text_room(names, _SIZE)[0] + 6
+    width = max(26, style.text_room(numbers.values(), _NUMBER_SIZE)[0] + 8)
+    upright = numbered and (name_width <= width or name_width * len(names) <= 420)
+    width, height = (max(width, name_width * upright), 20.0) if numbered else (13.0, 13.0)
+    left = max(labels.edges[-1], _SCALE_LENGTH - width * len(names) / 2)
+    top = 16.0 if upright else max(name_width - 2, 16.0)
+    right, bottom = left + width * len(names), top + height * len(table)
+    middle, colours = (left + right) / 2, scale.colours(values)
     canvas = Canvas(ax, (max(right, middle + _SCALE_LENGTH), bottom + 38), note=note, title=title)
-
-    colours = _colours(values, limits)
-    canvas.cells((left, top), cell, colours)
-    for edge, (heading, *labels) in zip(edges, levels, strict=True):
-        canvas.text(
-            edge - 5, top - 8, heading, _SIZE, ha="right", color=style.SLATE, style="italic"
-        )
-        for row, label in enumerate(labels):
-            canvas.text(edge - 5, top + (row + 0.5) * cell[1], label, _SIZE, ha="right")
-    for column, name in enumerate(names):
-        x, turn = left + (column + 0.5) * cell[0], 0 if upright else 90
-        canvas.text(x, top - 3, name, _SIZE, va="bottom", rotation=turn)
-    _fill_cells(canvas, (left, top), cell, colours, numbers, marked)
-    _draw_scale(canvas, (middle - _SCALE_LENGTH / 2, bottom + 14), limits, unit, number)
+    canvas.cells((left, top), (width, height), colours)
+    labels.draw(canvas, left, top, height)
+    xs, inks = left + (np.arange(len(names)) + 0.5) * width, style.ink_on(colours)
+    for x, name in zip(xs, names, strict=True):
+        canvas.text(x, top - 3, name, _SIZE, va="bottom", rotation=0 if upright else 90)
+    for (row, at), text in numbers.items():
+        canvas.text(xs[at], top + (row + 0.5) * height, text, _NUMBER_SIZE, color=inks[row, at])
+    for row, at in dots:
+        canvas.box((xs[at] + width / 2 - 5.5, top + row * height + 2.2), (3.2, 3.2), inks[row, at])
+    scale.draw(canvas, middle, bottom + 14)
     return canvas.ax
-
-
-def _row_labels(index: pd.Index) -> list[list[str]]:
-    """Give each level's heading and labels. A label that only repeats the row above is blank."""
-    frame = pd.DataFrame({at: index.get_level_values(at) for at in range(index.nlevels)})
-    repeats = frame.eq(frame.shift()).cummin(axis=1).to_numpy()
-    return [
-        [
-            style.fitted_name("" if name is None else name, width=24, lines=1),
-            *(
-                "" if repeat else style.fitted_name(label, width=36, lines=1)
-                for label, repeat in zip(frame.iloc[:, at], repeats[:, at], strict=True)
-            ),
-        ]
-        for at, name in enumerate(index.names)
-    ]
-
-
-def _colours(values: Floats, limits: tuple[float, float]) -> Floats:
-    palette = style.SIGNED if limits[0] < 0 else _AMOUNTS
-    colours = palette(Normalize(*limits)(values))
-    colours[np.isnan(values)] = to_rgba(style.WHITE)
-    return colours
-
-
-def _fill_cells(
-    canvas: Canvas,
-    corner: Point,
-    cell: Size,
-    colours: Floats,
-    numbers: dict[tuple[int, ...], str],
-    marked: pd.DataFrame | None,
-) -> None:
-    inks = style.ink_on(colours)
-    for (row, column), text in numbers.items():
-        x, y = corner[0] + (column + 0.5) * cell[0], corner[1] + (row + 0.5) * cell[1]
-        canvas.text(x, y, text, _NUMBER_SIZE, color=inks[row, column])
-    for row, column in np.argwhere(marked.to_numpy()) if marked is not None else ():
-        x, y = corner[0] + (column + 1) * cell[0] - 5.5, corner[1] + row * cell[1] + 2.2
-        canvas.box((x, y), (3.2, 3.2), inks[row, column])
-
-
-def _draw_scale(
-    canvas: Canvas,
-    corner: Point,
-    limits: tuple[float, float],
-    unit: str,
-    number: Callable[[float], str],
-) -> None:
-    (x, y), steps = corner, np.linspace(*limits, 60)[None]
-    canvas.cells(corner, (_SCALE_LENGTH / steps.size, 7), _colours(steps, limits))
-    canvas.text(x - 4, y + 3.5, number(limits[0]), _SIZE, ha="right")
-    canvas.text(x + _SCALE_LENGTH + 4, y + 3.5, number(limits[1]), _SIZE, ha="left")
-    canvas.text(x + _SCALE_LENGTH / 2, y + 18, unit, _SIZE, color=style.SLATE)

@@ -1,19 +1,106 @@
-"""The usual pictures of a classifier's performance."""
+"""Charts of how well a model does: the usual curves, reliability, and a search's course."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from scipy.stats import binomtest
 from sklearn import metrics
 
 from bayesnet_mlc._typing import Flags, Floats
+from bayesnet_mlc.decisions.decision import as_loss
+from bayesnet_mlc.encoding.alignment import in_row_order
+from bayesnet_mlc.encoding.frame import as_pandas, labels_of
+from bayesnet_mlc.encoding.tags import tags_as_labels
+from bayesnet_mlc.encoding.training import target_frame
+from bayesnet_mlc.errors import BayesNetError, check_count
+from bayesnet_mlc.models.base import network_of
 from bayesnet_mlc.plots import style
-from bayesnet_mlc.plots.reliability import reliability_curve
 
 Curve = tuple[Floats, Floats, str]
 """The points of a curve, and its score in words."""
+_SIZE = 4.6, 4.0  # Inches: half the width of a page.
+_MOST_ROWS_WITH_COUNTS = 30  # Beyond this, the counts would be smaller than they can be read.
+_ROW = 15.0  # Points for each arc: a line of text and a gap.
+_MOST_NAMED = 40  # A page holds this many rows. Past it, only some arcs are named.
+
+
+def plot_reliability(
+    models: Any, X: Any, y: Any, *, n_bins: int = 10, ax: Axes | None = None
+) -> Axes:
+    """Draw how often events happened against the probability that a model gave them.
+
+    The events of all targets are pooled: a binary target's positive state, and each state of any
+    other. Bins have equal widths. Whiskers are 95% Wilson intervals, which take the events as
+    independent.
+
+    Parameters
+    ----------
+    models : fitted estimator, or a dict of them by name
+    X, y
+        Rows on which the models were not fitted. Unknown labels are skipped.
+    n_bins : int
+    ax : Axes, optional
+    """
+    check_count("n_bins", n_bins, least=2)
+    named = models if isinstance(models, Mapping) else {type(models).__name__: models}
+    if not 1 <= len(named) <= len(style.PALETTE):
+        raise BayesNetError(f"Compare 1 to {len(style.PALETTE)} models, not {len(named)}.")
+    events = {name: _events(model, X, y) for name, model in named.items()}
+    ax, keys = style.axes_or_new(ax, 4.8, 4.6), []
+    (diagonal,) = ax.plot([0, 1], [0, 1], **style.GUIDE)
+    for name, colour, marker in zip(events, style.PALETTE, style.MARKERS, strict=False):
+        p, happened = events[name]
+        predicted, observed, n = _reliability_curve(p, happened, n_bins, np.ones(len(p)))
+        tests = map(binomtest, np.rint(observed * n).astype(int), n.astype(int))
+        low, high = np.transpose([test.proportion_ci(method="wilson") for test in tests])
+        ax.vlines(predicted, low, high, color=colour, linewidth=1, alpha=0.4)
+        (line,) = ax.plot(predicted, observed, color=colour, marker=marker, ms=4.5, linewidth=1.4)
+        keys.append((line, style.fitted_name(name)))
+    style.style_chart(ax, x="predicted probability", y="share that came true", grid="both")
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), aspect="equal")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    style.add_legend(ax, [*keys, (diagonal, "perfectly reliable")], loc="upper left")
+    return ax
+
+
+def _events(model: Any, X: Any, y: Any) -> tuple[Floats, Flags]:
+    """Give each event's predicted probability, and whether it happened."""
+    network = network_of(model)
+    if network is model:
+        raise BayesNetError("A reliability curve needs a fitted model, not its network.")
+    y = tags_as_labels(in_row_order(as_pandas(y), labels_of(X), "y"), network.targets)
+    marginals, (truth, single) = model.posterior(X).marginals(), target_frame(y)
+    if single or not truth.is_named:
+        if (n_columns := len(truth.names)) != len(network.targets):
+            raise BayesNetError(f"y has {n_columns} columns, and the model {len(network.targets)}.")
+        truth = truth.renamed(network.targets)
+    truth.require(network.targets)
+    if len(truth) != len(marginals):
+        raise BayesNetError(f"X has {len(marginals)} rows, and y has {len(truth)}.")
+    variables = [network.variable(name) for name in network.targets]
+    predicted, happened = [], []
+    for variable, codes in zip(variables, truth.codes(variables, "warn"), strict=True):
+        states = [variable.positive] if variable.size == 2 else list(range(variable.size))
+        predicted.append(marginals[variable.name].to_numpy()[codes >= 0][:, states].ravel())
+        happened.append((codes[codes >= 0, None] == states).ravel())
+    if not sum(map(len, happened)):
+        raise BayesNetError("y has no known label, so there is nothing to compare with.")
+    return np.concatenate(predicted), np.concatenate(happened)
+
+
+def _reliability_curve(predicted: Floats, happened: Flags, n_bins: int, weights: Floats) -> Floats:
+    """Give, for each bin in use, the mean prediction, the share that happened and its weight."""
+    bins = np.minimum((predicted * n_bins).astype(int), n_bins - 1)
+    sums = np.array([np.bincount(bins, weights * own) for own in (predicted, happened, 1.0)])
+    sums = sums[:, sums[2] > 0]
+    return np.vstack([sums[:2] / sums[2], sums[2]])
 
 
 def _roc(true: Flags, p: Floats, weights: Floats) -> Curve:
@@ -27,7 +114,7 @@ def _precision_recall(true: Flags, p: Floats, weights: Floats) -> Curve:
 
 
 def _reliability(true: Flags, p: Floats, weights: Floats) -> Curve:
-    x, y, *_ = reliability_curve(p, true, 10, weights).T
+    x, y, _ = _reliability_curve(p, true, 10, weights)
     return x, y, f"Brier {np.average((p - true) ** 2, weights=weights):.3f}"
 
 
@@ -43,8 +130,6 @@ CURVES = {
     "reliability": (_reliability, "Predicted probability", "Observed frequency"),
     "gains": (_gains, "Share of the rows (likeliest first)", "Share of the positive rows"),
 }
-_SIZE = 4.6, 4.0  # Inches: half the width of a page.
-_MOST_ROWS_WITH_COUNTS = 30  # Beyond this, the counts would be smaller than they can be read.
 
 
 def draw_overview(plot: Callable[..., Axes], kinds: Sequence[str]) -> Figure:
@@ -97,21 +182,57 @@ def draw_confusion(counts: pd.DataFrame, ax: Axes | None) -> Axes:
     ax = style.axes_or_new(ax, _SIZE[0] + 0.15 * counts.shape[1], _SIZE[1] + 0.15 * len(counts))
     shares = counts.div(counts.sum(axis=1).clip(1), axis=0).to_numpy()
     ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    if len(counts) <= _MOST_ROWS_WITH_COUNTS:
-        for (row, column), count in np.ndenumerate(counts.to_numpy()):
-            colour = style.WHITE if shares[row, column] > 0.5 else style.INK
-            ax.text(
-                column,
-                row,
-                f"{count:.0f}",
-                ha="center",
-                va="center",
-                color=colour,
-                size=style.SMALL_FONT_SIZE,
-            )
+    write = partial(ax.text, ha="center", va="center", size=style.SMALL_FONT_SIZE)
+    for (y, x), count in np.ndenumerate(counts) if len(counts) <= _MOST_ROWS_WITH_COUNTS else ():
+        write(x, y, f"{count:.0f}", color=style.WHITE if shares[y, x] > 0.5 else style.INK)
     rows, columns = ([style.fitted_name(name, 24, 1) for name in names] for names in counts.axes)
     ax.set_yticks(range(len(rows)), rows, **style.PLAIN)
     ax.set_xticks(range(len(columns)), columns, rotation=30, ha="right", **style.PLAIN)
     x, y = (str(names.name or "").capitalize() for names in (counts.columns, counts.index))
     style.style_chart(ax, x=x, y=y)
+    return ax
+
+
+def plot_history(
+    model: Any, *, display_names: style.DisplayNames = None, ax: Axes | None = None
+) -> Axes:
+    """Draw the score after each arc that a search added, from top to bottom.
+
+    These are the scores that the search chose for being good. They overstate how the model does
+    on new rows.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        One with a ``history_``, such as ``AugmentedNaiveBayes("hcs")``.
+    display_names, ax
+        As in `plot_network`.
+    """
+    network_of(model)
+    if not hasattr(model, "history_"):
+        raise BayesNetError(
+            f"This {type(model).__name__} has no history_. Fit a model that searches for its "
+            "arcs, such as AugmentedNaiveBayes('hcs') or AugmentedNaiveBayes('superparent')."
+        )
+    history, scoring = model.history_, model.scoring if isinstance(model.scoring, str) else "cost"
+    if scoring == "loss":
+        loss = as_loss(model.loss).name
+        scoring = "subset accuracy" if loss == "subset" else f"{loss} loss"
+    measure = f"leave-one-out {scoring.replace('_', ' ')} (optimistic)"
+    scores = [model.naive_score_, *history["score"]]
+    shown = style.checked_display_names(display_names)
+    ends = history[["parent", "child"]].map(lambda n: style.fitted_name(shown.get(n, n), 28, 1))
+    names = ["start", *(f"{parent} → {child}" for parent, child in ends.to_numpy())]
+    height = min(len(names), _MOST_NAMED) * _ROW / style.POINTS_PER_INCH
+    width = style.text_room(names, style.SMALL_FONT_SIZE)[0] / style.POINTS_PER_INCH
+    ax = style.axes_or_new(ax, 4.4 + width, 1.2 + height)
+    steps = np.arange(len(scores))
+    ax.plot(scores, steps, color=style.BLUE, linewidth=1.4, marker="o", markersize=4)
+    style.style_chart(ax, x=measure, y="arcs added", grid="both")
+    n_fitting = max(1, style.axes_size(ax)[1] // (style.LINE_HEIGHT * style.SMALL_FONT_SIZE))
+    named = steps[:: int(np.ceil(len(steps) / n_fitting))]
+    ax.set_yticks(named, [names[step] for step in named], **style.PLAIN)
+    ax.set_ylim(len(scores) - 0.4, -0.6)
+    if "accuracy" in measure:
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
     return ax

@@ -1,11 +1,12 @@
 """Which nodes and arcs a picture shows, and the note that says what it leaves out."""
 
+import math
+import sys
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import networkx as nx
-import numpy as np
 import pandas as pd
 
 from bayesnet_mlc.errors import BayesNetError, check_count, counted, listing
@@ -27,18 +28,17 @@ class Selection:
 
     Attributes
     ----------
-    graph : networkx.DiGraph
     hub : str or None
         The class or input that points at nearly everything. Its arcs are bundled and muted.
     badges : dict
         Where arcs from labels to features would bury the rest, they are not in ``graph``. Each
         label then carries its number, and each feature the numbers of its labels.
-    note : str
     """
 
     graph: nx.DiGraph
     hub: str | None
     badges: dict[str, list[int]]
+    focus: list[str]
     note: str
 
     @property
@@ -88,9 +88,7 @@ def without_groupings(graph: nx.DiGraph, network: AnyNetwork) -> nx.DiGraph:
     merged.remove_nodes_from(features)
     for *ends, arc in sorted(graph.edges(data=True), key=lambda own: -magnitude(own[2])):
         parent, child = (features.get(name, name) for name in ends)
-        if parent != child and not (
-            merged.has_edge(parent, child) or merged.has_edge(child, parent)
-        ):
+        if parent != child and child not in nx.all_neighbors(merged, parent):
             merged.add_edge(parent, child, **arc)
     return merged
 
@@ -119,22 +117,24 @@ def select(
     hub, centres = find_hub(graph) if with_hub else None, node_names(graph, focus, "focus")
     shown, reasons = graph.copy(), []
     if centres:
-        _keep_only(shown, neighbourhood(graph, centres, radius, hub))
-        steps = counted(radius, "arc")
-        reasons.append(f"more than {steps} from {listing(centres, most=3)}")
+        shown.remove_nodes_from(set(graph) - neighbourhood(graph, centres, radius, hub))
+        reasons.append(f"more than {counted(radius, 'arc')} from {listing(centres, most=3)}")
     n_near = len(shown), shown.number_of_edges()
     if strongest is not None:
-        _keep_strongest_arcs(shown, hub, strongest)
+        shown.remove_edges_from(_ranked_arcs(shown, hub)[strongest:])
     if max_nodes is None:
         max_nodes = len(shown) if len(shown) <= _MOST_NODES else _NODES_OF_A_CUT_GRAPH
-    _keep_only(shown, _by_importance(shown, hub, [*centres, *keep])[:max_nodes])
+    shown.remove_nodes_from(_by_importance(shown, hub, [*centres, *keep])[max_nodes:])
     badges, n_badged = _arcs_to_badges(shown) if with_badges and hub is None else ({}, 0)
-    if strongest is None and len(_ranked_arcs(shown, hub)) > _MOST_ARCS:
-        _keep_strongest_arcs(shown, hub, _ARCS_OF_A_CUT_GRAPH)
+    if strongest is None and len(arcs := _ranked_arcs(shown, hub)) > _MOST_ARCS:
+        shown.remove_edges_from(arcs[_ARCS_OF_A_CUT_GRAPH:])
     n_shown = len(shown), shown.number_of_edges() + n_badged
     if n_shown != n_near:
         reasons.append(least)
-    return Selection(shown, hub if hub in shown else None, badges, _note(graph, n_shown, reasons))
+    counts = zip(("nodes", "arcs"), (len(graph), graph.number_of_edges()), n_shown, strict=True)
+    parts = [f"{n - kept:,} of {n:,} {noun}" for noun, n, kept in counts if kept < n]
+    note = f"Left out: {' and '.join(parts)} ({', then '.join(reasons)})." if parts else ""
+    return Selection(shown, hub if hub in shown else None, badges, centres, note)
 
 
 def node_names(nodes: Collection[str], given: Any, argument: str) -> list[str]:
@@ -151,7 +151,7 @@ def node_names(nodes: Collection[str], given: Any, argument: str) -> list[str]:
 
 def magnitude(arc: dict[str, Any]) -> float:
     """Give an arc's strength without its sign, and 0 where it is unknown."""
-    return float(np.nan_to_num(abs(arc["strength"])))
+    return 0.0 if math.isnan(arc["strength"]) else min(abs(arc["strength"]), sys.float_info.max)
 
 
 def find_hub(graph: nx.DiGraph) -> str | None:
@@ -173,17 +173,9 @@ def neighbourhood(graph: nx.DiGraph, centres: list[str], radius: int, hub: str |
     return {*near, *barred}
 
 
-def _keep_only(graph: nx.DiGraph, nodes: Iterable[str]) -> None:
-    graph.remove_nodes_from(set(graph).difference(nodes))
-
-
 def _ranked_arcs(graph: nx.DiGraph, hub: str | None) -> list[tuple[str, str]]:
     arcs = [arc for arc in graph.edges if hub not in arc]
     return sorted(arcs, key=lambda arc: -magnitude(graph.edges[arc]))
-
-
-def _keep_strongest_arcs(graph: nx.DiGraph, hub: str | None, most: int) -> None:
-    graph.remove_edges_from(_ranked_arcs(graph, hub)[most:])
 
 
 def _arcs_to_badges(graph: nx.DiGraph) -> tuple[dict[str, list[int]], int]:
@@ -212,9 +204,3 @@ def _by_importance(graph: nx.DiGraph, hub: str | None, first: list[str]) -> list
     targets = [node for node in ranked if graph.nodes[node]["kind"] == "target"]
     hubs = [] if hub is None else [hub]
     return [node for node in dict.fromkeys([*first, *hubs, *targets, *ranked]) if node in graph]
-
-
-def _note(whole: nx.DiGraph, n_shown: tuple[int, int], reasons: list[str]) -> str:
-    counts = zip(("nodes", "arcs"), (len(whole), whole.number_of_edges()), n_shown, strict=True)
-    parts = [f"{n - kept:,} of {n:,} {noun}" for noun, n, kept in counts if kept < n]
-    return f"Left out: {' and '.join(parts)} ({', then '.join(reasons)})." if parts else ""

@@ -1,6 +1,7 @@
 """Pictures of a network's structure, alone or against another."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import networkx as nx
@@ -19,19 +20,10 @@ from bayesnet_mlc.plots.layout import arrange
 from bayesnet_mlc.plots.selection import (
     Selection,
     find_hub,
-    node_names,
     select,
     weighted_graph,
     without_groupings,
 )
-
-# Colour, width and dashes. Each status differs in its dashes or width too, for print in grey.
-_STATUS_LOOKS: dict[str, tuple[str, float, Any]] = {
-    "shared": (style.GREY, 1.2, "solid"),
-    "reversed": (style.INK, 1.2, (0, (1, 1.2))),
-    "only here": (style.BLUE, 1.8, "solid"),
-    "only there": (style.VERMILION, 1.8, (0, (3, 1.4))),
-}
 
 
 def plot_network(
@@ -81,10 +73,6 @@ def plot_network(
     ax : Axes, optional
         By default, a new figure of the size that the drawing needs.
 
-    Returns
-    -------
-    Axes
-
     Examples
     --------
     >>> from bayesnet_mlc import Network, TableCPD
@@ -97,19 +85,23 @@ def plot_network(
     graph = weighted_graph(network)
     absent = "" if support is None else _weigh_by_support(graph, support)
     graph = without_groupings(graph, network)
-    centres, nodes = (
-        node_names(graph, focus, "focus"),
-        NodeStyles(graph, display_names, colors, model),
-    )
+    nodes = NodeStyles(graph, display_names, colors, model)
     layout = chosen_layout(layout, graph, network.layout)
-    shown = select(graph, centres, radius, strongest, max_nodes, with_badges=layout == "auto")
+    shown = select(graph, focus, radius, strongest, max_nodes, with_badges=layout == "auto")
     placed = arrange(shown, nodes.sizes(shown), room_in(ax), layout)
     arcs = ArcStyles(shown)
     keys = [*nodes.keys(shown), *arcs.keys(nodes)] if legend else []
-    canvas = Canvas(ax, placed.size, keys, f"{_note(network, shown)} {absent}".strip())
+    canvas = Canvas(ax, placed.size, keys, f"{_note(network, shown)} {absent}")
     arcs.draw(canvas, placed)
-    nodes.draw(canvas, shown, placed, ringed=centres)
+    nodes.draw(canvas, shown, placed, shown.graph)
     return canvas.ax
+
+
+def graph_html(model: Any) -> str:
+    """Give the picture that `plot_network` draws, as inline SVG that shrinks to fit."""
+    _, _, drawing = style.as_svg(partial(plot_network, model)).partition("<svg ")
+    size = "max-width: 100%; height: auto"
+    return f'<svg role="img" aria-label="The network" style="{size}" {drawing}'
 
 
 def _weigh_by_support(graph: nx.DiGraph, support: Any) -> str:
@@ -130,7 +122,7 @@ def _note(network: AnyNetwork, shown: Selection) -> str:
         notes.append("An arc without a head runs both ways.")
     if shown.badges:
         notes.append("A number on a feature stands for an arc from the target with that number.")
-    return " ".join([*notes, shown.note]).strip()
+    return " ".join([*notes, shown.note])
 
 
 def plot_difference(
@@ -158,10 +150,6 @@ def plot_difference(
     layout, display_names, colors
         As in `plot_network`. Where both networks place a node, the first one counts.
     ax : Axes, optional
-
-    Returns
-    -------
-    Axes
     """
     if isinstance(names, str) or len(names) != 2:
         raise BayesNetError(f"names must be a pair, such as ('HCS', 'TAN'), not {names!r}.")
@@ -173,19 +161,23 @@ def plot_difference(
     shown = select(graph, max_nodes=max_nodes, with_hub=False, least="shared ones first")
     placed = arrange(shown, nodes.sizes(shown), room_in(ax), layout)
     one, other = (style.fitted_name(name, width=24, lines=1) for name in names)
-    wordings = ("in both", f"in both, reversed in {other}", f"only in {one}", f"only in {other}")
+    # Each status differs in its dashes or width too, for print in grey.
+    looks: dict[str, tuple[str, str, float, Any]] = {
+        "shared": ("in both", style.GREY, 1.2, "solid"),
+        "reversed": (f"in both, reversed in {other}", style.INK, 1.2, (0, (1, 1.2))),
+        "only here": (f"only in {one}", style.BLUE, 1.8, "solid"),
+        "only there": (f"only in {other}", style.VERMILION, 1.8, (0, (3, 1.4))),
+    }
     statuses = [status for *_, status in graph.edges(data="status")]
     keys = [
         (line_key(colour, width, linestyle=dashes), f"{wording}: {statuses.count(status)}")
-        for wording, (status, (colour, width, dashes)) in zip(
-            wordings, _STATUS_LOOKS.items(), strict=True
-        )
+        for status, (wording, colour, width, dashes) in looks.items()
     ]
-    canvas = Canvas(ax, placed.size, keys, f"{note} {shown.note}".strip())
+    canvas = Canvas(ax, placed.size, keys, f"{note} {shown.note}")
     for parent, child, status in shown.graph.edges(data="status"):
-        colour, width, dashes = _STATUS_LOOKS[status]
+        _, colour, width, dashes = looks[status]
         canvas.arc(placed.routes[parent, child], colour, width, dashes=dashes)
-    nodes.draw(canvas, shown, placed)
+    nodes.draw(canvas, shown, placed, shown.graph)
     return canvas.ax
 
 

@@ -2,15 +2,17 @@
 
 import os
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import pyplot
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_hex, to_rgb
-from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
 from matplotlib.textpath import text_to_path
@@ -90,6 +92,13 @@ def signed(weight: float) -> str:
     return f"{weight:+.{digits}g}".replace("-", "−") if weight else "0"
 
 
+def number_text(value: float, precision: float) -> str:
+    """Write a number with the digits that matter beside an uncertainty of ``precision``."""
+    extra = np.log10(abs(value) / precision) if value and precision else 0
+    text = f"{value:.{int(np.clip(extra, 0, 10)) + 3}g}"
+    return (f"{float(text):,.0f}" if 1e3 <= abs(value) < 1e12 else text).replace("-", "−")
+
+
 def ink_on(fills: ArrayLike) -> Array:
     """Give the colour of text that is legible on each RGB or RGBA fill, by its luma."""
     return np.where(np.asarray(fills)[..., :3] @ [0.3, 0.59, 0.11] < 0.55, WHITE, INK)
@@ -104,8 +113,6 @@ def tint(colour: str, share: float) -> str:
 def axes_or_new(ax: Axes | None, width: float, height: float) -> Axes:
     """Give the caller's Axes, or that of a new pyplot figure of this size in inches."""
     if ax is None:
-        from matplotlib import pyplot
-
         return pyplot.figure(figsize=(width, height), layout="constrained").add_subplot()
     if not isinstance(ax, Axes):
         raise BayesNetError(f"ax must be one Matplotlib Axes, not a {type(ax).__name__}.")
@@ -119,24 +126,23 @@ def axes_size(ax: Axes) -> tuple[float, float]:
     return box.width * points_per_pixel, box.height * points_per_pixel
 
 
-def style_chart(ax: Axes, *, x: str = "", y: str = "", title: str = "", grid: Any = None) -> None:
+def style_chart(ax: Axes, *, x: str = "", y: str = "", grid: Any = None) -> None:
     """Label a chart and quieten its frame. ``grid`` is "x", "y" or "both"."""
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
     ax.tick_params(color=GREY, labelcolor=INK, labelsize=SMALL_FONT_SIZE, length=3)
     ax.set_xlabel(x, color=SLATE, size=FONT_SIZE, **PLAIN)
     ax.set_ylabel(y, color=SLATE, size=FONT_SIZE, **PLAIN)
-    if title:
-        set_title(ax, title)
     ax.grid(False)
     if grid:
         ax.grid(axis=grid, color=MIST, linewidth=0.7)
         ax.set_axisbelow(True)
 
 
-def set_title(ax: Axes, title: str) -> None:
+def set_title(ax: Axes, title: str, size: float = TITLE_FONT_SIZE) -> None:
     """Give an Axes a plain-text title, which a later ``ax.set_title`` replaces."""
-    ax.set_title(title, color=INK, size=TITLE_FONT_SIZE, **PLAIN)
+    # Without y, Matplotlib measures all the ticks anew whenever it draws.
+    ax.set_title(title, y=1, color=INK, size=size, **PLAIN)
 
 
 def add_legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **options: Any) -> Legend:
@@ -151,14 +157,29 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **options: Any) 
 
 def save_figure(ax: Axes, path: str | os.PathLike[str], *, dpi: float = 130) -> None:
     """Write the Axes' figure atomically, in the format that the file's ending names; close it."""
-    from matplotlib import pyplot
-
-    figure = ax.figure.figure
-    assert isinstance(figure, Figure)
-    try:
+    with _laid_out(ax) as figure:
         ending = Path(path).suffix.lstrip(".").lower()
         check_choice("picture format", ending, sorted(figure.canvas.get_supported_filetypes()))
         with atomic_write(path) as file:
             figure.savefig(file, format=ending, dpi=dpi, facecolor=WHITE)
+
+
+def as_svg(draw: Callable[[], Any]) -> str:
+    """Draw without a window, and give the figure of the result. It needs no font to be shown."""
+    settings: Any = {"svg.fonttype": "path", "svg.hashsalt": "same"}
+    with pyplot.ioff(), pyplot.rc_context(settings), _laid_out(draw()) as figure:
+        figure.savefig(text := StringIO(), format="svg", facecolor=WHITE, metadata={"Date": None})
+    return text.getvalue()
+
+
+@contextmanager
+def _laid_out(ax: Axes) -> Iterator[Any]:
+    """Lay a figure out once, where saving would lay it out and draw it twice. Then close it."""
+    figure: Any = ax.figure.figure
+    try:
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+            figure.set_layout_engine(None)
+        yield figure
     finally:
         pyplot.close(figure)

@@ -1,22 +1,18 @@
 """The arc diagram: nodes on a line, positive arcs on one side and negative on the other."""
 
-from collections import defaultdict
-from itertools import product
-
 import networkx as nx
 import numpy as np
 
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.plots.layout.geometry import (
-    Arc,
     Layout,
     Pen,
     Point,
     Size,
     Sizes,
     best_fit,
+    ports,
     seriation,
-    spread,
     swapped,
 )
 from bayesnet_mlc.plots.selection import magnitude
@@ -48,12 +44,7 @@ def _order(graph: nx.DiGraph, listed: list[str]) -> list[str]:
 
 
 def _in_a_row(
-    graph: nx.DiGraph,
-    hub: str | None,
-    order: list[str],
-    sizes: Sizes,
-    gap: float,
-    room: Size,
+    graph: nx.DiGraph, hub: str | None, order: list[str], sizes: Sizes, gap: float, room: Size
 ) -> Layout:
     height = max((sizes[node][1] for node in order), default=0)
     sizes = sizes | {node: (sizes[node][0], height) for node in order}
@@ -61,37 +52,22 @@ def _in_a_row(
     corners = {node: (x, -height / 2) for node, x in zip(order, starts.tolist(), strict=False)}
     arcs = [arc for arc in graph.edges if hub not in arc]
     sides = {arc: 1 if graph.edges[arc]["strength"] < 0 else -1 for arc in arcs}
-    ports = _ports(sides, corners, sizes)
-    spans = {arc: abs(ports[arc, arc[0]] - ports[arc, arc[1]]) for arc in arcs}
+    # In this order, the arcs at a node nest and do not cross.
+    ways = [(a, corners[b][0] - corners[a][0], arc) for arc in arcs for a, b in (arc, arc[::-1])]
+    ends = [(node, sides[arc], (way > 0, -way), arc) for node, way, arc in ways]
+    offsets = ports(ends, lambda node: sizes[node][0] - 12, pitch=6)
+    xs = {arc: [corners[n][0] + sizes[n][0] / 2 + offsets[arc, n] for n in arc] for arc in arcs}
     # Flatten the half circles as far as the room's shape asks, within reason.
-    depth = sum(max((spans[a] for a in arcs if sides[a] == side), default=0) for side in (-1, 1))
+    depth = sum(
+        max((np.ptp(xs[a]) for a in arcs if sides[a] == side), default=0) for side in (-1, 1)
+    )
     allowed = 0.85 * starts[-1] * room[1] / room[0] - height
     roundness = float(np.clip(allowed / max(depth, 1), 0.2, 0.5))
-    routes = {
-        arc: _bow(ports[arc, arc[0]], ports[arc, arc[1]], sides[arc], height / 2, roundness)
-        for arc in arcs
-    }
+    routes = {arc: _bow(a, b, sides[arc], height / 2, roundness) for arc, (a, b) in xs.items()}
     if hub is not None:
         corners[hub] = (-sizes[hub][0] - gap - 8, -sizes[hub][1] / 2)
         routes |= {(hub, node): _bus(hub, node, corners, sizes) for node in graph[hub]}
     return Layout.around(corners, sizes, routes)
-
-
-def _ports(
-    sides: dict[Arc, int], corners: dict[str, Point], sizes: Sizes
-) -> dict[tuple[Arc, str], float]:
-    """Give each end of an arc its own x on the node, so that arcs nest and do not cross there."""
-    ends = defaultdict(list)
-    for arc, end in product(sides, (0, 1)):
-        offset = corners[arc[1 - end]][0] - corners[arc[end]][0]
-        ends[arc[end], sides[arc]].append(((offset > 0, -offset), arc))
-    ports = {}
-    for (node, _), attached in ends.items():
-        width = sizes[node][0]
-        offsets = spread(len(attached), width - 12, pitch=6)
-        for (_, arc), offset in zip(sorted(attached), offsets, strict=True):
-            ports[arc, node] = corners[node][0] + width / 2 + offset
-    return ports
 
 
 def _bow(start: float, end: float, side: int, rim: float, roundness: float) -> Floats:

@@ -12,12 +12,10 @@ import networkx as nx
 import numpy as np
 
 from bayesnet_mlc._typing import Floats, Indices
-from bayesnet_mlc.plots.layout.geometry import Arc, Layout, Pen, Point, Size, Sizes, spread
+from bayesnet_mlc.plots.layout.geometry import Arc, Layout, Pen, Size, Sizes, spread
+from bayesnet_mlc.plots.layout.layers import TRUNK_OFFSET, Block, Grid, Paths, Spot
 
 _GUTTER, _GAP = 46.0, 26.0  # Room for an arc to bend, and for a straight one to show its stem.
-_TRUNK_OFFSET = 13.0  # The hub's comb runs this far from the boxes.
-_TIP = 9.0  # An arc ends in a straight piece as long as its head.
-_PITCH = 10.0  # Between the ends of arcs on one side of a box.
 _SPARE_CELLS = 1.06  # A few empty cells let linked nodes come together.
 _N_SWAPS = 4000  # For 40 nodes these take a quarter of a second, and more find little better.
 
@@ -25,27 +23,29 @@ _N_SWAPS = 4000  # For 40 nodes these take a quarter of a second, and more find 
 def column_layout(graph: nx.DiGraph, hub: str | None, sizes: Sizes, room: Size) -> Layout:
     """Pack the nodes into as many columns as suit the room, with any hub at the top left."""
     columns = _columns(graph, hub, sizes, room)
-    widths = [max(sizes[node][0] for node in column) for column in columns]
-    lefts = np.cumsum([0, *(width + _GUTTER for width in widths)]).tolist()
     tallest = max(sum(sizes[node][1] + _GAP for node in column) for column in columns) - _GAP
-    corners: dict[str, Point] = {}
-    for column, left, width in zip(columns, lefts, widths, strict=False):
-        heights = np.array([sizes[node][1] for node in column])
+    spots: Block = {}
+    for at, column in enumerate(columns):
+        widths, heights = np.transpose([sizes[node] for node in column])
         gap = min((tallest - heights.sum()) / max(len(column) - 1, 1), 3 * _GAP)
-        tops = np.cumsum([0, *(heights + gap)]).tolist()
-        corners |= {node: (left, top) for node, top in zip(column, tops, strict=False)}
-        sizes = sizes | {node: (width, sizes[node][1]) for node in column}
-    routes = _Router(columns, corners, sizes).routes([arc for arc in graph.edges if hub not in arc])
-    if hub is not None:
-        for node in graph[hub]:
-            (x, y), start = corners[node], sizes[hub][0] / 2
-            comb = [(start, -_TRUNK_OFFSET), (x - _TRUNK_OFFSET, -_TRUNK_OFFSET)]
-            routes[hub, node] = (
-                Pen(start, 0)
-                .through(*comb, (x - _TRUNK_OFFSET, y + 8), (x, y + 8), radius=4)
-                .route()
-            )
-    return Layout.around(corners, sizes, routes)
+        middles = np.cumsum(heights + gap) - gap - heights / 2
+        spots |= {node: Spot(at, y) for node, y in zip(column, middles, strict=True)}
+        sizes = sizes | {node: (widths.max(), sizes[node][1]) for node in column}
+    stacked = {frozenset(pair) for column in columns for pair in pairwise(column)}
+    curved = [arc for arc in graph.edges if hub not in arc and frozenset(arc) not in stacked]
+    grid = Grid(spots, sizes, _paths(curved, columns, spots, sizes), (_GUTTER, _GUTTER))
+    routes = grid.routes()
+    for parent, child in (arc for arc in graph.edges if arc not in routes):
+        (x, y), middle = grid.corners[child], sizes[parent][0] / 2
+        if parent == hub:
+            trunk, spine = x - TRUNK_OFFSET, -TRUNK_OFFSET
+            comb = (middle, spine), (trunk, spine), (trunk, y + 8), (x, y + 8)
+            routes[parent, child] = Pen(middle, 0).through(*comb, radius=4).route()
+        else:  # Boxes that are stacked are joined by a straight line.
+            way = np.sign(spots[child].y - spots[parent].y) / 2
+            start, end = spots[parent].y + way * sizes[parent][1], y + (0.5 - way) * sizes[child][1]
+            routes[parent, child] = Pen(x + middle, start).line(x + middle, end).route()
+    return Layout.around(grid.corners, sizes, routes)
 
 
 def _columns(graph: nx.DiGraph, hub: str | None, sizes: Sizes, room: Size) -> list[list[str]]:
@@ -97,86 +97,20 @@ def _assignment(links: Floats, costs: Floats) -> Indices:
     return best[1]
 
 
-class _Router:
-    """Draws arcs between the boxes of columns."""
-
-    def __init__(self, columns: list[list[str]], corners: dict[str, Point], sizes: Sizes) -> None:
-        self.columns, self.corners, self.sizes = columns, corners, sizes
-        self.cells = {n: (x, y) for x, own in enumerate(columns) for y, n in enumerate(own)}
-
-    def routes(self, arcs: list[Arc]) -> dict[Arc, Floats]:
-        """Give a straight line between boxes that are stacked, and curves between their sides."""
-        stacked = [(a, b) for a, b in arcs if self._are_stacked(a, b)]
-        others = [arc for arc in arcs if arc not in stacked]
-        lanes = self._lanes(others)
-        ports = self._ports(lanes)
-        curves = {arc: self._curve(arc, lanes[arc], ports) for arc in others}
-        return curves | {arc: self._line(*arc) for arc in stacked}
-
-    def _are_stacked(self, first: str, second: str) -> bool:
-        (x, y), (other_x, other_y) = self.cells[first], self.cells[second]
-        return x == other_x and abs(y - other_y) == 1
-
-    def _middle(self, node: str) -> float:
-        return self.corners[node][1] + self.sizes[node][1] / 2
-
-    def _edge(self, column: int, side: int) -> float:
-        """Give the x of a column's left (-1) or right (1) edge."""
-        node = self.columns[column][0]
-        return self.corners[node][0] + self.sizes[node][0] * (side > 0)
-
-    def _side(self, node: str, other: str) -> int:
-        return -1 if self.cells[other][0] < self.cells[node][0] else 1
-
-    def _lanes(self, arcs: list[Arc]) -> dict[Arc, list[tuple[int, float]]]:
-        """Give each arc the (column, y) at which it passes each column between its ends."""
-        passing = defaultdict(list)
-        for arc in arcs:
-            (start, _), (end, _) = (self.cells[node] for node in arc)
-            first, last = map(self._middle, arc)
-            for column in range(min(start, end) + 1, max(start, end)):
-                wish = first + (last - first) * (column - start) / (end - start)
-                boxes = [(self.corners[n][1], self.sizes[n][1]) for n in self.columns[column]]
-                gaps = [(top + height + below) / 2 for (top, height), (below, _) in pairwise(boxes)]
-                gaps += [boxes[0][0] - _GAP, sum(boxes[-1]) + _GAP / 2]
-                passing[column, min(gaps, key=lambda y: abs(y - wish))].append((wish, arc))
-        lanes: dict[Arc, list[tuple[int, float]]] = {arc: [] for arc in arcs}
-        for (column, y), own in passing.items():
-            for (_, arc), offset in zip(sorted(own), spread(len(own), _GAP / 2, 6), strict=True):
-                lanes[arc].append((column, y + offset - 3))
-        return {arc: sorted(own)[:: self._side(*arc)] for arc, own in lanes.items()}
-
-    def _ports(self, lanes: dict[Arc, list[tuple[int, float]]]) -> dict[tuple[Arc, str], float]:
-        """Give each end of an arc its own y on the box, in the order of where it heads."""
-        sides = defaultdict(list)
-        for arc, own in lanes.items():
-            for end, (node, other) in enumerate([arc, arc[::-1]]):
-                heading = own[-end][1] if own else self._middle(other)
-                sides[node, self._side(node, other)].append((heading, arc))
-        ports = {}
-        for (node, _), attached in sides.items():
-            offsets = spread(len(attached), 0.6 * self.sizes[node][1], _PITCH)
-            for (_, arc), offset in zip(sorted(attached), offsets, strict=True):
-                ports[arc, node] = self._middle(node) + offset
-        return ports
-
-    def _curve(
-        self, arc: Arc, lanes: list[tuple[int, float]], ports: dict[tuple[Arc, str], float]
-    ) -> Floats:
-        (start, _), (end, _) = (self.cells[node] for node in arc)
-        way, (first, last) = self._side(*arc), (ports[arc, node] for node in arc)
-        x = self._edge(start, way)
-        pen = Pen(x, first)
-        if start == end:
-            reach = x + 0.75 * _GUTTER
-            return pen.curve((reach, first), (reach, last), (x + _TIP, last)).line(x, last).route()
-        for column, y in lanes:
-            pen.glide(self._edge(column, -way), y).line(self._edge(column, way), y)
-        x = self._edge(end, -way)
-        return pen.glide(x - way * _TIP, last).line(x, last).route()
-
-    def _line(self, parent: str, child: str) -> Floats:
-        x = self.corners[parent][0] + self.sizes[parent][0] / 2
-        way = 1 if self._middle(child) > self._middle(parent) else -1
-        start = self._middle(parent) + way * self.sizes[parent][1] / 2
-        return Pen(x, start).line(x, self._middle(child) - way * self.sizes[child][1] / 2).route()
+def _paths(arcs: list[Arc], columns: list[list[str]], spots: Block, sizes: Sizes) -> Paths:
+    """Give each arc a slot in the nearest gap of each column that it passes, and add its spot."""
+    paths: Paths = {}
+    passing = defaultdict(list)
+    for arc in arcs:
+        (start, first, _), (end, last, _) = (spots[node] for node in arc)
+        between = range(start, end, 1 if end > start else -1)[1:]
+        paths[arc] = [arc[0], *((arc, column) for column in between), arc[1]]
+        for column in between:
+            wish = first + (last - first) * (column - start) / (end - start)
+            sides = [spots[n].y + way * sizes[n][1] / 2 for n in columns[column] for way in (-1, 1)]
+            gaps = np.reshape([sides[0] - 2 * _GAP, *sides, sides[-1] + _GAP], (-1, 2)).mean(axis=1)
+            passing[column, gaps[abs(gaps - wish).argmin()]].append((wish, arc))
+    for (column, y), own in passing.items():
+        for (_, arc), offset in zip(sorted(own), spread(len(own), _GAP / 2, 6), strict=True):
+            spots[arc, column] = Spot(column, y + offset - 3)
+    return paths

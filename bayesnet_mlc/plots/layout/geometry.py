@@ -1,9 +1,10 @@
 """Where nodes and arcs lie, in points, with y growing downward."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
+from typing import Any
 
 import numpy as np
 from scipy.cluster.hierarchy import leaves_list, linkage
@@ -94,6 +95,20 @@ def spread(n_ports: int, room: float, pitch: float) -> Sequence[float]:
     """Give offsets from the middle of a node's side, ``pitch`` apart if there is room."""
     step = min(pitch, room / max(n_ports - 1, 1))
     return [(at - (n_ports - 1) / 2) * step for at in range(n_ports)]
+
+
+def ports(
+    ends: Iterable[tuple[str, int, Any, Arc]], room: Callable[[str], float], pitch: float
+) -> dict[tuple[Arc, str], float]:
+    """Give each end of an arc its own offset from the middle of its node's side.
+
+    An end is (node, side, key, arc). Those on one side stand in the order of their keys.
+    """
+    offsets: dict[tuple[Arc, str], float] = {}
+    for (node, _), own in groupby(sorted(ends), key=lambda end: end[:2]):
+        arcs = [(arc, node) for *_, arc in own]
+        offsets |= dict(zip(arcs, spread(len(arcs), room(node), pitch), strict=True))
+    return offsets
 
 
 def seriation(links: Floats) -> Indices:

@@ -1,20 +1,19 @@
 """Sugiyama's layered drawing, with the hub's arcs bundled like a comb between the layers.
 
-`Layering` assigns nodes to layers, orders each layer and spaces it out. `_Grid` then turns layers
+`_Layering` assigns nodes to layers, orders each layer and spaces it out. `Grid` then turns layers
 into columns and routes the arcs. All is worked out from left to right, and transposed for top to
 bottom.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
 from itertools import combinations, pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
 from scipy.optimize import isotonic_regression, linprog
 
 from bayesnet_mlc._typing import Floats
@@ -25,15 +24,15 @@ from bayesnet_mlc.plots.layout.geometry import (
     Size,
     Sizes,
     best_fit,
-    spread,
+    ports,
     swapped,
 )
 
 # Distances in points, chosen by eye for 9-point names.
-_GUTTER = 36.0  # Between columns: room for an arc to bend, and for its head.
+_GUTTERS = 36.0, 72.0  # The least and most between columns: room for a bend, and for a head.
 _GAP = 9.0  # Between the nodes of a layer.
 _COMPONENT_GAP = 12.0  # Wider, so that unconnected parts look apart.
-_TRUNK_OFFSET = 14.0  # The comb runs this far before a column, within the gutter.
+TRUNK_OFFSET = 14.0  # The comb runs this far before a column, within the gutter.
 _TIP = 8.0  # An arc ends in a straight piece as long as its head.
 _SLOT_BREADTH = 1.0  # An arc that passes through a layer takes only a line's room.
 
@@ -43,6 +42,8 @@ _N_STARTS, _N_SWEEPS, _N_RELAXATIONS = 12, 6, 60
 _MOST_ITEMS_IN_ALL_STARTS = 4000
 
 Layers = list[list[Hashable]]
+Paths = dict[Arc, list[Any]]
+Lengths = dict[Hashable, float]
 
 
 class Spot(NamedTuple):
@@ -58,7 +59,7 @@ Block = dict[Any, Spot]
 
 def layer_layout(graph: nx.DiGraph, hub: str | None, sizes: Sizes, room: Size) -> Layout:
     """Lay a graph out in layers, in the direction and the number of columns that suit the room."""
-    parts = [Layering.of(part) for part in _components(graph, hub)]
+    parts = [_Layering(part) for part in _components(graph, hub)]
     across = list(_candidates(graph, hub, parts, sizes))
     down = list(_candidates(graph, hub, parts, swapped(sizes)))
     # People expect a network to run downward, but a class to stand above its comb of arcs.
@@ -78,10 +79,10 @@ def _components(graph: nx.DiGraph, hub: str | None) -> list[nx.DiGraph]:
 
 
 def _candidates(
-    graph: nx.DiGraph, hub: str | None, parts: list["Layering"], sizes: Sizes
+    graph: nx.DiGraph, hub: str | None, parts: list["_Layering"], sizes: Sizes
 ) -> Iterator[tuple[Layout, float]]:
-    breadths: dict[Hashable, float] = {node: size[1] for node, size in sizes.items()}
-    offsets = [part.offsets(breadths, _GAP) for part in parts]
+    breadths: Lengths = {node: size[1] for node, size in sizes.items()}
+    offsets = [part.offsets(breadths) for part in parts]
     paths = {arc: path for part in parts for arc, path in part.paths.items()}
     depth = max((len(part.layers) for part in parts), default=1)
     total = sum(len(part.layers) for part in parts)
@@ -90,16 +91,11 @@ def _candidates(
         counts += sorted({math.ceil(depth / n_bands) for n_bands in range(2, 9)} - {1, 2, 3})
     for n_columns in counts:
         blocks = [_folded(*pair, breadths, n_columns) for pair in zip(parts, offsets, strict=True)]
-        grid = _Grid.of(_packed(blocks, breadths, n_columns), sizes, paths)
-        yield grid.layout(graph, hub, paths), 1.0 if n_columns >= depth else 0.7
+        grid = Grid(_packed(blocks, breadths, n_columns), sizes, paths)
+        yield grid.layout(graph, hub), 1.0 if n_columns >= depth else 0.7
 
 
-def _folded(
-    part: "Layering",
-    offsets: dict[Hashable, float],
-    breadths: dict[Hashable, float],
-    n_columns: int,
-) -> Block:
+def _folded(part: "_Layering", offsets: Lengths, breadths: Lengths, n_columns: int) -> Block:
     """Snake a graph that is too deep back and forth, in bands of ``n_columns`` layers."""
     block: Block = {}
     top = 0.0
@@ -117,7 +113,7 @@ def _folded(
     return block
 
 
-def _packed(blocks: list[Block], breadths: dict[Hashable, float], n_columns: int) -> Block:
+def _packed(blocks: list[Block], breadths: Lengths, n_columns: int) -> Block:
     """Slide each block up against those before it, in the columns where it gets highest."""
     skyline, spots = np.zeros(n_columns), {}
     for block in blocks:
@@ -128,7 +124,7 @@ def _packed(blocks: list[Block], breadths: dict[Hashable, float], n_columns: int
             tops[column] = min(tops[column], y - half)
             bottoms[column] = max(bottoms[column], y + half)
         # Arcs run between columns, so each column also claims its neighbours' extent.
-        tops, bottoms = _widened(tops, np.minimum), _widened(bottoms, np.maximum)
+        tops, bottoms = minimum_filter1d(tops, 3), maximum_filter1d(bottoms, 3)
         drops = [(skyline[at : at + span] - tops).max() for at in range(n_columns - span + 1)]
         first = int(np.argmin(np.round(drops, 6)))
         skyline[first : first + span] = bottoms + drops[first] + _COMPONENT_GAP
@@ -137,133 +133,108 @@ def _packed(blocks: list[Block], breadths: dict[Hashable, float], n_columns: int
     return spots
 
 
-def _widened(edge: Floats, outer: np.ufunc) -> Floats:
-    padded = np.pad(edge, 1, mode="edge")
-    return outer.reduce([padded[:-2], edge, padded[2:]])
+class Grid:
+    """Columns as wide as their widest node, with gutters in which the arcs bend.
 
+    An arc's path lists its nodes and slots, and may run against the arc.
+    """
 
-@dataclass(frozen=True)
-class _Grid:
-    """Columns as wide as their widest node, with gutters in which the arcs bend."""
-
-    spots: Block
-    sizes: Sizes
-    lefts: list[float]
-    widths: list[float]
-
-    @classmethod
-    def of(cls, spots: Block, sizes: Sizes, paths: dict[Arc, list[Any]]) -> "_Grid":
-        widths = [0.0] * (1 + max((spot.column for spot in spots.values()), default=0))
+    def __init__(self, spots: Block, sizes: Sizes, paths: Paths, gutters: Size = _GUTTERS) -> None:
+        self.spots, self.sizes, self.paths, self.widest_gutter = spots, sizes, paths, gutters[1]
+        self.widths = np.zeros(1 + max((spot.column for spot in spots.values()), default=0))
         for item, spot in spots.items():
-            widths[spot.column] = max(widths[spot.column], sizes.get(item, (0, 0))[0])
+            self.widths[spot.column] = max(self.widths[spot.column], sizes.get(item, (0, 0))[0])
         # An arc that climbs far needs a wider gutter to bend in.
-        gutter = np.full(len(widths), _GUTTER)
+        gutter = np.full(len(self.widths), gutters[0])
         for path in paths.values():
             for here, there in pairwise(spots[item] for item in path):
                 at, climb = min(here.column, there.column), abs(here.y - there.y)
-                gutter[at] = np.clip(climb / 3, gutter[at], 2 * _GUTTER)
-        return cls(spots, sizes, np.cumsum([0, *np.add(widths, gutter)]).tolist(), widths)
-
-    def layout(self, graph: nx.DiGraph, hub: str | None, paths: dict[Arc, list[Any]]) -> Layout:
-        corners = {
-            node: (self.lefts[spot.column], spot.y - self.sizes[node][1] / 2)
-            for node, spot in self.spots.items()
-            if node in self.sizes
+                gutter[at] = min(max(climb / 3, gutter[at]), gutters[1])
+        self.lefts = np.cumsum([0, *self.widths + gutter]).tolist()
+        self.corners = {
+            node: (self.lefts[spot.column], spot.y - sizes[node][1] / 2)
+            for node, spot in spots.items()
+            if node in sizes
         }
-        ports = self._ports(paths)
-        routes = {arc: self._route(arc, path, ports) for arc, path in paths.items()}
-        if hub is not None:
-            width, height = self.sizes[hub]
-            corners[hub] = (-_TRUNK_OFFSET - width / 2, -height - 12)
-            routes |= {(hub, node): self._comb_route(hub, node) for node in graph[hub]}
-        return Layout.around(corners, self.sizes, routes)
 
-    def _ports(self, paths: dict[Arc, list[Any]]) -> dict[tuple[Arc, Any], float]:
-        """Give each end of an arc its own y on the node, in the order of where it heads."""
-        sides = defaultdict(list)
-        for arc, path in paths.items():
-            for end, (node, other) in enumerate([path[:2], path[:-3:-1]]):
+    def routes(self) -> dict[Arc, Floats]:
+        """Route the paths, each end from its own place on the node's side."""
+        ends = []
+        for arc, path in self.paths.items():
+            sides = [self._sides(self.spots[a], self.spots[b]) for a, b in pairwise(path)]
+            (out, _), (_, into) = sides[0], sides[-1]
+            for node, other, side in (path[0], path[1], out), (path[-1], path[-2], into):
                 here, there = self.spots[node], self.spots[other]
-                turn = here.heading * there.heading
-                sides[node, end].append((turn * there.y, arc))
-        ports = {}
-        for (node, _), attached in sides.items():
-            breadth = self.sizes[node][1]
-            offsets = spread(len(attached), 0.6 * breadth, pitch=9 if breadth > 30 else 5)
-            for (_, arc), offset in zip(sorted(attached), offsets, strict=True):
-                ports[arc, node] = self.spots[node].y + offset
-        return ports
+                is_turn = here.column == there.column  # Turns lie outermost, and nest.
+                key = (np.sign(there.y - here.y), -there.y) if is_turn else (0, there.y)
+                ends.append((node, side, key, arc))
+        pitch = 9 if max(height for _, height in self.sizes.values()) > 30 else 5
+        offsets = ports(ends, lambda node: 0.6 * self.sizes[node][1], pitch)
+        return {arc: self._route(arc, path, offsets) for arc, path in self.paths.items()}
 
-    def _route(self, arc: Arc, path: list[Any], ports: dict[tuple[Arc, Any], float]) -> Floats:
-        ys = {item: ports.get((arc, item), self.spots[item].y) for item in path}
-        pen = Pen(self._side(path[0], leaving=True), ys[path[0]])
-        for item, following in pairwise(path):
-            here, there = self.spots[item], self.spots[following]
-            x, y = self._column_edge(here, leaving=True), ys[item]
+    def layout(self, graph: nx.DiGraph, hub: str | None) -> Layout:
+        """Add the hub above the first column, with its comb."""
+        if hub is None:
+            return Layout.around(self.corners, self.sizes, self.routes())
+        (width, height), routes = self.sizes[hub], self.routes()
+        side, spine = width / 2 - TRUNK_OFFSET, -12 - height / 2
+        for node in graph[hub]:
+            left, y = self.corners[node][0], self.corners[node][1] + 4
+            trunk = left - TRUNK_OFFSET
+            start = [(trunk, -12.0)] if trunk < side else [(side, spine), (trunk, spine)]
+            routes[hub, node] = Pen(*start[0]).through(*start[1:], (trunk, y), (left, y)).route()
+        return Layout.around(self.corners | {hub: (side - width, -height - 12)}, self.sizes, routes)
+
+    def _sides(self, here: Spot, there: Spot) -> tuple[int, int]:
+        """Give the side, left (-1) or right (1), by which a step leaves and by which it enters."""
+        way = there.column - here.column
+        return (way, -way) if way else (here.heading, here.heading)
+
+    def _route(self, arc: Arc, path: list[Any], offsets: dict[tuple[Arc, str], float]) -> Floats:
+        spots = [self.spots[item] for item in path]
+        ys = [spot.y + offsets.get((arc, item), 0) for item, spot in zip(path, spots, strict=True)]
+        pen = Pen(self._edge(spots[0], self._sides(*spots[:2])[0], path[0]), ys[0])
+        for (here, there), (y, next_y) in zip(pairwise(spots), pairwise(ys), strict=True):
+            out, into = self._sides(here, there)
+            x, entry = self._edge(here, out), self._edge(there, into)
+            entry += into * _TIP * (there is spots[-1])
             pen.line(x, y)
             if here.column == there.column:
-                reach = x + here.heading * (_GUTTER * 0.6 + 0.15 * abs(ys[following] - y))
-                pen.curve((reach, y), (reach, ys[following]), (x, ys[following]))
+                reach = x + out * min(26 + 0.15 * abs(next_y - y), self.widest_gutter)
+                pen.curve((reach, y), (reach, next_y), (entry, next_y))
             else:
-                entry = self._column_edge(there, leaving=False)
-                pen.glide(entry - there.heading * _TIP * (following == path[-1]), ys[following])
-        route = pen.line(self._side(path[-1], leaving=False), ys[path[-1]]).route()
+                pen.glide(entry, next_y)
+        route = pen.line(self._edge(there, into, path[-1]), ys[-1]).route()
         return route if path[0] == arc[0] else route[::-1]
 
-    def _side(self, node: str, leaving: bool) -> float:
-        spot = self.spots[node]
-        return self.lefts[spot.column] + self.sizes[node][0] * (leaving == (spot.heading > 0))
-
-    def _column_edge(self, spot: Spot, leaving: bool) -> float:
-        return self.lefts[spot.column] + self.widths[spot.column] * (leaving == (spot.heading > 0))
-
-    def _comb_route(self, hub: str, node: str) -> Floats:
-        (width, height), spot = self.sizes[hub], self.spots[node]
-        left, spine = self.lefts[spot.column], -12 - height / 2
-        trunk, y = left - _TRUNK_OFFSET, spot.y - self.sizes[node][1] / 2 + 4
-        if trunk < width / 2 - _TRUNK_OFFSET:
-            return Pen(trunk, -12).through((trunk, y), (left, y)).route()
-        pen = Pen(width / 2 - _TRUNK_OFFSET, spine)
-        return pen.through((trunk, spine), (trunk, y), (left, y)).route()
+    def _edge(self, spot: Spot, side: int, node: str | None = None) -> float:
+        """Give the x of one side of a column, or of a node in it."""
+        width = self.widths[spot.column] if node is None else self.sizes[node][0]
+        return self.lefts[spot.column] + width * (side > 0)
 
 
-@dataclass(frozen=True)
-class Layering:
-    """Nodes in layers. An arc that skips a layer holds a slot there, so that it meets no node.
+class _Layering:
+    """A connected graph in layers. An arc that skips a layer holds a slot there, to meet no node.
 
-    Attributes
-    ----------
-    layers : list of lists
-        Names and slots, in order.
-    paths : dict
-        For each arc, its nodes and slots from the lower layer to the higher.
-    links : networkx.DiGraph
-        The steps of all paths.
+    ``paths`` has each arc's nodes and slots from the lower layer to the higher, so an arc that
+    closes a cycle runs backward. ``links`` has the steps of all paths.
     """
 
-    layers: Layers
-    paths: dict[Arc, list[Hashable]]
-    links: nx.DiGraph
-
-    @classmethod
-    def of(cls, graph: nx.DiGraph) -> "Layering":
-        """Layer a connected graph. Arcs that close a cycle run backward."""
-        ranks = _ranks(graph)
-        paths: dict[Arc, list[Hashable]] = {}
-        links = nx.DiGraph()
-        links.add_nodes_from(graph)
+    def __init__(self, graph: nx.DiGraph) -> None:
+        ranks, self.links = _ranks(graph), nx.create_empty_copy(graph)
+        self.paths: Paths = {}
         for arc in graph.edges:
             low, high = sorted(arc, key=ranks.__getitem__)
             slots = {(arc, rank): rank for rank in range(ranks[low] + 1, ranks[high])}
             ranks.update(slots.items())
-            paths[arc] = [low, *slots, high]
-            nx.add_path(links, paths[arc])
-        return cls(_untangled(links, ranks), paths, links)
+            self.paths[arc] = [low, *slots, high]
+            nx.add_path(self.links, self.paths[arc])
+        self.layers = _untangled(self.links, ranks)
 
-    def offsets(self, breadths: Mapping[Hashable, float], gap: float) -> dict[Hashable, float]:
-        """Place each layer's items near their neighbours, in order and ``gap`` apart."""
-        packed = [_closest_offsets(layer, breadths, gap) for layer in self.layers]
-        offsets: dict[Hashable, float] = {}
+    def offsets(self, breadths: Lengths) -> Lengths:
+        """Place each layer's items near their neighbours, in order and apart."""
+        packed = [_closest_offsets(layer, breadths) for layer in self.layers]
+        offsets: Lengths = {}
         for layer, least in zip(self.layers, packed, strict=True):
             offsets.update(zip(layer, least - least.mean(), strict=True))
         pulls = {item: self._pulls(item) for item in self.links}
@@ -278,24 +249,17 @@ class Layering:
                 offsets.update(zip(layer, (shifts + least).tolist(), strict=True))
         return offsets
 
-    def _pulls(self, item: Hashable) -> dict[Hashable, float]:
-        """Pull hardest between slots, which straightens long arcs."""
+    def _pulls(self, item: Hashable) -> Lengths:
+        """Pull hardest between slots, which are tuples. That straightens long arcs."""
         neighbours = nx.all_neighbors(self.links, item)
-        return {other: 2.0 ** (_is_slot(item) + _is_slot(other)) for other in neighbours}
+        return {
+            other: 2.0 ** sum(isinstance(n, tuple) for n in (item, other)) for other in neighbours
+        }
 
 
-def _is_slot(item: Hashable) -> bool:
-    return isinstance(item, tuple)
-
-
-def _closest_offsets(
-    layer: list[Hashable], breadths: Mapping[Hashable, float], gap: float
-) -> Floats:
-    steps = [
-        (breadths.get(first, _SLOT_BREADTH) + breadths.get(second, _SLOT_BREADTH)) / 2 + gap
-        for first, second in pairwise(layer)
-    ]
-    return np.cumsum([0.0, *steps])
+def _closest_offsets(layer: list[Hashable], breadths: Lengths) -> Floats:
+    own = [breadths.get(item, _SLOT_BREADTH) for item in layer]
+    return np.cumsum([0.0, *((first + second) / 2 + _GAP for first, second in pairwise(own))])
 
 
 def _ranks(graph: nx.DiGraph) -> dict[Hashable, int]:

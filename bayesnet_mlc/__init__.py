@@ -21,7 +21,7 @@ def _fit_network(*arguments: Any, **options: Any) -> Any:
 
 
 def _draw_network(network: Any) -> str:
-    from bayesnet_mlc.plots.notebook import graph_html
+    from bayesnet_mlc.plots.structure import graph_html
 
     return graph_html(network)
 

@@ -58,10 +58,10 @@ from .exchange.pgmpy_networks import from_pgmpy as from_pgmpy
 from .exchange.pgmpy_networks import to_pgmpy as to_pgmpy
 from .exchange.saving import load as load
 from .exchange.saving import save as save
+from .inference.engine import Budget as Budget
 from .inference.engine import Plan as Plan
 from .inference.posterior import Posterior as Posterior
 from .inference.query import query as query
-from .inference.settings import Budget as Budget
 from .models.augmented import AugmentedNaiveBayes as AugmentedNaiveBayes
 from .models.augmented import conditional_mutual_information as conditional_mutual_information
 from .models.auto import AutoClassifier as AutoClassifier
@@ -90,12 +90,12 @@ from .plots.critical_difference import plot_critical_difference as plot_critical
 from .plots.effects import plot_effects as plot_effects
 from .plots.heat_maps import plot_cmi as plot_cmi
 from .plots.heat_maps import plot_label_dependence as plot_label_dependence
-from .plots.history import plot_history as plot_history
+from .plots.label_sets import plot_probability_tree as plot_probability_tree
 from .plots.label_sets import plot_top_k as plot_top_k
 from .plots.parameters import plot_cpd as plot_cpd
+from .plots.performance import plot_history as plot_history
+from .plots.performance import plot_reliability as plot_reliability
 from .plots.posterior_bars import plot_posterior as plot_posterior
-from .plots.probability_tree import plot_probability_tree as plot_probability_tree
-from .plots.reliability import plot_reliability as plot_reliability
 from .plots.structure import plot_difference as plot_difference
 from .plots.structure import plot_network as plot_network
 

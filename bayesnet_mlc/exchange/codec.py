@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnet_mlc.decisions.function import FunctionLoss
+from bayesnet_mlc.decisions.joint import FunctionLoss
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.exchange.archive import VERSION
 from bayesnet_mlc.exchange.foreign import dump_classifier, load_classifier

@@ -26,7 +26,7 @@ from bayesnet_mlc.encoding.profile import Profile
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.exchange.record import Record, check_fields, typed_record
 from bayesnet_mlc.exchange.value_records import Scalar
-from bayesnet_mlc.inference.settings import Budget
+from bayesnet_mlc.inference.engine import Budget
 from bayesnet_mlc.models.base import LabelClasses, NetworkClassifier, check_prediction_options
 from bayesnet_mlc.network import classifier, logistic  # noqa: F401  (registers their nodes)
 from bayesnet_mlc.network.cpd import CPD, SAVED_NODES, Strengths

@@ -19,8 +19,7 @@ from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
 from bayesnet_mlc.exchange.declarations import table_of
 from bayesnet_mlc.exchange.zones import utc_offsets
-from bayesnet_mlc.inference.engine import Pattern
-from bayesnet_mlc.inference.exact.schedule import Schedule, TooWide
+from bayesnet_mlc.inference.exact.schedule import Schedule, schedule_for_any_evidence
 from bayesnet_mlc.models.base import network_of
 from bayesnet_mlc.network.forms import TableForm
 from bayesnet_mlc.network.mixture import Mixture
@@ -226,19 +225,18 @@ def _log_joint(graph: "Graph", network: Network, features: dict[str, "Tensor"]) 
 
 
 def _schedule(network: Network) -> Schedule:
-    kept = tuple(map(network.position, network.targets))
-    anything = Pattern(frozenset(), frozenset(range(len(network.cpds))))
-    try:
-        schedule = Schedule(network, "joint", kept, (), anything)
-        cells = max(schedule.plan.largest_factor, sum(table_of(cpd).size for cpd in network.cpds))
-    except TooWide as error:
-        cells = error.cells
+    schedule = schedule_for_any_evidence(network, network.targets, _too_large)
+    cells = max(schedule.plan.largest_factor, sum(table_of(cpd).size for cpd in network.cpds))
     if cells > MOST_CELLS:
-        raise TooLargeError(
-            f"Summing out this network's cells takes tables of {cells:,} cells, and an ONNX model "
-            f"may have {MOST_CELLS:,}. Fit one with fewer parents a node."
-        )
+        raise _too_large(cells)
     return schedule
+
+
+def _too_large(cells: int) -> TooLargeError:
+    return TooLargeError(
+        f"Summing out this network's cells takes tables of {cells:,} cells, and an ONNX model "
+        f"may have {MOST_CELLS:,}. Fit one with fewer parents a node."
+    )
 
 
 def _for_each(rows: "Tensor", width: int, answer: Callable[["Tensor"], "Tensor"]) -> "Tensor":

@@ -31,7 +31,7 @@ def table_network(source: Any, x: Any = None, bins: int | None = None) -> Networ
             "A pool averages its members' answers, which no single network of tables does. Export "
             "each of its .members and average their answers by its .weights, export its graph as "
             ".dot or .graphml, or fit one network of tables, as "
-            "AutoClassifier(candidates=['discriminative tan', 'tan'], max_members=1) does."
+            "AutoClassifier(candidates=['boosted']) does."
         )
     row, network = _checked_row(source, network, x), with_bins(network, bins)
     if isinstance(network, Network):

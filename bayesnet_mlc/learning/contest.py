@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import logsumexp
 
 from bayesnet_mlc._parallel import parallel_map
 from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, option
+from bayesnet_mlc.inference.engine import Settings
 from bayesnet_mlc.inference.posterior import Posterior
-from bayesnet_mlc.inference.settings import Settings
 from bayesnet_mlc.learning import partitions
 from bayesnet_mlc.learning.augmented import AugmentedOptions, learn_augmented
 from bayesnet_mlc.learning.boosting.learner import BoostedModel, class_thresholds
@@ -27,7 +26,7 @@ from bayesnet_mlc.learning.chains.scaling import has_sparse_text
 from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.learning.folds import N_FOLDS, canonical_training, stratified_order
 from bayesnet_mlc.learning.partitions import Batch, Partitions
-from bayesnet_mlc.learning.selection import Verdict, about_as_good, select, selection_table, verdict
+from bayesnet_mlc.learning.selection import Verdict, about_as_good, select, selection_table
 from bayesnet_mlc.learning.tables.sample import labelled
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
 
@@ -119,7 +118,14 @@ class Contest:
         truth, weights = self._classes[rows], self._weights[rows]
         if self._has_choice:
             losses = np.column_stack([_losses(own, truth) for own in proba])
-            outcome = self._verdict(list(trials), losses, weights)
+            outcome = select(
+                losses,
+                weights,
+                max_members=self.max_members,
+                readable=~np.isin([*trials], _OPAQUE),
+                generative=~np.isin([*trials], _NODE_KINDS),
+                favourite=np.isin([*trials], "boosted"),
+            )
             accuracy = [np.average(own.argmax(axis=1) == truth, weights=weights) for own in proba]
         else:
             reasons, accuracy = [f"first in line, with {_NO_CHOICE}"], [np.nan]
@@ -138,18 +144,6 @@ class Contest:
             selection=table.loc[list(self.names)],
             thresholds=class_thresholds(self.training, rows, pooled) if self._has_choice else None,
         )
-
-    def _verdict(self, names: list[str], losses: Floats, weights: Floats) -> Verdict:
-        """Choose as usual, but spare the boosted network the stricter margin of large data."""
-        readable, generative = ~np.isin(names, _OPAQUE), ~np.isin(names, _NODE_KINDS)
-        found = select(
-            losses, weights, max_members=self.max_members, readable=readable, generative=generative
-        )
-        together = float(np.average(-logsumexp(-losses, 1, found.weights), weights=weights))
-        alone = np.isin(names, "boosted").astype(np.float64)
-        if alone.any() and about_as_good(found.log_losses @ alone, together, n_cells=1):
-            return verdict(found.log_losses, alone, min(together, found.log_losses.min()))
-        return found
 
     def _for_labels(self) -> Winner:
         """Fit one chain for each kind of node that the budget allows, and mix the best."""

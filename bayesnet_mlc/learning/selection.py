@@ -23,6 +23,8 @@ _LEAST_SHARE_SAVED, _LEAST_SAVED, _NOISY_CELLS = 0.03, 0.004, 2000
 _MOST_LOSS = -np.log(1e-3)
 # Enough to settle the weights of a few members to two decimals.
 _POOLING = EM(steps=500, tolerance=1e-8)
+# Each member counts as having won this many rows, as the best on few rows is mostly the luckiest.
+_PRIOR_ROWS = 4
 # A lighter member would add its whole cost to every query, for almost no gain.
 _LEAST_WEIGHT = 0.1
 # Only members that model the features can sum out missing cells, which the held-out rows may not
@@ -84,6 +86,7 @@ def select(
     max_members: int,
     readable: Flags,
     generative: Flags | None = None,
+    favourite: Flags | None = None,
     n_targets: int = 1,
 ) -> Verdict:
     """Average up to ``max_members`` candidates, unless a readable one is about as good alone.
@@ -94,6 +97,8 @@ def select(
         Minus the log probability that each candidate gave to each held-out row's own targets.
     readable, generative : arrays of bool of shape (n_candidates,)
         Which candidates a person can read, and which model the features too.
+    favourite : array of bool of shape (n_candidates,), optional
+        If one is marked, no other stands in for an average, and its margin never narrows.
     """
     generative = np.zeros(len(readable), dtype=bool) if generative is None else generative
     losses = np.fmin(losses, _MOST_LOSS * n_targets)  # NaN counts as the worst answer too.
@@ -105,9 +110,9 @@ def select(
         return float(np.average(least - np.log(likelihoods @ weights), weights=row_weights))
 
     def best_among(offered: Flags, n_members: int) -> Floats:
-        weights = np.zeros(len(offered))
-        weights[offered] = pool_weights(likelihoods[:, offered], row_weights, n_members)
-        return min(weights, *alone[offered], key=log_loss)
+        if n_members == 1:
+            return min(alone[offered], key=log_loss)
+        return pool_weights(likelihoods[:, offered], row_weights, n_members) @ alone[offered]
 
     best = weights = best_among(np.ones(len(alone), dtype=bool), max_members)
     share, n_free = best[generative].sum(), max_members - int(np.count_nonzero(best[~generative]))
@@ -117,7 +122,10 @@ def select(
         blends = (own * ours + (1 - own) * theirs for own in shares)
         weights = next((w for w in blends if log_loss(w) <= log_loss(best) + _MOST_COST), best)
     means, pooled = np.average(losses, 0, row_weights), log_loss(weights)
-    is_close = readable & about_as_good(means, pooled, len(losses) * n_targets)
+    if favourite is not None and favourite.any():
+        is_close = favourite & about_as_good(means, pooled, n_cells=1)
+    else:
+        is_close = readable & about_as_good(means, pooled, len(losses) * n_targets)
     if is_close.any():
         weights = alone[np.lexsort((means, ~generative, ~is_close))[0]]
     return verdict(means, weights, pooled)
@@ -126,14 +134,15 @@ def select(
 def pool_weights(likelihoods: Floats, row_weights: Floats, max_members: int) -> Floats:
     """Give the members' weights with the least log loss, from rows × members of likelihoods.
 
-    A Dirichlet(2) prior keeps them away from 0 unless the evidence is strong. The lightest member
+    A Dirichlet prior keeps them nearly equal unless the evidence is strong. The lightest member
     is dropped for as long as it weighs very little, or there are too many.
     """
 
     def expect(weights: Floats) -> tuple[float, Floats]:
         mixed = likelihoods @ weights
-        counts = weights * ((row_weights / mixed) @ likelihoods) + (weights > 0)
-        return row_weights @ np.log(mixed) + np.log(weights[weights > 0]).sum(), counts
+        counts = weights * ((row_weights / mixed) @ likelihoods) + _PRIOR_ROWS * (weights > 0)
+        log_prior = _PRIOR_ROWS * np.log(weights[weights > 0]).sum()
+        return row_weights @ np.log(mixed) + log_prior, counts
 
     weights = np.ones(likelihoods.shape[1])
     for n_members in range(len(weights), 0, -1):

@@ -6,32 +6,29 @@ from typing import Any, Self
 
 import pandas as pd
 
-from bayesnet_mlc._options import FLAG, NONE, POSITIVE, one_of, satisfying, whole_number
+from bayesnet_mlc._options import FLAG, NONE, POSITIVE, checked, one_of, satisfying, whole_number
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.decisions.constraints import Constraint
 from bayesnet_mlc.decisions.decision import LossLike
 from bayesnet_mlc.encoding.tagged import TaggedSet
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import listing
-from bayesnet_mlc.inference.settings import Budget
 from bayesnet_mlc.learning.augmented import AugmentedOptions
 from bayesnet_mlc.learning.boosting.learner import MONOTONE
 from bayesnet_mlc.learning.chains.chain_fit import as_seed
 from bayesnet_mlc.learning.contest import CANDIDATES, USUAL_CANDIDATES, Contest
 from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.learning.partitions import Batch, Partitions
-from bayesnet_mlc.limits import MEMORY_LIMIT
+from bayesnet_mlc.learning.tables.options import CATEGORICAL
 from bayesnet_mlc.models.base import NetworkClassifier, PartitionLearner
 from bayesnet_mlc.models.chains import ProbabilisticClassifierChain
 from bayesnet_mlc.models.label_tree import LabelTree
-from bayesnet_mlc.models.table_model import TABLE_OPTIONS
 
 _CHAIN = ProbabilisticClassifierChain
-
-
-def _are_candidates(value: Any) -> bool:
-    is_list = isinstance(value, list | tuple) and len(value) > 0
-    return is_list and all(map(one_of(*CANDIDATES).accepts, value))
+_SOME_CANDIDATES = satisfying(
+    f"a list of some of {listing(CANDIDATES)}",
+    lambda v: isinstance(v, list | tuple) and bool(v) and all(map(one_of(*CANDIDATES).accepts, v)),
+)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -93,38 +90,20 @@ class AutoClassifier(NetworkClassifier):
     [0, 1, 1, 0]
     """
 
-    candidates: str | Sequence[str] = "auto"
-    effort: float = 1.0
-    max_members: int = 4
-    monotone: Mapping[str, int] | None = None
-    categorical: Any = "auto"
-    text: Any = "auto"
-    text_encoder: Any = None
-    positive: Any = None
-    progress: bool = True
+    candidates: str | Sequence[str] = checked("auto", one_of("auto") | _SOME_CANDIDATES)
+    effort: float = checked(1.0, POSITIVE)
+    max_members: int = checked(4, whole_number(1))
+    monotone: Mapping[str, int] | None = checked(None, MONOTONE)
+    categorical: Any = checked("auto", CATEGORICAL)
+    text: Any = checked("auto", _CHAIN._options["text"])
+    text_encoder: Any = checked(None, _CHAIN._options["text_encoder"])
+    progress: bool = checked(True, FLAG | NONE)
     loss: LossLike = "auto"
     method: str = "auto"
-    budget: Budget | None = None
-    memory_limit: int = MEMORY_LIMIT
-    on_unknown: str = "warn"
-    random_state: Any = 0
-    n_jobs: int | None = None
     constraints: Sequence[Constraint] = ()
 
     selection_: pd.DataFrame = field(init=False)
     text_features_: list[str] = field(init=False)
-
-    _options = {  # noqa: RUF012
-        "candidates": one_of("auto")
-        | satisfying(f"a list of some of {listing(CANDIDATES)}", _are_candidates),
-        "effort": POSITIVE,
-        "monotone": MONOTONE,
-        "max_members": whole_number(1),
-        "categorical": TABLE_OPTIONS["categorical"],
-        "text": _CHAIN._options["text"],
-        "text_encoder": _CHAIN._options["text_encoder"],
-        "progress": FLAG | NONE,
-    }
 
     def _read(self, X: Any, y: Any, weights: Any) -> TrainingSet:
         is_usual = isinstance(self.candidates, str) and self.monotone is None

@@ -10,8 +10,7 @@ from scipy import sparse
 from bayesnet_mlc._typing import Matrix
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, option
 from bayesnet_mlc.inference.continuous import split_numbers
-from bayesnet_mlc.inference.engine import Pattern
-from bayesnet_mlc.inference.exact.schedule import Schedule, TooWide
+from bayesnet_mlc.inference.exact.schedule import schedule_for_any_evidence
 from bayesnet_mlc.network.cpd import CPD
 from bayesnet_mlc.network.forms import AdditiveForm, Form, GaussianForm, TableForm
 from bayesnet_mlc.network.gaps import GapModel
@@ -166,7 +165,8 @@ class Networks:
         """Give the terms and steps of one plan, which serves whatever is observed."""
         discrete, blocks = split_numbers(network) if network.continuous else (network, [])
         numbers = {block.node.name: block.variables for block in blocks}
-        schedule = self._schedule(discrete)
+        schedule = schedule_for_any_evidence(discrete, self.kept, _too_large)
+        self._spend(schedule.plan.cost)
         for block in blocks:
             n_settings = math.prod(network.variable(name).size for name in block.node.parents)
             # A step of this takes a tenth of the time of a step of elimination.
@@ -199,16 +199,6 @@ class Networks:
         ]
         last = {"operands": factors[schedule.root], "removed": [], "scope": scope(schedule.targets)}
         return {"terms": terms, "steps": [*steps, last]}
-
-    def _schedule(self, network: Network) -> Schedule:
-        kept = tuple(map(network.position, self.kept))
-        anything = Pattern(frozenset(), frozenset(range(len(network.cpds))))
-        try:
-            schedule = Schedule(network, "joint", kept, (), anything)
-        except TooWide as error:
-            raise _too_large(error.cells) from None
-        self._spend(schedule.plan.cost)
-        return schedule
 
     def _spend(self, operations: float) -> None:
         self._operations += int(operations)

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from bayesnet_mlc.decisions.constraints import count_bounds
-from bayesnet_mlc.decisions.decision import LossLike, as_loss
+from bayesnet_mlc.decisions.decision import LossLike, as_loss, own_loss
 from bayesnet_mlc.decisions.loss import LabelSpace
-from bayesnet_mlc.decisions.usual import own_loss
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, counted
 from bayesnet_mlc.exchange.zones import utc_offsets

@@ -48,9 +48,7 @@ def _parts(X: pd.DataFrame, labels: pd.DataFrame) -> Iterator[str]:
 
     yield "chains"
     words = sparse.csr_array(np.eye(_N_ROWS)[:, ::2])
-    for width in (np.int32, np.int64):  # SciPy uses either, and each is compiled apart.
-        words.indices, words.indptr = words.indices.astype(width), words.indptr.astype(width)
-        _ask(bm.ProbabilisticClassifierChain(C=1.0).fit(words, few), words)
+    _ask(bm.ProbabilisticClassifierChain().fit(words, few), words)
     _ask(bm.ProbabilisticClassifierChain("trees").fit(X, y), X)
     _ask(bm.BinaryRelevance(C=1.0).fit(X, labels), X)
     long = _ask(bm.ProbabilisticClassifierChain(C=1.0).fit(X, labels), X)

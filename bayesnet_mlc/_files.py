@@ -3,7 +3,6 @@
 import gzip
 import io
 import os
-import secrets
 import sys
 import tempfile
 import zlib
@@ -11,8 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, cast
-from xml.etree.ElementTree import Element, ParseError
+from typing import IO, Any, cast
 
 from bayesnet_mlc import limits
 from bayesnet_mlc._typing import FilePath
@@ -141,7 +139,7 @@ def rereadable(path: str) -> Iterator[FilePath]:
         yield copy
 
 
-def parse_xml(data: bytes, source: FilePath) -> Element:
+def parse_xml(data: bytes, source: FilePath) -> Any:
     """Return the root of an XML document, refusing entities and nesting past ``MAX_XML_DEPTH``."""
     from defusedxml import DefusedXmlException, ElementTree
 
@@ -162,7 +160,7 @@ def parse_xml(data: bytes, source: FilePath) -> Element:
         ) from error
     except TooLargeError:
         raise
-    except (ParseError, LookupError, ValueError) as error:  # the last two: a bad encoding name
+    except (SyntaxError, LookupError, ValueError) as error:  # the last two: a bad encoding name
         raise FileFormatError(f"{source} is not well-formed XML: {error}.") from error
     return root
 
@@ -176,7 +174,7 @@ def atomic_write(path: FilePath) -> Iterator[IO[bytes]]:
             yield file
         return
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    draft = target.with_name(f".{os.urandom(8).hex()}.part")
     try:
         with open(draft, "xb") as file:
             if target.exists():

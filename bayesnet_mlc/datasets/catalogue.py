@@ -99,24 +99,19 @@ def _catalogue() -> dict[str, Any]:
 
 def _find(file: dict[str, str]) -> Path:
     """Return the user's copy of a file, else the cached one, downloading it if need be."""
+    url = f"{_HOST}/{file['source']}"
     if folder := os.environ.get(_FOLDER_VARIABLE):
         for path in (Path(folder, file["path"] + ".gz"), Path(folder, file["path"])):
             if path.is_file():
                 if not _is_intact(path, file):
-                    notify(f"{path} differs from {_url(file)}, so results may differ too.")
+                    notify(f"{path} differs from {url}, so results may differ too.")
                 return path
 
     import pooch
 
     path = Path(pooch.os_cache("bayesnet_mlc"), file["path"])
-    if not _is_intact(path, file):
-        _download(file, path)
-    return path
-
-
-def _download(file: dict[str, str], path: Path) -> None:
-    import pooch
-
+    if _is_intact(path, file):
+        return path
     remedy = (
         f"Get that file another way, save it as {file['path']} (or gzipped, with .gz added) "
         f"under a folder, and set {_FOLDER_VARIABLE} to that folder."
@@ -124,20 +119,14 @@ def _download(file: dict[str, str], path: Path) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(path) as target:
-            pooch.HTTPDownloader(timeout=30)(_url(file), target, None)
+            pooch.HTTPDownloader(timeout=30)(url, target, None)
     except OSError as error:  # which the errors of requests are, too
-        cause = type(error).__name__
-        raise BayesNetError(f"Cannot download {_url(file)} ({cause}). {remedy}") from error
+        raise BayesNetError(f"Cannot download {url} ({type(error).__name__}). {remedy}") from error
     if not _is_intact(path, file):
         path.unlink()
-        raise FileFormatError(
-            f"The download of {_url(file)} does not have the SHA-256 {file['sha256']}, and was "
-            f"discarded. {remedy}"
-        )
-
-
-def _url(file: dict[str, str]) -> str:
-    return f"{_HOST}/{file['source']}"
+        problem = f"does not have the SHA-256 {file['sha256']}, and was discarded"
+        raise FileFormatError(f"The download of {url} {problem}. {remedy}")
+    return path
 
 
 def _is_intact(path: Path, file: dict[str, str]) -> bool:

@@ -10,9 +10,9 @@ import pandas as pd
 from bayesnet_mlc import limits
 from bayesnet_mlc._typing import Array, FilePath
 from bayesnet_mlc.datasets.cells import Cells, as_shown
-from bayesnet_mlc.datasets.file_errors import excerpt, line_error, notify
+from bayesnet_mlc.datasets.file_errors import excerpt, line_error, notify, oversized_cell
 from bayesnet_mlc.datasets.spellings import Spellings
-from bayesnet_mlc.datasets.table_options import TableOptions, oversized_cell
+from bayesnet_mlc.datasets.table_options import TableOptions
 from bayesnet_mlc.errors import FileFormatError, option
 from bayesnet_mlc.values.numbers import PERCENT, to_number
 from bayesnet_mlc.values.reading import PLURALS, UNITS, Reading, Survey, Tally, Texts
@@ -25,32 +25,33 @@ _SERIAL_DATES = 36_526, 51_136  # The years 2000 to 2039. Few other columns stay
 class ColumnType:
     """Surveys the blocks of a column, settles its kind, then converts any of its blocks.
 
-    Parameters
-    ----------
-    role : str
-        What is known beforehand. ``"feature"`` and ``"target"`` are to be learnt from, so doubt
-        about them is an error. ``"any"`` may be of no use to the caller, so doubt only warns.
-        ``"verbatim"`` stays text. A model's feature has its kind in training as its role.
-    feature : str
-        The model's name for this column, if it has one.
+    ``role`` is what is known beforehand. A "feature" or a "target" is to be learnt from, so doubt
+    about it is an error. "any" may be of no use to the caller, so doubt only warns. "verbatim"
+    stays text. A model's ``feature``, which is named as in the model, has its kind in training.
+    A column that ``starts_with_floats`` holds no codes.
     """
 
     def __init__(
-        self, name: str, role: str, options: TableOptions, source: FilePath, feature: str = ""
+        self,
+        name: str,
+        role: str,
+        options: TableOptions,
+        source: FilePath,
+        feature: str,
+        starts_with_floats: bool,
     ) -> None:
         self.name, self.role, self.kind = name, role, "text"
         self.reading: Reading | None = None
         self.read_options: dict[str, Any] = {}
         """What this column shows of the file's habits."""
-        self.starts_with_floats = False
-        """Whether the first cells are plain floats. Such a column holds no codes."""
         self.may_hold_numbers = True
         """False where the file itself says that the cells are strings."""
         self.has_nulls = False
         """Whether the format has a null of its own, so that NA among texts is a text."""
-        self._options, self._source, self._feature = options, source, feature
+        self._options, self._source, self._starts_with_floats = options, source, starts_with_floats
         self._states = options.precedent.states.get(feature, ())
-        self._respellings: dict[str, str] = {}
+        self._trained_unit = options.precedent.units.get(feature)
+        self._spellings, self._respellings = Spellings(), dict[str, str]()
         self._missing = frozenset({"", *options.missing})
         if role == "text":  # NA may have been a state, such as Namibia, in a training DataFrame.
             self._missing -= set(self._states) - {""}
@@ -62,16 +63,17 @@ class ColumnType:
         """The readings that fit the cells so far."""
         return Survey(self._options.decimal, ORDER_IF_DAY_FIRST[self._options.day_first])
 
-    @cached_property
-    def _spellings(self) -> Spellings:
-        return Spellings()
+    @property
+    def decimal_marks(self) -> list[str]:
+        """The marks under which every cell is a number."""
+        return [t.reading.style or "" for t in self._fitting if t.reading.kind == "number"]
 
     def add(self, cells: Cells | Array) -> None:
         """Take note of one more block."""
         if not isinstance(cells, Cells):
             self.kind = "parsed"
             # Whole floats are integers, as they would be from text, unless the file types them.
-            if self._is_whole and self.starts_with_floats:
+            if self._is_whole and self._starts_with_floats:
                 numbers = self._without_missing_numbers(cells)
                 # The first cell usually settles it.
                 self._is_whole = numbers[0].is_integer() and (numbers == numbers.round()).all()
@@ -90,7 +92,7 @@ class ColumnType:
             self.survey.add(texts)
 
     @cached_property
-    def fitting(self) -> list[Tally]:
+    def _fitting(self) -> list[Tally]:
         """The readings of one kind under which every cell is a value, as in an empty column."""
         if self.role in ("verbatim", "text") or self.kind == "parsed":
             return []
@@ -102,14 +104,13 @@ class ColumnType:
             return tallies if self.role not in ("number", "target") else []
         if reading.kind != "number":
             return tallies if self.role in ("feature", "any", reading.kind) else []
-        if self.role == "number" and reading.unit:
-            return (
-                tallies if reading.unit == self._options.precedent.units.get(self._feature) else []
-            )
-        if reading.unit:  # Without many values, 2A and 3A are more likely codes than currents.
-            return tallies if tallies[0].are_measures else []
-        are_numbers = self.may_hold_numbers and self.survey.are_exact and not self._holds_codes()
-        return tallies if are_numbers else []
+        if not reading.unit:
+            fits = self.may_hold_numbers and self.survey.are_exact and not self._holds_codes()
+        elif self.role == "number":
+            fits = reading.unit == self._trained_unit
+        else:  # Without many values, 2A and 3A are more likely codes than currents.
+            fits = tallies[0].are_measures
+        return tallies if fits else []
 
     def settle(self, decimal: str | None, usual: str | None) -> None:
         """Choose the kind, given the file's own decimal mark and that which its format favours."""
@@ -120,8 +121,8 @@ class ColumnType:
             self._respellings = {text: respell(text) for text in self._spellings}
         elif self._holds_ticks():
             self.kind = "ticks"
-        elif self.fitting:
-            self._settle_values(self.fitting, decimal, usual)
+        elif self._fitting:
+            self._settle_values(self._fitting, decimal, usual)
         elif self.role in PLURALS and not self._spellings.is_truth:
             self._settle_misfit(decimal, usual)
         else:
@@ -133,7 +134,7 @@ class ColumnType:
             return np.empty(0)
         if self.kind == "parsed":
             joined = np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
-            if self.starts_with_floats:
+            if self._starts_with_floats:
                 joined = joined.astype(np.int64 if self._is_whole else float, copy=False)
             return self._without_missing_numbers(joined) if joined.dtype.kind in "if" else joined
         missing = self._missing - {""} if self.kind == "ticks" else self._missing
@@ -163,10 +164,9 @@ class ColumnType:
         return numbers
 
     def _holds_codes(self) -> bool:
-        may_be_codes = self.role in ("feature", "any") and not self.starts_with_floats
-        return (self.role == "target" or may_be_codes) and self._spellings.are_codes(
-            not may_be_codes
-        )
+        may_be_codes = self.role in ("feature", "any") and not self._starts_with_floats
+        is_target = self.role == "target"
+        return (is_target or may_be_codes) and self._spellings.are_codes(as_classes=is_target)
 
     def _holds_ticks(self) -> bool:
         ticks = {TICKS.get(fold(text)) for text in self._spellings}
@@ -198,85 +198,69 @@ class ColumnType:
         low, high = _SERIAL_DATES
         is_serial = low <= tally.low and tally.high < high and len(tally.some_values) > 2
         if kind == "number" and is_serial and self.role == "feature" and not self.survey.unit:
-            notify(
-                f"{self._source}: column {self.name!r} was read as numbers, but they look like a "
-                "spreadsheet's serial dates. If they are, format the column as dates."
+            self._notify(
+                "was read as numbers, but they look like a spreadsheet's serial dates. If they "
+                "are, format the column as dates."
             )
         return None
 
     def _doubt(self, kind: str, line: int, text: str) -> None:
         if kind == "number":
             point, comma = (each.reading.text(text) for each in self.survey.best(kind))
-            raise line_error(
-                self._source,
-                line,
-                f"{text!r} in column {self.name!r} is {point:g} with a decimal point and {comma:g} "
-                f"with a decimal comma. Pass {option('decimal', '.')} or {option('decimal', ',')}.",
+            raise FileFormatError(
+                f"{self._source}, line {line}: {text!r} in column {self.name!r} is {point:g} with "
+                f"a decimal point and {comma:g} with a decimal comma. Pass "
+                f"{option('decimal', '.')} or {option('decimal', ',')}."
             )
-        self._refuse(
-            line,
-            f"has the date {text!r}, in which the day could be either of two parts. Pass "
-            f"{option('day_first', True)} or {option('day_first', False)}, or name the column in "
-            f"{option('text_columns')}.",
-        )
+        problem = f"has the date {text!r}, in which the day could be either of two parts."
+        orders = f"{option('day_first', True)} or {option('day_first', False)}"
+        self._refuse(line, f"{problem} Pass {orders}, or {_keep_as_text()}.")
 
     def _settle_text(self) -> None:
         """Refuse, or warn of, values that fall back on text. Unify other spellings."""
-        tally = self.survey.best()[0]
-        kind, (line, stray) = tally.reading.kind, tally.first_stray
+        tally, spellings = self.survey.best()[0], self._spellings
+        kind, line, stray = tally.reading.kind, tally.first_stray[0], excerpt(tally.first_stray[1])
         is_measure = self.may_hold_numbers if kind == "number" else kind == "date"
         is_measure = (is_measure and not tally.reading.unit) or tally.are_many
-        start = f"{self._source}: column {self.name!r}"
-        if self._spellings.is_truth:
-            self._respellings = self._spellings.respellings()
+        if spellings.is_truth:
+            self._respellings = spellings.respellings()
         elif self._holds_codes():
             if self.role != "target":
-                notify(
-                    f"{start} was read as text, since it has codes that differ in leading zeros."
-                )
+                self._notify("was read as text, since it has codes that differ in leading zeros.")
         elif is_measure and tally.has_slips(self.survey.first_line):
             style = option("day_first" if kind == "date" else "decimal")
             self._refuse(
                 line,
-                f"holds {PLURALS[kind]}, but {excerpt(stray)} is not one. Correct it, or remove "
-                f"the line if it holds units or notes. Or list the value in {option('missing')}, "
-                f"pass {option('header_row')} or {style}, or name the column in "
-                f"{option('text_columns')}.",
+                f"holds {PLURALS[kind]}, but {stray} is not one. Correct it, or remove the line if "
+                f"it holds units or notes. Or list the value in {option('missing')}, pass "
+                f"{option('header_row')} or {style}, or {_keep_as_text()}.",
             )
         elif tally.mixes_units:
-            self._refuse(
-                line,
-                f"is in {tally.reading.unit!r}, but {excerpt(stray)} is not. Write it all in one "
-                f"unit, or name the column in {option('text_columns')}.",
-            )
+            problem = f"is in {tally.reading.unit!r}, but {stray} is not."
+            self._refuse(line, f"{problem} Write it all in one unit, or {_keep_as_text()}.")
         elif kind == "date" and tally.n_strays:
-            problem = f"starts with dates, but {excerpt(stray)} is not one."
-            notify(f"{self._error(line, problem)} The column was read as text.")
-        elif respellings := self._spellings.respellings():
+            self._fall_back(line, f"starts with dates, but {stray} is not one.")
+        elif respellings := spellings.respellings():
             self._respellings = respellings
             changes = [f"{excerpt(old)} as {excerpt(new)}" for old, new in respellings.items()]
-            notify(
-                f"{start} spells values in several ways, so it was read with "
-                f"{', '.join(changes[:5])}. Name it in {option('text_columns')} to keep them apart."
+            self._notify(
+                f"spells values in several ways, so it was read with {', '.join(changes[:5])}. "
+                f"Name it in {option('text_columns')} to keep them apart."
             )
-        if self._has_na and self._spellings.are_initials and self._options.missing == MISSING:
-            self._settle_na()
-        slips = self._spellings.case_slips().items()
+        # Among classes such as EU and APAC, NA may be one more. Beside a lone class, it is.
+        if self._has_na and spellings.are_initials and self._options.missing == MISSING:
+            if len(spellings) == 1:
+                self._missing -= {"NA"}
+            elif not self.has_nulls:
+                notify(
+                    f"{self._source}: 'NA' in column {self.name!r} was read as an unknown class. "
+                    f"If it is a class like the others, pass {option('missing')} without it."
+                )
+        slips = spellings.case_slips().items()
         for rare, usual in [pair for pair in slips if pair[0] not in self._respellings][:1]:
-            notify(
-                f"{start} has {excerpt(rare)} beside the usual {excerpt(usual)}, and they were "
-                "kept apart, as codes would be. Correct it if they are one value, or name the "
-                f"column in {option('text_columns')}."
-            )
-
-    def _settle_na(self) -> None:
-        """Among classes such as EU and APAC, NA may be one more. Beside a lone class, it is."""
-        if len(self._spellings) == 1:
-            self._missing -= {"NA"}
-        elif not self.has_nulls:
-            notify(
-                f"{self._source}: 'NA' in column {self.name!r} was read as an unknown class. If it "
-                f"is a class like the others, pass {option('missing')} without it."
+            self._notify(
+                f"has {excerpt(rare)} beside the usual {excerpt(usual)}, and they were kept apart, "
+                f"as codes would be. Correct it if they are one value, or {_keep_as_text()}."
             )
 
     def _settle_misfit(self, decimal: str | None, usual: str | None) -> None:
@@ -297,11 +281,21 @@ class ColumnType:
     def _refuse(self, line: int, problem: str) -> None:
         if self.role != "any":
             raise self._error(line, problem)
+        self._fall_back(line, problem)
+
+    def _fall_back(self, line: int, problem: str) -> None:
         self.kind, self.reading = "text", None
         notify(f"{self._error(line, problem)} The column was read as text.")
 
+    def _notify(self, problem: str) -> None:
+        notify(f"{self._source}: column {self.name!r} {problem}")
+
     def _error(self, line: int, problem: str) -> FileFormatError:
         return line_error(self._source, line, f"column {self.name!r} {problem}")
+
+
+def _keep_as_text() -> str:
+    return f"name the column in {option('text_columns')}"
 
 
 @lru_cache(maxsize=1)  # Every column of a file asks the same.

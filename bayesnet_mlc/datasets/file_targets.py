@@ -1,5 +1,6 @@
 """Which columns of a file are the targets, and what their values mean."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate, chain
@@ -13,9 +14,8 @@ from scipy import sparse
 from bayesnet_mlc._files import parse_xml, read_bytes
 from bayesnet_mlc._typing import FilePath
 from bayesnet_mlc.datasets.cells import sparse_frame
-from bayesnet_mlc.datasets.file_errors import notify
-from bayesnet_mlc.datasets.parsers.arff import meka_labels
-from bayesnet_mlc.datasets.table_options import check_dense_size, find_columns
+from bayesnet_mlc.datasets.file_errors import check_dense_size, notify
+from bayesnet_mlc.datasets.table_options import find_columns
 from bayesnet_mlc.encoding.tags import label_of_tag, tag_of_label
 from bayesnet_mlc.errors import BayesNetError, FileFormatError, listing, option
 from bayesnet_mlc.values import tags as tag_cells
@@ -34,43 +34,32 @@ def split_targets(
     """Return the features, and either a DataFrame of labels or one class column."""
     has_nulls, stated = table.attrs.pop("has_nulls", False), table.attrs.pop("targets", None)
     if targets is None:
-        targets = (
-            stated or _stated_targets(table, relation, Path(source)) or _last_column(table, source)
-        )
+        targets = stated or _stated_targets(list(table.columns), relation, source)
     is_one = isinstance(targets, str) or not np.iterable(targets)
     names = find_columns([str(targets)] if is_one else targets, table.columns, "targets", source)
     if not names or len(set(names)) < len(names):
         raise BayesNetError(f"targets must name at least one column, each once, not {targets!r}.")
     check_dense_size(len(table), len(names), source, "Name fewer targets.")
     X, columns = table.drop(columns=names), [_dense(table[name]) for name in names]
-    separators = [
-        _separator(c, tag_separator, len(names) == 1, not stated, source) for c in columns
-    ]
-    pairs = zip(columns, separators, strict=True)
-    tags = [
-        _as_tags(c, s, has_nulls, "first_index" in X.attrs.get("read_options", ())) if s else None
-        for c, s in pairs
-    ]
-    if tag_separator not in (None, "auto") and all(labels is None for labels in tags):
+    is_sparse = "first_index" in (options := X.attrs.get("read_options", {}))  # as LIBSVM is
+    found = (_separator(c, tag_separator, len(names) == 1, not stated, source) for c in columns)
+    separators = {name: own for name, own in zip(names, found, strict=True) if own}
+    if separators:
+        X.attrs["read_options"] = options | {"tag_columns": separators}
+    elif tag_separator not in (None, "auto"):
         raise BayesNetError(
             f"None of {listing(names)} has tags separated by {tag_separator!r}. Correct "
             f"{option('tag_separator')}, or leave it out."
         )
-    if found := {name: each for name, each in zip(names, separators, strict=True) if each}:
-        X.attrs["read_options"] = X.attrs.get("read_options", {}) | {"tag_columns": found}
+    tags = {n: _as_tags(table[n], own, has_nulls, is_sparse) for n, own in separators.items()}
     if not relation:  # In ARFF, a missing value is never an empty box.
         columns = _with_clear_boxes(columns, source)
-    if is_one and tags[0] is None:
+    if is_one and not tags:
         return X, columns[0]
-    parts = [
-        _as_label(c).to_frame() if t is None else t for c, t in zip(columns, tags, strict=True)
-    ]
+    parts = [tags[c.name] if c.name in tags else _as_label(c).to_frame() for c in columns]
     uses = Counter(name for part in parts for name in part)
-    for column, labels in zip(columns, tags, strict=True):
-        if labels is not None:  # A tag may share its name with a column, or with another's tag.
-            labels.columns = [
-                f"{column.name}={t}" if uses[t] > 1 else label_of_tag(t, X) for t in labels
-            ]
+    for name, labels in tags.items():  # A tag may share its name with a column, or another's tag.
+        labels.columns = [f"{name}={t}" if uses[t] > 1 else label_of_tag(t, X) for t in labels]
     return X, pd.concat(parts, axis=1)
 
 
@@ -81,29 +70,50 @@ def targets_like(table: pd.DataFrame, model: Any, source: FilePath) -> pd.DataFr
     known = {fold(tag_of_label(target)): target for target in targets}
     for name, separator in separators.items():
         (column,) = find_columns([name], table.columns, "targets", source)
-        labels = _as_tags(
-            table[column].astype(object), separator, table.attrs.get("has_nulls", False)
-        )
+        labels = _as_tags(table[column], separator, table.attrs.get("has_nulls", False))
         # A tag has its column's name before it if another target has the same name.
         names = [known.get(fold(f"{name}={t}"), known.get(fold(t), t)) for t in labels]
         if others := [tag for tag in names if tag not in targets]:
             notify(f"{source}: tags that the model lacks are left out: {listing(others)}.")
         parts.append(labels.set_axis(names, axis=1))
     plain = [t for t in targets if not separators or (t in table and t not in separators)]
-    columns = [
-        _dense(table[name]) for name in find_columns(plain, table.columns, "targets", source)
-    ]
+    columns = [_dense(table[name]) for name in find_columns(plain, table, "targets", source)]
     if columns and not model.single_target_:
         columns = _with_clear_boxes(columns, source)
     parts += [column.rename(name) for name, column in zip(plain, columns, strict=True)]
     return pd.concat(parts, axis=1).reindex(columns=targets, fill_value=0)
 
 
-def _stated_targets(table: pd.DataFrame, relation: str, path: Path) -> list[str]:
-    names = list(table.columns)
-    if labels := _mulan_labels(set(names), path):
-        return [name for name in names if name in labels]
-    return meka_labels(relation, names, path)
+def _stated_targets(names: list[str], relation: str, path: FilePath) -> str | list[str]:
+    """Give the labels that Mulan's or MEKA's convention names, or else the last column."""
+    mulans = _mulan_labels(set(names), Path(path))
+    if labels := [name for name in names if name in mulans] or meka_labels(relation, names, path):
+        return labels
+    notify(
+        f"{path} does not say which columns are the targets, so the last one, {names[-1]!r}, was "
+        f"taken. Pass {option('targets')} to choose."
+    )
+    return names[-1]
+
+
+def meka_labels(relation: str, names: Sequence[str], source: FilePath) -> list[str]:
+    """Return the columns that MEKA's ``-C n`` names: the first n, or the last if n is negative."""
+    name, colon, options = relation.partition(":")
+    # Weka appends each filter that it applied to the relation's name, and filters have a -C too.
+    options, filtered, _ = (options if colon else name).partition("-weka.")
+    counts = re.findall(r"(?:^|[\s:])-([Cc])\s+([-+]?[0-9]{1,9})(?![\w.])", options)
+    count = int(min(counts, key=lambda found: found[0])[1]) if counts else 0  # -C outranks -c.
+    if abs(count) > len(names):
+        raise FileFormatError(
+            f"{source} says -C {count} in @relation, but has only {len(names)} attributes. "
+            f"Correct it, or pass {option('targets')}."
+        )
+    if count and filtered:
+        notify(
+            f"{source} says -C {count}, but Weka has filtered it since, which may have moved the "
+            f"labels. Put its Mulan XML label file beside it, or pass {option('targets')}."
+        )
+    return list(names[:count] if count >= 0 else names[count:])
 
 
 def _mulan_labels(names: set[str], path: Path) -> frozenset[str]:
@@ -115,44 +125,27 @@ def _mulan_labels(names: set[str], path: Path) -> frozenset[str]:
             continue
         is_namesake = _stem(file) == stem
         try:
-            labels = _read_label_file(file)
+            root = parse_xml(read_bytes(file), file)
         except (BayesNetError, OSError):
             if is_namesake:
                 raise
             continue  # Someone else's XML is no reason to refuse this file.
+        inner = root.iterfind(".//{*}label") if root.tag.rpartition("}")[2] == "labels" else ()
+        labels = frozenset(label.get("name", "") for label in inner)
         if labels and labels <= names:
             n_shared = sum(stem.startswith(start) for start in accumulate(_stem(file)))
-            rank = (n_shared, is_namesake)
-            fitting.setdefault(rank, {})[labels] = file.name
+            fitting.setdefault((n_shared, is_namesake), {})[labels] = file.name
         elif labels and is_namesake:
             notify(f"{file} was passed over: {path} has no {listing(sorted(labels - names), 5)}.")
     best = fitting[max(fitting)] if fitting else {}
     if len(best) > 1:
-        raise FileFormatError(
-            f"The label files {listing(best.values())} fit {path} equally well. "
-            f"Pass {option('targets')}."
-        )
+        problem = f"The label files {listing(best.values())} fit {path} equally well."
+        raise FileFormatError(f"{problem} Pass {option('targets')}.")
     return next(iter(best), frozenset())
 
 
 def _stem(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).stem
-
-
-def _read_label_file(path: Path) -> frozenset[str]:
-    root = parse_xml(read_bytes(path), path)
-    if root.tag.rpartition("}")[2] != "labels":
-        return frozenset()
-    return frozenset(label.get("name", "") for label in root.iterfind(".//{*}label"))
-
-
-def _last_column(table: pd.DataFrame, source: FilePath) -> str:
-    name = str(table.columns[-1])
-    notify(
-        f"{source} does not say which columns are the targets, so the last one, {name!r}, was "
-        f"taken. Pass {option('targets')} to choose."
-    )
-    return name
 
 
 def _dense(column: pd.Series) -> pd.Series:

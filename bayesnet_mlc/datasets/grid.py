@@ -10,8 +10,8 @@ import numpy as np
 
 from bayesnet_mlc._typing import Array, FilePath
 from bayesnet_mlc.datasets.cells import Block, Cells
-from bayesnet_mlc.datasets.file_errors import excerpt, line_error
-from bayesnet_mlc.datasets.table_options import TableOptions, check_dense_size
+from bayesnet_mlc.datasets.file_errors import check_dense_size, excerpt, line_error
+from bayesnet_mlc.datasets.table_options import TableOptions
 from bayesnet_mlc.errors import FileFormatError, listing, option
 from bayesnet_mlc.values.numbers import is_number, to_number
 from bayesnet_mlc.values.words import MISSING, name_key, tidy, to_truth
@@ -62,7 +62,11 @@ class Grid:
         self.width = len(header)
         self.places = [place for place, name in enumerate(header) if name]
         self.names = [header[place] for place in self.places]
-        self._check_names()
+        if repeated := listing(name for name, count in Counter(self.names).items() if count > 1):
+            raise FileFormatError(
+                f"{source}, line {self.header_line}: more than one column is called {repeated}. "
+                f"Rename them, or pass {option('header_row')} if the names are on another line."
+            )
         self.head = self._without_units(head[n_above:], header, options) if n_above else head
         """The first rows of values."""
         above = head[len(head) - len(self.head) - 1][0] if n_above else 0
@@ -74,28 +78,31 @@ class Grid:
         """Yield the rows of values in blocks. This can be done once."""
         size = max(_LEAST_BLOCK_ROWS, _BLOCK_CELLS // self.width)
         while rows := list(islice(self._rows, size)):
-            yield self._block(rows)
+            check_dense_size(len(rows), self.width, self.source, "Remove its empty columns.")
+            fitted = (row[1] if len(row[1]) == self.width else self._fit(*row) for row in rows)
+            cells = np.fromiter(chain.from_iterable(fitted), object).reshape(len(rows), self.width)
+            yield self.pack(list(cells.T), np.array([number for number, _ in rows]))
 
     def pack(self, columns: list[Array], line_numbers: Array) -> Block:
         """Make a block of the columns that have names. Those of numbers stay as they are."""
         for place in sorted(set(range(self.width)).difference(self.places)):
             if "".join(columns[place]).strip():
                 notice = f"column {place + 1} has no name on line {self.header_line}"
-                self.notices[f"{notice}, and was left out."] = None
+                self._note(f"{notice}, and was left out.")
         named = (columns[place] for place in self.places)
         return [Cells.pack(c, line_numbers) if c.dtype == object else c for c in named]
+
+    def _note(self, notice: str) -> None:
+        self.notices[notice] = None
 
     def _find_names(self, head: list[Row], options: TableOptions) -> tuple[list[str], int]:
         """Return the columns' names, and how many rows of the head come before the values."""
         width = max(len(cells) for _, cells in head)
         if options.names:
             if len(options.names) != len(cells := head[0][1]):
-                raise line_error(
-                    self.source,
-                    head[0][0],
-                    f"the row has {len(cells)} values, but {option('names')} gives "
-                    f"{len(options.names)} names. Give one for each column.",
-                )
+                counts = f"{len(cells)} values, but {option('names')} gives {len(options.names)}"
+                problem = f"the row has {counts} names. Give one for each column."
+                raise line_error(self.source, head[0][0], problem)
             is_named = list(map(name_key, cells)) == list(map(name_key, options.names))
             return list(options.names), int(is_named or bool(options.header_row))
         if options.header_row == 0:
@@ -106,22 +113,18 @@ class Grid:
                 return names, 0
             place = self._guess_header(head)
         if place:
-            self.notices[
-                f"line {head[place][0]} was taken for the column names, and the text above left "
-                f"out. Pass {option('header_row')} to choose the line."
-            ] = None
+            notice = f"line {head[place][0]} was taken for the column names, and the text above"
+            self._note(f"{notice} left out. Pass {option('header_row')} to choose the line.")
         return list(map(tidy, head[place][1])), place + 1
 
     def _guess_header(self, head: list[Row]) -> int:
         place = _count_titles(head)
         number, cells = head[place]
         if _looks_like_data(cells, [row for _, row in head[place + 1 :] if row != cells]):
-            raise line_error(
-                self.source,
-                number,
-                f"{listing(cells, 5)} look like values, not column names. Pass "
-                f"{option('header_row', 0)} or {option('names')} if the file has no names, or "
-                f"{option('header_row', number)} if these are the names.",
+            raise FileFormatError(
+                f"{self.source}, line {number}: {listing(cells, 5)} look like values, not column "
+                f"names. Pass {option('header_row', 0)} or {option('names')} if the file has no "
+                f"names, or {option('header_row', number)} if these are the names."
             )
         return place
 
@@ -149,7 +152,7 @@ class Grid:
         # One word above numbers may be a slip in a row of values, if that row has others too.
         if (n_others and n_units < 2) or not (n_units or n_dashes):
             return rows
-        self.notices[f"line {rows[0][0]} was left out as a row of units."] = None
+        self._note(f"line {rows[0][0]} was left out as a row of units.")
         units = zip(header, map(tidy, rows[0][1]), strict=False)
         self.units = {name: unit for name, unit in units if name and unit not in _NO_UNIT}
         return rows[1:]
@@ -171,9 +174,9 @@ class Grid:
         for row, following in pairwise(chain(rows, [None])):
             assert row is not None
             if row[1] == header and not any(map(is_number, header)):
-                self.notices["rows that repeat the column names were left out."] = None
+                self._note("rows that repeat the column names were left out.")
             elif following is None and _are_totals(row, self.head):
-                self.notices[f"line {row[0]} was left out as a row of totals."] = None
+                self._note(f"line {row[0]} was left out as a row of totals.")
                 return
             else:
                 yield from self._empty_rows(row[0]) if self.empty_lines else ()
@@ -182,35 +185,17 @@ class Grid:
 
     def _empty_rows(self, above: float) -> Iterator[Row]:
         while self.empty_lines and self.empty_lines[0] < above:
-            self.notices["a row of empty cells was kept, with every value missing."] = None
+            self._note("a row of empty cells was kept, with every value missing.")
             yield self.empty_lines.popleft(), [""] * self.width
-
-    def _check_names(self) -> None:
-        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
-            raise line_error(
-                self.source,
-                self.header_line,
-                f"more than one column is called {listing(repeated)}. Rename them, or pass "
-                f"{option('header_row')} if the names are on another line.",
-            )
-
-    def _block(self, rows: list[Row]) -> Block:
-        check_dense_size(len(rows), self.width, self.source, "Remove its empty columns.")
-        line_numbers = np.array([number for number, _ in rows])
-        fitted = (row[1] if len(row[1]) == self.width else self._fit(*row) for row in rows)
-        cells = np.fromiter(chain.from_iterable(fitted), object).reshape(len(rows), self.width)
-        return self.pack(list(cells.T), line_numbers)
 
     def _fit(self, number: int, cells: list[str]) -> list[str]:
         """Pad or cut a row to the header's width, where that cannot misplace a value."""
         if "".join(cells[self.width :]).strip() or len(cells) <= self.places[-1]:
-            raise line_error(
-                self.source,
-                number,
-                f"the row that starts {excerpt(cells[0])} has {len(cells)} values, but line "
-                f"{self.header_line} has {self.width}. Complete or remove the row, and quote any "
-                f"value that holds the separator; or pass {option('separator')} or "
-                f"{option('header_row')}.",
+            raise FileFormatError(
+                f"{self.source}, line {number}: the row that starts {excerpt(cells[0])} has "
+                f"{len(cells)} values, but line {self.header_line} has {self.width}. Complete or "
+                "remove the row, and quote any value that holds the separator; or pass "
+                f"{option('separator')} or {option('header_row')}."
             )
         return cells[: self.width] + [""] * (self.width - len(cells))
 
@@ -244,9 +229,8 @@ def _count_titles(head: list[Row]) -> int:
         return 0  # The usual case, in which the other rows need no look.
     filled = [sum(1 for cell in cells if cell.strip()) for _, cells in head]
     # One row may have a note beside the table.
-    width = sorted(n for n, (_, cells) in zip(filled, head, strict=True) if len(cells) <= length)[
-        -2:
-    ][0]
+    within = sorted(n for n, (_, cells) in zip(filled, head, strict=True) if len(cells) <= length)
+    width = min(within[-2:])
     for place, ((number, cells), (next_number, _)) in enumerate(pairwise(head)):
         # In a sheet whose last columns are empty, the names may be the only full row.
         full = max(width, filled[place + 1]) if filled[place] == 1 else width
@@ -281,9 +265,5 @@ def _looks_like_data(names: list[str], rows: list[list[str]]) -> bool:
 def _are_totals(last: Row, head: list[Row]) -> bool:
     (place, label), *rest = [(at, cell.strip()) for at, cell in enumerate(last[1]) if cell.strip()]
     above = [cells for number, cells in head if number < last[0]]
-    return (
-        len(above) > 1
-        and TOTALS.fullmatch(label) is not None
-        and all(is_number(cell) for _, cell in rest)
-        and label not in _column(above, place)
-    )
+    is_total = TOTALS.fullmatch(label) and all(is_number(cell) for _, cell in rest)
+    return bool(is_total) and len(above) > 1 and label not in _column(above, place)

@@ -1,6 +1,6 @@
 """Read a table from a file: whole, in chunks, or as features and targets."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -81,20 +81,7 @@ def read_dataset(
     Y : DataFrame or Series
         Labels, with no and yes as 0 and 1; or one class column, with the file's own values.
     """
-    options = TableOptions(
-        sparse=sparse,
-        bags=bags,
-        separator=separator,
-        decimal=decimal,
-        day_first=day_first,
-        encoding=encoding,
-        header_row=header_row,
-        sheet=sheet,
-        missing=missing,
-        text_columns=text_columns,
-        names=names,
-        drop=drop,
-    )
+    options = TableOptions.among(locals())
     if tag_separator is not None and not (isinstance(tag_separator, str) and tag_separator):
         raise BayesNetError(f"tag_separator must be text or None, not {tag_separator!r}.")
     is_one = isinstance(targets, str) or not np.iterable(targets)
@@ -118,7 +105,7 @@ def read_table(path: FilePath, *, like: Any = None, **options: Any) -> pd.DataFr
     With ``like``, a fitted model, each feature is read as it was in training, and by the options
     of the training file. The other columns stay text.
     """
-    return TableFile(path, _options(like, options)).frame()
+    return TableFile(path, TableOptions(**options).like(like)).frame()
 
 
 def iter_table(
@@ -131,16 +118,16 @@ def iter_table(
     first one. Text columns hold plain strings. A file with no rows gives one empty chunk.
     """
     check_count("chunk_rows", chunk_rows)
-    return (chunk for chunk, _ in iter_with_kept(path, chunk_rows, (), _options(like, options)))
+    pairs = iter_with_kept(path, chunk_rows, (), TableOptions(**options).like(like))
+    return (chunk for chunk, _ in pairs)
 
 
 def iter_with_kept(
     path: FilePath, chunk_rows: int, keep: Collection[str], options: TableOptions
 ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
     """Yield the chunks of ``iter_table``, each with the ``keep`` columns as they were written."""
-    waiting: list[Iterable[pd.DataFrame]] = []
-    n_read = n_given = 0
-    for frame, kept in TableFile(path, options, keep=keep, streamed=True).parts():
+    waiting, n_read, n_given = list[Sequence[pd.DataFrame]](), 0, 0
+    for frame, kept in TableFile(path, options, keep=keep).parts():
         # The lists of categories would differ from block to block.
         frame = frame.astype(dict.fromkeys(frame.select_dtypes("category").columns, object))
         index = pd.RangeIndex(n_read, n_read := n_read + len(frame))
@@ -153,11 +140,6 @@ def iter_with_kept(
     yield _joined(waiting)
 
 
-def _joined(pairs: list[Iterable[pd.DataFrame]]) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _joined(pairs: list[Sequence[pd.DataFrame]]) -> tuple[pd.DataFrame, pd.DataFrame]:
     frames, kept = zip(*pairs, strict=True)
     return (pd.concat(frames), pd.concat(kept)) if len(pairs) > 1 else (frames[0], kept[0])
-
-
-def _options(like: Any, given: dict[str, Any]) -> TableOptions:
-    options = TableOptions(**given)
-    return options if like is None else options.like(like)

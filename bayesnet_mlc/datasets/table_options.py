@@ -1,4 +1,4 @@
-"""What a caller may say about a table file, and what every reader of one checks."""
+"""What a caller may say about a table file, and what a model knows of its own."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,16 +6,8 @@ from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
-from bayesnet_mlc import limits
 from bayesnet_mlc._typing import FilePath
-from bayesnet_mlc.errors import (
-    BayesNetError,
-    TooLargeError,
-    check_choice,
-    check_count,
-    listing,
-    option,
-)
+from bayesnet_mlc.errors import BayesNetError, check_choice, check_count, listing, option
 from bayesnet_mlc.values.reading import UNITS
 from bayesnet_mlc.values.words import MISSING, name_key
 
@@ -93,16 +85,22 @@ class TableOptions:
         if self.header_row is not None:
             check_count("header_row", self.header_row, least=0)
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
-            raise BayesNetError(
-                f"separator must be one character, such as ';' or a tab, not {self.separator!r}."
-            )
+            wanted = "one character, such as ';' or a tab"
+            raise BayesNetError(f"separator must be {wanted}, not {self.separator!r}.")
         for name in ("missing", "text_columns", "names", "drop"):
             given = getattr(self, name)
             texts = [given] if isinstance(given, str) else map(str, given)
             object.__setattr__(self, name, tuple(texts))
 
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "TableOptions":
+        """Take the options from among a caller's other arguments."""
+        return cls(**{n: own for n, own in arguments.items() if n in cls.__annotations__})
+
     def like(self, source: Any) -> "TableOptions":
         """Add what a model or a network knows of its data. Options that were given still hold."""
+        if source is None:
+            return self
         precedent = Precedent.of(source)
         before = precedent.options
         missing = before.get("missing", self.missing)
@@ -134,21 +132,3 @@ def find_columns(
             )
         found += fits
     return found
-
-
-def check_dense_size(n_rows: int, n_columns: int, source: FilePath, remedy: str) -> None:
-    """Refuse a table whose cells, at 8 bytes each, would pass ``MAX_FILE_BYTES``."""
-    if (n_bytes := 8 * n_rows * n_columns) > limits.MAX_FILE_BYTES:
-        raise TooLargeError(
-            f"{source} would take {n_bytes:,} bytes as a dense table of {n_rows:,} rows and "
-            f"{n_columns:,} columns. The limit is {limits.MAX_FILE_BYTES:,} "
-            f"(limits.MAX_FILE_BYTES). {remedy}"
-        )
-
-
-def oversized_cell(source: FilePath, line: int) -> TooLargeError:
-    """Make the error for a cell past ``MAX_CELL_CHARACTERS``."""
-    return TooLargeError(
-        f"{source}, line {line}: a cell has more than {limits.MAX_CELL_CHARACTERS:,} characters, "
-        "which is the limit (limits.MAX_CELL_CHARACTERS). Shorten it, or close its quote."
-    )

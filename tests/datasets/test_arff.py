@@ -3,7 +3,7 @@ import re
 import pandas as pd
 import pytest
 
-from bayesnet_mlc.datasets.parsers.arff import meka_labels
+from bayesnet_mlc.datasets.file_targets import meka_labels
 from bayesnet_mlc.datasets.read import read_table
 from bayesnet_mlc.errors import BayesNetWarning, FileFormatError
 from tests.datasets.samples import contents, write

@@ -26,9 +26,9 @@ from bayesnet_mlc import limits
 from bayesnet_mlc._files import open_bytes, read_blocks, read_lines
 from bayesnet_mlc._typing import Array, FilePath, Floats
 from bayesnet_mlc.datasets.cells import Block
-from bayesnet_mlc.datasets.file_errors import line_error
+from bayesnet_mlc.datasets.file_errors import oversized_cell
 from bayesnet_mlc.datasets.grid import HEAD_ROWS, LEAST_HEAD_ROWS, TOTALS, Grid, Row
-from bayesnet_mlc.datasets.table_options import TableOptions, oversized_cell
+from bayesnet_mlc.datasets.table_options import TableOptions
 from bayesnet_mlc.errors import FileFormatError, listing, option
 from bayesnet_mlc.values.numbers import CERTAIN_DECIMAL, EXACT_INTEGERS
 
@@ -78,9 +78,8 @@ class DelimitedFile:
         # Where a semicolon separates the fields, a point may well separate thousands.
         self.usual_decimal = None if self.separator == ";" else "."
         self.decimal_before = before.get("decimal")
-        if self.decimal_before not in (None, self.usual_decimal) and self.separator != before.get(
-            "separator"
-        ):
+        is_resaved = self.separator != before.get("separator")
+        if is_resaved and self.decimal_before not in (None, self.usual_decimal):
             # Another program may have saved this file, so neither mark can be assumed.
             self.decimal_before = self.usual_decimal = None
 
@@ -90,7 +89,7 @@ class DelimitedFile:
         rows = self._split(chain(["\n"] * self._n_hints, lines), self.separator)
         return Grid(rows, self._options, self.path)
 
-    def float_columns(self, grid: Grid) -> tuple[str, list[str]]:
+    def float_columns(self, grid: Grid) -> tuple[str, Collection[str]]:
         """Return the decimal mark that the first rows show, and the columns of plain floats.
 
         Whole numbers may be codes, so they count only where a model knows them as numbers.
@@ -113,7 +112,7 @@ class DelimitedFile:
             is_shown = any(map(CERTAIN_DECIMAL[mark].search, floats.values()))
             assumed = self._options.decimal or self.decimal_before or self.usual_decimal
             if floats and (is_shown or mark == assumed):
-                return mark, list(floats)
+                return mark, floats
         return ".", []
 
     def bulk_blocks(
@@ -175,8 +174,7 @@ class DelimitedFile:
         if b"'" in data and (self._is_wekas or re.search(rb"'\s*[-+=@\t\r]", data)):
             raise NotPlainError
         # Each word costs pandas time for each column, so it gets only those that may occur.
-        starts = {word.encode()[:1] for word in self._options.missing}
-        starts = {start for start in starts if start in data}
+        starts = set(filter(data.__contains__, {w.encode()[:1] for w in self._options.missing}))
         gaps = ["", *(word for word in self._options.missing if word.encode()[:1] in starts)]
         # A dtype costs it time for each column, and a converter for each text cell.
         is_wide = width > _WIDE * (1 + len(others))
@@ -203,31 +201,27 @@ class DelimitedFile:
         if frame.shape != (n_rows, width) or not isinstance(frame.index, pd.RangeIndex):
             raise NotPlainError
         texts = {place: frame.pop(place).to_numpy(object) for place in others}
-        if not all(dtype.kind in "if" for dtype in frame.dtypes.tolist()):
-            raise NotPlainError
-        numbers = frame.to_numpy(np.float64).T
-        if not _is_plain(numbers, list(texts.values())):
+        are_numbers = all(dtype.kind in "if" for dtype in frame.dtypes.tolist())
+        if not (are_numbers and _is_plain(numbers := frame.to_numpy(float).T, texts.values())):
             raise NotPlainError
         by_place = texts | dict(zip(numeric, numbers, strict=True))
         columns = [by_place[place] for place in range(width)]
         # pandas pads a short row in silence, which leaves the last column empty.
-        if _blanks(columns[-1]).any():
+        if (columns[-1] == "" if width - 1 in texts else np.isnan(columns[-1])).any():
             n_inside = sum("".join(column).count(sep) for column in texts.values())
             if _count(data, sep) - n_inside != n_rows * (width - 1):
                 raise NotPlainError
         return columns, n_ends
 
     def _split(self, lines: Iterable[str], separator: str) -> Iterator[Row]:
-        def standard_lines() -> Iterator[str]:
+        def as_meant() -> Iterator[str]:
             for at, (line, following) in enumerate(pairwise(chain(lines, [""])), start=1):
                 # Any other line lies within a quoted cell.
                 yield self._requoted(line, following, separator, width) if at == number else line
 
         # The csv module has one limit for the whole process, so it is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_CELL_CHARACTERS))
-        reader = csv.reader(
-            standard_lines(), delimiter=separator, skipinitialspace=True, strict=True
-        )
+        reader = csv.reader(as_meant(), delimiter=separator, skipinitialspace=True, strict=True)
         number, width = 1, 0
         try:
             for cells in reader:
@@ -238,11 +232,10 @@ class DelimitedFile:
         except csv.Error as error:
             if "field limit" in str(error):
                 raise oversized_cell(self.path, number) from None
-            raise line_error(
-                self.path,
-                number,
-                f"cannot split the row at {separator!r} ({error}). Close each quoted value, and "
-                f"double any quote inside it; or name the separator with {option('separator')}.",
+            raise FileFormatError(
+                f"{self.path}, line {number}: cannot split the row at {separator!r} ({error}). "
+                "Close each quoted value, and double any quote inside it; or name the separator "
+                f"with {option('separator')}."
             ) from None
 
     def _requoted(self, line: str, following: str, separator: str, width: int) -> str:
@@ -266,9 +259,8 @@ class DelimitedFile:
     def _find_separator(self, head: list[str]) -> str:
         """Choose the separator that puts the most lines into rows of one width."""
         before = self._options.precedent.options.get("separator", ",")
-        candidates = [
-            s for s in dict.fromkeys(_SEPARATORS + before.strip(" ")) if s in "".join(head)
-        ]
+        text = "".join(head)
+        candidates = [s for s in dict.fromkeys(_SEPARATORS + before.strip(" ")) if s in text]
         scores = {separator: self._count_even_lines(head, separator) for separator in candidates}
         best = [separator for separator, n in scores.items() if n == max(scores.values()) > 0]
         if not best:
@@ -278,10 +270,8 @@ class DelimitedFile:
             return best[0]
         if self._options.precedent.options.get("separator") in best:
             return before
-        raise FileFormatError(
-            f"{self.path} splits evenly at each of {listing(best)}. Say which with "
-            f"{option('separator')}."
-        )
+        problem = f"{self.path} splits evenly at each of {listing(best)}."
+        raise FileFormatError(f"{problem} Say which with {option('separator')}.")
 
     def _count_even_lines(self, head: list[str], separator: str) -> int:
         widths = []
@@ -302,22 +292,15 @@ def _count(data: bytes, character: str) -> int:
     return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)
 
 
-def _is_plain(numbers: Floats, texts: list[Array]) -> bool:
+def _is_plain(numbers: Floats, texts: Collection[Array]) -> bool:
     """Rule out long integers among the floats, blank rows and a last row of totals."""
-    if (
-        np.fmax.reduce(numbers, None) >= EXACT_INTEGERS
-        or np.fmin.reduce(numbers, None) <= -EXACT_INTEGERS
-    ):
+    if max(np.fmax.reduce(numbers, None), -np.fmin.reduce(numbers, None)) >= EXACT_INTEGERS:
         return False
     rows = np.flatnonzero(np.isnan(numbers[0]))
     rows = rows[np.isnan(numbers[:, rows]).all(axis=0)]
     if not all("".join(column[row] for column in texts).strip() for row in rows):
         return False
     return not any(TOTALS.fullmatch(column[-1].strip()) for column in texts)
-
-
-def _blanks(column: Array) -> Array:
-    return column == "" if column.dtype == object else np.isnan(column)
 
 
 def _quoted(text: str) -> str:

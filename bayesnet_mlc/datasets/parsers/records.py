@@ -13,8 +13,8 @@ import pandas as pd
 
 from bayesnet_mlc._files import check_size, open_bytes, read_text
 from bayesnet_mlc._typing import FilePath
-from bayesnet_mlc.datasets.file_errors import excerpt, line_error
-from bayesnet_mlc.datasets.table_options import TableOptions, check_dense_size
+from bayesnet_mlc.datasets.file_errors import check_dense_size, excerpt, line_error
+from bayesnet_mlc.datasets.table_options import TableOptions
 from bayesnet_mlc.errors import BayesNetError, FileFormatError
 
 _ROW_NUMBERS = re.compile("__index_level_|__null_dask_index__")

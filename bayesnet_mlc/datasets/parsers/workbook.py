@@ -11,8 +11,9 @@ from typing import Any
 from bayesnet_mlc._files import check_size, parse_xml, read_bytes
 from bayesnet_mlc._typing import FilePath
 from bayesnet_mlc.datasets.cells import as_cell
+from bayesnet_mlc.datasets.file_errors import check_dense_size
 from bayesnet_mlc.datasets.grid import HEAD_ROWS, Row
-from bayesnet_mlc.datasets.table_options import TableOptions, check_dense_size
+from bayesnet_mlc.datasets.table_options import TableOptions
 from bayesnet_mlc.errors import BayesNetError, FileFormatError, check_choice, listing, option
 
 _LAST_ROW = 2**20  # of any sheet that Excel can hold

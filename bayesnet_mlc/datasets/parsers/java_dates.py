@@ -5,17 +5,20 @@ zones, and it takes the names of months from the locale.
 """
 
 import re
-from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
+
+from dateutil.parser import parserinfo
 
 from bayesnet_mlc.datasets.file_errors import notify
 from bayesnet_mlc.values.times import OFFSET, ZONES, to_zone
 
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july", "august"),
-    *("september", "october", "november", "december"),
+_MONTHS, _WEEKDAYS = (
+    {name.lower(): number for number, names in enumerate(table, start=1) for name in names}
+    for table in (parserinfo.MONTHS, parserinfo.WEEKDAYS)
 )
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_WORDS = {"M": _MONTHS, "L": _MONTHS, "E": _WEEKDAYS, "a": {"am": 1, "pm": 2}}
+_WORDS |= dict.fromkeys("zZX", dict.fromkeys((OFFSET, *ZONES), 0))
+_WORDS["G"] = {"ad": 1, "anno domini": 1}
 _NUMBER_LETTERS = "yYMLwWDdFuHkKhmsS"
 # For each letter of an hour, its first value and how many there are.
 _CLOCKS = {"H": (0, 24), "k": (1, 24), "K": (0, 12), "h": (1, 12)}
@@ -38,30 +41,25 @@ class DatePattern:
         self._takes_iso = not pattern
         parts = _PART.findall(self.text)
         runs = [run for _, _, run, _, _ in parts]
-        self._runs = [run for run in runs if run]
-        self.has_zone = any(run[0] in "zZX" for run in self._runs)
-        if "Y" in (letters := {run[0] for run in self._runs}) and "w" not in letters:
+        self._runs = list(filter(None, runs))
+        letters = {run[0] for run in self._runs}
+        self.has_zone = not letters.isdisjoint("zZX")
+        if "Y" in letters and "w" not in letters:
             raise ValueError("has Y, the year of a week, but no week w. Write y for the year.")
-        pieces = [
-            _field_regex(run, following)
-            if run
-            else re.escape((quoted or quote or sign).replace("''", "'"))
-            for (quoted, quote, run, _, sign), following in zip(parts, [*runs[1:], ""], strict=True)
-        ]
-        self._regex = re.compile("".join(pieces), re.IGNORECASE | re.ASCII)
+        regex = ""
+        for (quoted, quote, run, _, sign), following in zip(parts, [*runs[1:], ""], strict=True):
+            literal = (quoted or quote or sign).replace("''", "'")
+            regex += _field_regex(run, following) if run else re.escape(literal)
+        self._regex = re.compile(regex, re.IGNORECASE | re.ASCII)
 
     def milliseconds(self, text: str) -> int:
-        """Return the time from 1970 to a date, or raise ``ValueError``."""
-        found = self._regex.match(text)
-        if self._takes_iso and not (found and found.end() == len(text)):
+        """Return the time from 1970 to a date, or raise ``ValueError`` or ``OverflowError``."""
+        if self._takes_iso and not self._regex.fullmatch(text):
             moment = datetime.fromisoformat(text)
-        elif found:
+        elif found := self._regex.match(text):
             if text[found.end() :].strip():
                 notify(f"Dates go on past their format {self.text!r}. The rest was left out.")
-            try:
-                moment = _moment(dict(zip(self._runs, found.groups(), strict=True)))
-            except OverflowError:
-                raise ValueError(text) from None
+            moment = _moment(dict(zip(self._runs, found.groups(), strict=True)))
         else:
             raise ValueError(text)
         return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(milliseconds=1)
@@ -76,16 +74,9 @@ def _field_regex(run: str, following: str) -> str:
         # The number of letters matters only where it must part two numbers, as in yyyyMMdd.
         digits = f"{{1,{len(run)}}}+" if _is_number(following) else "{1,9}+"
         return rf"[ \t]*(\d{digits})"
-    choices = {
-        **dict.fromkeys("ML", (*_MONTHS, *(name[:3] for name in _MONTHS))),
-        **dict.fromkeys("zZX", (OFFSET, *sorted(ZONES, key=len, reverse=True))),
-        "E": (*_WEEKDAYS, *(name[:3] for name in _WEEKDAYS)),
-        "a": ("am", "pm"),
-        "G": ("ad", "anno domini"),
-    }.get(run[0])
-    if choices is None:
+    if run[0] not in _WORDS:
         raise ValueError(f"has {run!r} in its date format, which Java does not define.")
-    return rf"[ \t]*({'|'.join(choices)})"
+    return rf"[ \t]*({'|'.join(sorted(_WORDS[run[0]], key=len, reverse=True))})"
 
 
 def _moment(texts: dict[str, str]) -> datetime:
@@ -99,9 +90,8 @@ def _moment(texts: dict[str, str]) -> datetime:
         elif letter in "zZX":
             if (zone := to_zone(text)) is None:
                 raise ValueError(text)
-        elif letter != "G":
-            names = {"M": _MONTHS, "u": _WEEKDAYS, "a": ("am", "pm")}[letter]
-            fields[letter] = _number_of(text.lower(), names)
+        else:
+            fields[letter] = _WORDS[run[0]][text.lower()]
     year = fields.get("y", _EPOCH.year)
     if two_digit_year:
         today = date.today()
@@ -111,10 +101,6 @@ def _moment(texts: dict[str, str]) -> datetime:
             year += 100
     clock = _hour(fields), fields.get("m", 0), fields.get("s", 0), 1000 * fields.get("S", 0)
     return datetime(*_day(year, fields).timetuple()[:3], *clock).replace(tzinfo=zone)
-
-
-def _number_of(start: str, names: Sequence[str]) -> int:
-    return next(at for at, name in enumerate(names, start=1) if name.startswith(start))
 
 
 def _day(year: int, fields: dict[str, int]) -> date:

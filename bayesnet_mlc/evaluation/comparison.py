@@ -1,21 +1,33 @@
 """Cross-validated losses of any models on any data sets."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from itertools import chain, islice, product
+from pathlib import Path
+from time import perf_counter
 from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from bayesnet_mlc._typing import FilePath
+from bayesnet_mlc import __version__
+from bayesnet_mlc._files import atomic_write
+from bayesnet_mlc._parallel import as_finished
+from bayesnet_mlc._typing import FilePath, Floats, Indices
 from bayesnet_mlc.datasets.catalogue import load_benchmark
+from bayesnet_mlc.decisions.loss import Loss
 from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.evaluation.folds import Split
 from bayesnet_mlc.evaluation.model_names import as_model
-from bayesnet_mlc.evaluation.runner import fingerprint, run_trials
-from bayesnet_mlc.evaluation.trial import CONSTANT, PROBABILITY_MEASURES, Problem, Record, Trial
+from bayesnet_mlc.evaluation.predictions import Predictions
+from bayesnet_mlc.evaluation.problem import PROBABILITY_MEASURES, Problem
 
+Record = dict[str, Any]
+Plan = tuple[Problem, list[Split]]
 Fit = tuple[Any, dict[str, dict[str, Any]]]
 """A model to fit, and the prediction settings of each name under which it is reported."""
 
@@ -79,23 +91,14 @@ def compare(
     named = _named_models(models)
     fits = _shared_fits(named)
     cv = list(cv) if isinstance(cv, Iterator) else cv
-    plans, sampling = {}, {"groups": groups, "time": time, "sample_weight": sample_weight}
+    plans = {}
     for name, (X, y) in _named_datasets(datasets).items():
-        problem = Problem.checked(X, y, losses, fits[0][0], **sampling)
+        problem = Problem(X, y, losses, fits[0][0], groups, time, sample_weight)
         plans[name] = problem, problem.splits(cv, stratify, random_state)
-    trials = {
-        name: [Trial(*fit, problem, *split, crossed=False) for fit in fits for split in splits]
-        for name, (problem, splits) in plans.items()
-    }
-    results = iter(run_trials([t for own in trials.values() for t in own], n_jobs, progress, cache))
+    tables = _summaries(fits, list(plans.values()), False, n_jobs, progress, cache)
     places = {name: at for at, name in enumerate(named)}
-    tables = {
-        name: _summary([next(results) for _ in own], *plans[name]).sort_values(
-            "model", key=lambda column: column.map(places), kind="stable"
-        )
-        for name, own in trials.items()
-    }
-    table = pd.concat(tables, names=["dataset"]).reset_index("dataset")
+    tables = [own.iloc[own["model"].map(places).argsort(kind="stable")] for own in tables]
+    table = pd.concat(tables, keys=list(plans), names=["dataset"]).reset_index("dataset")
     return table.drop(columns="decision").reset_index(drop=True)
 
 
@@ -133,53 +136,150 @@ def loss_table(
     >>> table[["hamming", "subset"]].idxmin().tolist()
     ['hamming', 'subset']
     """
-    (fit,) = _shared_fits(_named_models([model]))
-    sampling = {"groups": groups, "time": time, "sample_weight": sample_weight}
-    problem = Problem.checked(X, y, losses, fit[0], **sampling)
-    splits = problem.splits(cv, stratify, random_state)
-    trials = [Trial(*fit, problem, *split, crossed=True) for split in splits]
-    summary = _summary(run_trials(trials, n_jobs, progress, None), problem, splits)
+    fits = _shared_fits(_named_models([model]))
+    problem = Problem(X, y, losses, fits[0][0], groups, time, sample_weight)
+    plan = problem, problem.splits(cv, stratify, random_state)
+    (summary,) = _summaries(fits, [plan], True, n_jobs, progress, None)
     means = summary.pivot(index="decision", columns="loss", values="mean")
     table = means.loc[list(problem.losses), list(problem.losses)].rename_axis(columns=None)
     for measure in PROBABILITY_MEASURES:
         if measure in means:
             table[measure] = means.at[measure, measure]
-    table.loc[CONSTANT] = summary.groupby("loss")["constant"].first()
+    table.loc["(constant)"] = summary.groupby("loss")["constant"].first()
     if losses is None and "error" in table:
         table.insert(1, "accuracy", 1 - table["error"])
     table["proved"] = summary.groupby("decision")["proved"].first()
     return table.dropna(axis=1, how="all")
 
 
-def _summary(
-    results: Sequence[list[Record]], problem: Problem, splits: Sequence[Split]
-) -> pd.DataFrame:
+def _summaries(
+    fits: list[Fit], plans: list[Plan], crossed: bool, n_jobs: Any, progress: bool, cache: Any
+) -> list[pd.DataFrame]:
+    """Run each fit on each split, and pool each plan's folds.
+
+    If ``crossed``, each decision is scored under every loss. With ``cache``, each trial's records
+    are stored as soon as they are there.
+    """
+    trials, paths = [], []
+    for problem, splits in plans:
+        parts = problem.X, problem.y, problem.losses, problem.space.positive, problem.weights
+        data = None if cache is None else _fingerprint((*parts, problem.groups))
+        for fit, split in product(fits, splits):
+            trials.append((problem, fit, split))
+            paths.append(None if cache is None else _cache_path(cache, data, fit, split))
+    records: list[Any] = [path and _stored(path) for path in paths]
+    waiting = [at for at, own in enumerate(records) if not own]
+    work, unit = partial(_trial, crossed), "fit" if progress else None
+    jobs = zip(*(trials[at] for at in waiting), strict=True)
+    for job, found in as_finished(work, *jobs, n_jobs=n_jobs, workers="processes", progress=unit):
+        records[waiting[job]] = found
+        if path := paths[waiting[job]]:
+            with atomic_write(path) as file:
+                file.write(json.dumps(found).encode())
+    results = iter(records)
+    return [_pooled(islice(results, len(fits) * len(plan[1])), *plan) for plan in plans]
+
+
+def _trial(crossed: bool, problem: Problem, fit: Fit, split: Split) -> list[Record]:
+    """Fit once, and give a record for each name, decision and measure."""
+    start, records = perf_counter(), []
+    model, X = problem.fit(fit[0], *split)
+    shared = {"fit_seconds": perf_counter() - start, "arcs": _n_arcs(model)}
+    for name, settings in fit[1].items():
+        predict = partial(Predictions, model.set_params(**settings), X, problem.space)
+        found = _measured(problem, predict, split[1], crossed)
+        records += [{"model": name} | record | shared for record in found]
+    return records
+
+
+def _measured(
+    problem: Problem, predict: Callable[[], Predictions], test: Indices, crossed: bool = False
+) -> Iterator[Record]:
+    """Score each loss's decision under that loss, or if ``crossed`` under every loss."""
+    truth, weights, said = problem.codes[test], problem.weights[test], predict()
+
+    def record(decision: str, loss: str, terms: Floats) -> Record:
+        mean, error = problem.mean_and_error(terms, test)
+        spread = {"variance": len(test) * error**2, "weight": float(weights.sum())}
+        return {"decision": decision, "loss": loss, "mean": mean, **spread}
+
+    losses = {name: problem.for_rows(loss, test) for name, loss in problem.losses.items()}
+    for decision, made_for in losses.items():
+        start = perf_counter()
+        # A comparison reports each loss's time, so its losses share no posterior.
+        prediction, proved = (said if crossed else predict()).decide(made_for)
+        facts = {"proved": proved, "predict_seconds": perf_counter() - start}
+        for name, loss in losses.items():
+            if name == decision or (crossed and _can_score(loss, made_for)):
+                encoded = problem.encoded(prediction, loss)
+                terms = loss.row_terms(problem.space, truth, encoded, weights)
+                yield record(decision, name, terms) | facts
+    if said.has_probabilities:
+        start = perf_counter()
+        found = said.log_losses(truth), said.calibration_terms(truth, weights)
+        facts = {"proved": np.nan, "predict_seconds": perf_counter() - start}
+        for name, terms in zip(PROBABILITY_MEASURES, found, strict=True):
+            yield record(name, name, terms) | facts
+
+
+def _pooled(results: Iterable[Any], problem: Problem, splits: list[Split]) -> pd.DataFrame:
     """Pool the folds. A row that is tested more than once counts once in the standard error."""
     n_tested = len(np.unique(np.concatenate([test for _, test in splits])))
-    folds = pd.DataFrame([record for records in results for record in records])
-    constants = pd.DataFrame(
-        record
-        for train, test in splits
-        for record in problem.measured(partial(problem.constant, train, test), test, crossed=False)
-    ).groupby("loss")
-    rows = []
-    for (model, decision, loss), own in folds.groupby(["model", "decision", "loss"], sort=False):
+    folds = pd.DataFrame(chain.from_iterable(results))
+    found = (_measured(problem, partial(problem.constant, *split), split[1]) for split in splits)
+    constants = pd.DataFrame(chain.from_iterable(found)).groupby("loss")
+    rows, keys = [], ["model", "decision", "loss"]
+    for names, own in folds.groupby(keys, sort=False):
         average = partial(np.average, weights=own["weight"])
-        mean = average(own["mean"])
-        variance = average(own["variance"] + (own["mean"] - mean) ** 2)
-        rows.append(
-            {
-                "model": model,
-                "decision": decision,
-                "loss": loss,
-                "mean": mean,
-                "standard_error": np.sqrt(variance / max(n_tested - 1, 1)),
-                "constant": average(constants.get_group(loss)["mean"]),
-                "proved": average(own["proved"]),
-                **own[["arcs", "fit_seconds", "predict_seconds"]].mean(),
-            }
-        )
+        row = dict(zip(keys, names, strict=True), mean=average(own["mean"]))
+        variance = average(own["variance"] + (own["mean"] - row["mean"]) ** 2)
+        row["standard_error"] = np.sqrt(variance / max(n_tested - 1, 1))
+        row["constant"] = average(constants.get_group(row["loss"])["mean"])
+        row["proved"] = average(own["proved"])
+        rows.append(row | dict(own[["arcs", "fit_seconds", "predict_seconds"]].mean()))
     return pd.DataFrame(rows)
+
+
+def _can_score(loss: Loss, made_for: Loss) -> bool:
+    """Say whether the prediction made for one loss has a form that another can score."""
+    if made_for.may_abstain or made_for.actions != loss.actions:
+        return False
+    return loss.gives_scores or not made_for.gives_scores
+
+
+def _n_arcs(model: Any) -> float:
+    """Count the learned arcs: those between two targets, or between two features."""
+    if not hasattr(model, "network_"):
+        return np.nan
+    graph = model.network_.graph
+    return sum(graph.nodes[tail]["kind"] == graph.nodes[head]["kind"] for tail, head in graph.edges)
+
+
+def _fingerprint(value: Any) -> str | None:
+    """Give a hash of a value's content, or None if it holds something like a lambda."""
+    try:
+        return joblib.hash(value, hash_name="sha1")
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return None
+
+
+def _cache_path(folder: FilePath, data: Any, fit: Fit, split: Split) -> Path:
+    """Name a trial's file by all that its result depends on."""
+    if None in (parts := (data, _fingerprint((__version__, fit, split)))):
+        raise BayesNetError(
+            "With cache=, models and losses must be picklable. Replace a lambda or a local "
+            "function by one at the top level of a module."
+        )
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    return Path(folder, f"{_fingerprint(parts)}.json")
+
+
+def _stored(path: Path) -> list[Record] | None:
+    try:
+        records = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):  # A damaged result is worked out again.
+        return None
+    return records if isinstance(records, list) else None
 
 
 def _shared_fits(models: dict[str, Any]) -> list[Fit]:
@@ -190,7 +290,7 @@ def _shared_fits(models: dict[str, Any]) -> list[Fit]:
         if hasattr(model, "posterior"):
             settings = {"method": model.method}
             model.set_params(method="auto")
-        key = (fingerprint(model) if settings else None) or (name,)
+        key = (_fingerprint(model) if settings else None) or (name,)
         fits.setdefault(key, (model, {}))[1][name] = settings
     return list(fits.values())
 

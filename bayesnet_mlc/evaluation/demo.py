@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from itertools import chain
 from pathlib import Path
+from textwrap import indent
 
 import numpy as np
 import pandas as pd
@@ -11,17 +12,11 @@ from matplotlib.axes import Axes
 from sklearn.datasets import load_digits, load_wine
 from sklearn.model_selection import train_test_split
 
-from bayesnet_mlc.analysis.bootstrap import bootstrap, support_by_pair
+import bayesnet_mlc as bm
+from bayesnet_mlc.analysis.bootstrap import support_by_pair
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.evaluation.comparison import loss_table
-from bayesnet_mlc.inference.posterior import Posterior
-from bayesnet_mlc.models.augmented import AugmentedNaiveBayes
 from bayesnet_mlc.models.base import NetworkClassifier
-from bayesnet_mlc.models.chains import ProbabilisticClassifierChain
-from bayesnet_mlc.page.document import write_page
-from bayesnet_mlc.plots.label_sets import plot_probability_tree
-from bayesnet_mlc.plots.posterior_bars import plot_posterior
-from bayesnet_mlc.plots.structure import plot_network
 from bayesnet_mlc.plots.style import percent, save_figure
 
 Save = Callable[[str, Axes], str]
@@ -50,7 +45,13 @@ def run_demo(output_folder: str | os.PathLike[str] = "demo-output") -> list[Path
     list of Path
         The pictures, all in ``output_folder``.
     """
-    folder, pictures = _made(Path(output_folder)), []
+    folder, pictures = Path(output_folder), []
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BayesNetError(
+            f"Cannot make the folder {str(folder)!r}: {error.strerror}. Choose another."
+        ) from None
 
     def save(name: str, ax: Axes) -> str:
         pictures.append(folder / name)
@@ -68,19 +69,8 @@ def run_demo(output_folder: str | os.PathLike[str] = "demo-output") -> list[Path
 def segment_digits() -> tuple[pd.DataFrame, pd.DataFrame]:
     """Give handwritten digits: 64 pixels from 0 to 1, and the segments that each lights."""
     pixels, digit = load_digits(return_X_y=True, as_frame=True)
-    return pixels / 16, pd.DataFrame(
-        {name: digit.isin(lit) for name, lit in SEGMENTS.items()}, dtype=int
-    )
-
-
-def _made(folder: Path) -> Path:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise BayesNetError(
-            f"Cannot make the folder {str(folder)!r}: {error.strerror}. Choose another."
-        ) from None
-    return folder
+    segments = {name: digit.isin(lit) for name, lit in SEGMENTS.items()}
+    return pixels / 16, pd.DataFrame(segments, dtype=int)
 
 
 def _digits_tour(save: Save) -> Iterator[str]:
@@ -93,10 +83,12 @@ def _digits_tour(save: Save) -> Iterator[str]:
     )
     # A segment is lit by digits of very different shapes, which no linear node can tell from the
     # rest. Its probability would be wrong, and so would every decision that rests on marginals.
-    model = ProbabilisticClassifierChain("kernel", max_landmarks=_LANDMARKS).fit(X_train, Y_train)
+    model = bm.ProbabilisticClassifierChain("kernel", max_landmarks=_LANDMARKS).fit(
+        X_train, Y_train
+    )
     yield f"All seven segments are right in {model.score(X_test, Y_test):.1%} of unseen digits."
     yield f"The strongest learned arcs, as weights on the log odds:\n\n{_strongest_arcs(model)}"
-    yield save("digits-chain.png", plot_network(model))
+    yield save("digits-chain.png", bm.plot_network(model))
 
     row = X_test.loc[[model.posterior(X_test).decide("subset").risk.idxmax()]]
     yield "A posterior query. The unseen digit that puzzles the chain most, and its best guesses:"
@@ -105,14 +97,15 @@ def _digits_tour(save: Save) -> Iterator[str]:
     truth = int(Y.loc[row.index[0], doubtful])
     yield f"Now tell it one thing: the {doubtful} segment is {'lit' if truth else 'dark'}."
     yield _guesses(row, model.posterior(row, evidence={doubtful: truth}))
-    yield save("digits-tree.png", plot_probability_tree(model, row))
+    yield save("digits-tree.png", bm.plot_probability_tree(model, row))
 
     yield (
         "The loss matters where the model is in doubt. So blur each digit to four numbers, the\n"
         "ink in each quarter, and ask which segments stay dark. One fit serves every loss. Here\n"
         "is the cross-validated loss (columns) of the decision made for each loss (rows):"
     )
-    yield _indented(blurred_loss_table())
+    table = blurred_loss_table()
+    yield indent(table.to_string(float_format="%.4f", na_rep="-", index_names=False), "    ")
     yield "Lower is better. Each decision wins under its own loss, and pays under the others."
 
 
@@ -123,7 +116,7 @@ def blurred_loss_table(random_state: int = 0) -> pd.DataFrame:
     """
     X, Y = segment_digits()
     quarters = X.to_numpy().reshape(-1, 2, 4, 2, 4).mean(axis=(2, 4)).reshape(-1, 4)
-    model = ProbabilisticClassifierChain("kernel", max_landmarks=_LANDMARKS // 3)
+    model = bm.ProbabilisticClassifierChain("kernel", max_landmarks=_LANDMARKS // 3)
     losses = ["hamming", "subset", "rank", "f1"]
     return loss_table(model, quarters, 1 - Y, losses, random_state=random_state).loc[losses, losses]
 
@@ -133,14 +126,14 @@ def _wine_tour(save: Save, page: Path) -> Iterator[str]:
     y = target.map(dict(enumerate("ABC"))).rename("cultivar")
     yield _heading("2. One class: tree-augmented naive Bayes (TAN)")
     yield f"{len(X)} wines of three cultivars, with {X.shape[1]} chemical measurements."
-    model = AugmentedNaiveBayes("tan").fit(X, y)
+    model = bm.AugmentedNaiveBayes("tan").fit(X, y)
     yield f"The strongest learned arcs, in nats given the cultivar:\n\n{_strongest_arcs(model)}"
-    resampled = bootstrap(model, X, y, n=_RESAMPLES, progress=False)
+    resampled = bm.bootstrap(model, X, y, n=_RESAMPLES, progress=False)
     support = support_by_pair(resampled, model.network_.features)
     arcs = [arc for arc in model.network_.graph.edges if y.name not in arc]
     n_stable = sum(support.get(frozenset(arc), 0) >= 0.5 for arc in arcs)
     yield f"{n_stable} of its {len(arcs)} such arcs come back in most of {_RESAMPLES} resamples."
-    yield save("wine-tan.png", plot_network(model, support=resampled))
+    yield save("wine-tan.png", bm.plot_network(model, support=resampled))
 
     evidence = {"alcohol": 13.2, "hue": 0.9}
     case = pd.DataFrame([evidence], columns=X.columns)
@@ -151,22 +144,15 @@ def _wine_tour(save: Save, page: Path) -> Iterator[str]:
     known = " and ".join(f"{name} = {value}" for name, value in evidence.items())
     yield f"The cultivar, given only {known}. The rest is summed out:"
     yield "\n".join(bars)
-    yield save("wine-posterior.png", plot_posterior(model, evidence))
-    accuracy = loss_table(AugmentedNaiveBayes("tan"), X, y)["accuracy"].iloc[0]
+    yield save("wine-posterior.png", bm.plot_posterior(model, evidence))
+    accuracy = loss_table(bm.AugmentedNaiveBayes("tan"), X, y)["accuracy"].iloc[0]
     yield f"Cross-validated accuracy with all measurements: {accuracy:.1%}"
     source = "the UCI wine data (Forina and others)"
-    write_page(model, page, title="Which cultivar?", fitted_on=source, support=resampled)
+    bm.write_page(model, page, title="Which cultivar?", fitted_on=source, support=resampled)
 
 
 def _heading(text: str) -> str:
     return f"{text}\n{'=' * len(text)}"
-
-
-def _indented(table: pd.DataFrame) -> str:
-    lines = table.to_string(
-        float_format="{:.4f}".format, na_rep="-", index_names=False
-    ).splitlines()
-    return "\n".join(f"    {line}" for line in lines)
 
 
 def _strongest_arcs(model: NetworkClassifier, n: int = 5) -> str:
@@ -182,7 +168,7 @@ def _strongest_arcs(model: NetworkClassifier, n: int = 5) -> str:
     )
 
 
-def _guesses(row: pd.DataFrame, posterior: Posterior) -> str:
+def _guesses(row: pd.DataFrame, posterior: bm.Posterior) -> str:
     """Set the handwriting beside the likeliest displays, in ASCII for any terminal."""
     darkness = np.rint(row.to_numpy().reshape(8, 8) * (len(_SHADES) - 1)).astype(int)
     panels = [["".join(2 * _SHADES[level] for level in line) for line in darkness]]

@@ -121,9 +121,8 @@ def _strata(targets: Targets) -> Flags:
     columns = []
     for variable, codes in zip(targets.variables, targets.codes, strict=True):
         is_label = variable.size == 2 and not targets.single
-        columns.append(
-            codes[:, None] == ([variable.positive] if is_label else range(variable.size))
-        )
+        states = [variable.positive] if is_label else range(variable.size)
+        columns.append(codes[:, None] == states)
     return np.hstack(columns)
 
 

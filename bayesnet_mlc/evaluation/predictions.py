@@ -21,7 +21,7 @@ from bayesnet_mlc.network.network import Network
 
 LEAST_PROBABILITY = 1e-15  # The floor on each target's probability keeps a log loss finite.
 _MOST_LISTED_VECTORS = 2**14  # Listing more takes milliseconds a row, far longer than sampling.
-_N_BINS = 10  # The usual number for an expected calibration error.
+N_BINS = 10  # The usual number for an expected calibration error.
 
 
 class Predictions:
@@ -39,12 +39,8 @@ class Predictions:
                 return self.space.p_positive(self.marginals), np.nan
             return foreign_prediction(self.model, self.X, loss, len(self.space)), np.nan
         posterior, inner = self._posterior, getattr(loss, "loss", loss)
-        needs_joint = isinstance(inner, JointLoss) and inner != RankLoss()
-        if (
-            needs_joint
-            and self.model.method == "auto"
-            and self.space.n_vectors > _MOST_LISTED_VECTORS
-        ):
+        is_wide = self.model.method == "auto" and self.space.n_vectors > _MOST_LISTED_VECTORS
+        if is_wide and isinstance(inner, JointLoss) and inner != RankLoss():
             posterior = self.model.posterior(self.X, method="sample")
         decision = posterior.decide(loss)
         return decision.values, float(decision.exact.mean())
@@ -60,29 +56,19 @@ class Predictions:
             tables, classes = foreign_marginals(self.model, self.X, states)
             table = np.hstack(tables)
         targets = zip(self.space.variables, self.space.starts, classes, strict=True)
-        columns = np.array(
-            [
-                start + at if (at := v.code(state)) >= 0 else -1
-                for v, start, own in targets
-                for state in own
-            ]
-        )
+        codes, starts = np.transpose([(v.code(s), at) for v, at, own in targets for s in own])
         marginals = np.zeros((len(table), self.space.sizes.sum()))
-        marginals[:, columns[columns >= 0]] = table[:, columns >= 0]
+        marginals[:, (starts + codes)[codes >= 0]] = table[:, codes >= 0]
         return marginals
 
     def log_losses(self, truth: Codes) -> Floats:
         """Give −log P(true vector). Another package's targets are taken to be independent."""
         if self.is_ours:
-            known = self._model_space
-            values = self.space.decode(truth).T
-            codes = np.array(
-                [v.encode(own) for v, own in zip(known.variables, values, strict=True)]
-            ).T
+            known, index = self._model_space, self._posterior.index
+            pairs = zip(known.variables, self.space.decode(truth).T, strict=True)
+            codes = np.transpose([variable.encode(values) for variable, values in pairs])
             # A state that the training rows lacked has probability zero, and cannot be asked about.
-            askable = pd.DataFrame(
-                known.decode(codes.clip(0)), self._posterior.index, list(known.names)
-            )
+            askable = pd.DataFrame(known.decode(codes.clip(0)), index, list(known.names))
             logs = np.where((codes < 0).any(axis=1), -np.inf, self._posterior.log_prob(askable))
         else:
             p_true = np.take_along_axis(self.marginals, truth + self.space.starts, axis=1)
@@ -98,7 +84,7 @@ class Predictions:
         tables = np.split(self.marginals, self.space.starts[1:], axis=1)
         confidence = np.array([table.max(axis=1) for table in tables])
         gaps = confidence - (np.array([table.argmax(axis=1) for table in tables]) == truth.T)
-        bins = np.minimum(confidence * _N_BINS, _N_BINS - 1).astype(np.intp)
+        bins = np.minimum(confidence * N_BINS, N_BINS - 1).astype(np.intp)
         signs = np.sign(np.bincount(bins.ravel(), (gaps * weights).ravel()))
         return (signs[bins] * gaps).mean(axis=0)
 

@@ -25,8 +25,8 @@ from bayesnet_mlc.encoding.frame import Frame, as_pandas, one_warning
 from bayesnet_mlc.encoding.tags import tags_as_labels
 from bayesnet_mlc.encoding.training import target_frame
 from bayesnet_mlc.errors import BayesNetError, counted
+from bayesnet_mlc.evaluation.problem import column_of
 from bayesnet_mlc.evaluation.scores import LEAST_SUBGROUP, OutOfFold, as_fitted, out_of_fold
-from bayesnet_mlc.evaluation.trial import column_of
 from bayesnet_mlc.models.base import NetworkClassifier, checked_model
 from bayesnet_mlc.page.document import Page
 from bayesnet_mlc.plots.effects import draw_effects, draw_labels
@@ -38,14 +38,8 @@ _MOST_TABLE_ROWS, _MOST_CONFUSED_CLASSES, _MOST_CLASSES_DRAWN, _N_SUBGROUPINGS =
 _N_PANELS = 8
 """In two columns, they fill a printed page."""
 _RULES = "constraints", "monotone", "required_arcs", "forbidden_arcs", "tiers", "class_prior"
-_NAMES = {
-    "auc": "AUC",
-    "ks": "KS",
-    "psi": "PSI",
-    "f1": "F1",
-    "brier": "Brier score",
-    "ndcg": "nDCG",
-}
+_NAMES = {name.lower(): name for name in ("AUC", "KS", "PSI", "F1", "nDCG")}
+_NAMES["brier"] = "Brier score"
 
 
 @one_warning()
@@ -104,8 +98,7 @@ def write_report(
     used = set(model.schema_.kinds) - set(model.ignored_features_ if frame.is_named else ())
     X = frame.without(set(frame.names) - used).data
     template, y = _on_own_targets(model, y)
-    sampling = {name: validation.get(name) for name in ("groups", "sample_weight")}
-    own = as_fitted(template, X, y, **sampling)
+    own = as_fitted(template, X, y, validation.get("groups"), validation.get("sample_weight"))
     held = own if unseen else out_of_fold(template, X, y, **validation)
     n_events = _MOST_CLASSES_DRAWN if model.single_target_ else 1
     effects = [Effects(model, frame, s, bootstrap) for s in main_states(model, frame, n_events)]

@@ -14,7 +14,7 @@ from bayesnet_mlc._typing import FilePath
 from bayesnet_mlc.datasets.artificial import KINDS, make_artificial
 from bayesnet_mlc.datasets.catalogue import benchmark_names, load_benchmark
 from bayesnet_mlc.errors import BayesNetError, check_choice, listing
-from bayesnet_mlc.evaluation import protocol, published
+from bayesnet_mlc.evaluation import published
 from bayesnet_mlc.evaluation.comparison import compare
 from bayesnet_mlc.evaluation.model_names import PARTS, make_model
 from bayesnet_mlc.evaluation.published import LOSSES, METHODS, OPTIMUM
@@ -58,9 +58,8 @@ class Section:
     def __str__(self) -> str:
         table = self.table.to_string(float_format="{:.4f}".format, na_rep="-")
         notes = [textwrap.fill(note, 100, break_long_words=False) for note in self.notes]
-        return "\n".join(
-            [self.title, "=" * len(self.title), *[table] * len(self.table[:1]), *notes]
-        )
+        tables = [table] if len(self.table) else []
+        return "\n".join([self.title, "=" * len(self.title), *tables, *notes])
 
 
 def reproduce(
@@ -97,17 +96,17 @@ class _Reproduction:
 
     def __init__(self, quick: bool, compare: Callable[..., pd.DataFrame]) -> None:
         self.compare = compare
-        self.paper_sets = _QUICK_PAPER_SETS if quick else protocol.PAPER_SETS
+        self.paper_sets = _QUICK_PAPER_SETS if quick else published.PAPER_SETS
         self.uci_sets = _QUICK_UCI_SETS if quick else benchmark_names("classification")
 
     def table1(self) -> Iterator[Section]:
         samples = {kind: make_artificial(kind) for kind in KINDS}
-        models = protocol.paper_models(C=np.inf)
-        results = self.compare(models, samples, LOSSES, cv=protocol.PaperSplits())
+        models = published.paper_models(C=np.inf)
+        results = self.compare(models, samples, LOSSES, cv=published.PaperSplits())
         ours = results.pivot(index=["dataset", "model"], columns="loss", values="mean")
         for kind, sample in samples.items():
-            ours.loc[(kind, OPTIMUM), list(LOSSES)] = protocol.optimal_losses(kind, *sample)
-        exact = {kind: protocol.exact_risks(kind, list(X)) for kind, (X, _) in samples.items()}
+            ours.loc[(kind, OPTIMUM), list(LOSSES)] = published.optimal_losses(kind, *sample)
+        exact = {kind: published.exact_risks(kind, list(X)) for kind, (X, _) in samples.items()}
         paper = published.published_table1()
         errors = results.groupby("loss")["standard_error"].max()
         notes = [
@@ -121,7 +120,7 @@ class _Reproduction:
         yield Section("table1", "Table 1: artificial data", table, notes, results)
 
     def table2(self) -> Iterator[Section]:
-        datasets, notes = _load(self.paper_sets, protocol.paper_dataset)
+        datasets, notes = _load(self.paper_sets, published.paper_dataset)
         paper = published.published_table2()
         sizes = [(*X.shape, Y.shape[1], Y.sum(axis=1).mean()) for X, Y in datasets.values()]
         ours = pd.DataFrame(sizes, pd.Index(list(datasets), name="dataset"), paper.columns)
@@ -158,12 +157,12 @@ class _Reproduction:
         yield Section("augmented", title, table.drop(columns=("arcs", "naive")), notes, results)
 
     def _benchmark(self, part: str, title: str, **params: Any) -> Iterator[Section]:
-        datasets, notes = _load(self.paper_sets, protocol.paper_dataset)
+        datasets, notes = _load(self.paper_sets, published.paper_dataset)
         if not datasets:
             yield Section(part, title, pd.DataFrame(), notes)
             return
-        models = protocol.paper_models(**params)
-        results = self.compare(models, datasets, LOSSES, cv=protocol.PaperSplits())
+        models = published.paper_models(**params)
+        results = self.compare(models, datasets, LOSSES, cv=published.PaperSplits())
         printed = published.published_table3()
         printed = printed[printed["dataset"].isin(list(datasets))]
         ours, paper = (_by_method(tidy, list(datasets)) for tidy in (results, printed))
@@ -208,9 +207,7 @@ def _side_by_side(layout: pd.DataFrame, /, **sources: pd.DataFrame) -> pd.DataFr
 
 
 def _average_ranks(part: str, title: str, **sources: pd.DataFrame) -> Section:
-    tests = {
-        (loss, name): friedman(tidy, loss) for loss in LOSSES for name, tidy in sources.items()
-    }
+    tests = {(loss, n): friedman(tidy, loss) for loss in LOSSES for n, tidy in sources.items()}
     rows = [{**test.ranks, "Friedman p": test.p_value} for test in tests.values()]
     test = next(iter(tests.values()))
     note = (

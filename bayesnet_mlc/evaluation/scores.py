@@ -1,9 +1,9 @@
 """Out-of-fold predictions, and the tables that people report from them."""
 
-from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,14 +22,13 @@ from bayesnet_mlc.errors import BayesNetError, check_choice, check_count, check_
 from bayesnet_mlc.evaluation.folds import Split
 from bayesnet_mlc.evaluation.model_names import as_model
 from bayesnet_mlc.evaluation.predictions import Predictions
-from bayesnet_mlc.evaluation.terms import auc_terms, ks_terms, mean_and_error, ndcg_terms
-from bayesnet_mlc.evaluation.trial import Problem, column_of, take_rows
+from bayesnet_mlc.evaluation.problem import Problem, column_of, take_rows
+from bayesnet_mlc.evaluation.ranking import CUTOFFS, auc_terms, ks_terms, ndcg_terms
 from bayesnet_mlc.network.variable import Variable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_CUTOFFS = (1, 3, 5)  # The values of k at which work on tagging reports precision.
 _MOST_SUBGROUPS = 12  # A number with more values is cut at its quartiles. Other values are pooled.
 LEAST_SUBGROUP = 10  # The scores of fewer rows say nothing, and their name might single one out.
 
@@ -79,26 +78,16 @@ class OutOfFold:
     def label_report(self) -> pd.DataFrame:
         """Give the table of `label_report`."""
         true, chosen, p = self._arrays
-        scores = partial(
-            metrics.precision_recall_fscore_support,
-            zero_division=0,
-            sample_weight=self._given_weights,
-        )
-        precision, recall, f1, support = scores(true, chosen)
+        options = {"zero_division": 0, "sample_weight": self._given_weights}
+        scores = partial(metrics.precision_recall_fscore_support, true, chosen, **options)
+        precision, recall, f1, support = scores()
         auc, brier = self._mean(self._auc_terms), self._mean((p - true) ** 2)
         columns = {"precision": precision, "recall": recall, "f1": f1, "auc": auc, "brier": brier}
         table = pd.DataFrame({"support": support, **columns}, self.truth.columns)
         total, weights = support.sum(), self._weights.repeat(p.shape[1])
         pooled_auc = np.average(auc_terms(true.ravel(), p.ravel(), weights), weights=weights)
-        rows = {
-            "micro avg": [
-                total,
-                *scores(true, chosen, average="micro")[:3],
-                pooled_auc,
-                brier.mean(),
-            ],
-            "macro avg": [total, *table[list(columns)].mean()],
-        }
+        rows = {"micro avg": [total, *scores(average="micro")[:3], pooled_auc, brier.mean()]}
+        rows["macro avg"] = [total, *table[list(columns)].mean()]
         for k, hits in self._hits_at_k.items():
             found = hits.sum(axis=1)
             shares = self._mean(found) / k, found @ self._weights / (total or 1)
@@ -114,15 +103,15 @@ class OutOfFold:
         method.
         """
         check_share("level", level)
-        clusters, z = self._problem.clusters[self._rows], stats.norm.isf((1 - level) / 2)
-        found = {n: mean_and_error(t, self._weights, clusters) for n, t in self._terms.items()}
+        problem, z = self._problem, stats.norm.isf((1 - level) / 2)
+        found = {name: problem.mean_and_error(own, self._rows) for name, own in self._terms.items()}
         table = pd.DataFrame(found, ["value", "error"]).T.dropna()
         value, error = table["value"], table["error"]
         most = np.where(value.index == "log_loss", np.inf, 1.0)
         bounds = {"low": (value - z * error).clip(0), "high": (value + z * error).clip(upper=most)}
         summary = pd.DataFrame({"value": value, **bounds}).rename_axis("measure")
         share, spread = found["accuracy"]
-        n = len(np.unique(clusters))  # Weights and groups make the rows worth another number.
+        n = len(set(problem.clusters[self._rows]))  # Weights and groups change what rows are worth.
         n = max(round(share * (1 - share) / spread**2), 1) if spread > 1e-9 else n
         right = stats.binomtest(round(share * n), n)
         summary.loc["accuracy", ["low", "high"]] = right.proportion_ci(level, method="wilson")
@@ -155,7 +144,7 @@ class OutOfFold:
             assert column is not None
             codes, names, *_ = _subgroups(column.iloc[self._rows])
             parts = {names[code]: np.flatnonzero(codes == code) for code in np.unique(codes)}
-            scores = {name: self._take(rows)._subgroup_scores() for name, rows in parts.items()}
+            scores = {name: self._subgroup_scores(rows) for name, rows in parts.items()}
             tables[column.name or "subgroup"] = pd.DataFrame.from_dict(scores, orient="index")
         return pd.concat(tables, names=["column", "value"]).dropna(axis=1, how="all")
 
@@ -170,7 +159,12 @@ class OutOfFold:
             positive rows among them), ``lift`` and ``ks``. Equal probabilities share a bin.
         """
         check_count("n_bins", n_bins, least=2)
-        at = self._event(state)
+        if np.isnan(self._arrays[2]).any():
+            raise BayesNetError("Gains need a model with predict_proba.")
+        events = Variable("events", tuple(self.truth.columns))
+        if (at := self._positive if state is None else events.code(state)) is None or at < 0:
+            names = listing(events.states)
+            raise BayesNetError(f"Name the class or label to rank by: one of {names}.")
         true, p, weights = self._arrays[0][:, at], self._arrays[2][:, at], self._weights
         _, ranks = np.unique(-p, return_inverse=True)
         tied = np.bincount(ranks, weights)
@@ -263,9 +257,7 @@ class OutOfFold:
     @cached_property
     def _auc_terms(self) -> Floats:
         true, _, p = self._arrays
-        return np.column_stack(
-            [auc_terms(*own, self._weights) for own in zip(true.T, p.T, strict=True)]
-        )
+        return np.column_stack(list(map(auc_terms, true.T, p.T, repeat(self._weights))))
 
     @cached_property
     def _hits_at_k(self) -> dict[int, Flags]:
@@ -274,7 +266,7 @@ class OutOfFold:
         if self._is_class or np.isnan(p).any():
             return {}
         hits = np.take_along_axis(true, np.argsort(-p, axis=1, kind="stable"), axis=1)
-        return {k: hits[:, :k] for k in _CUTOFFS if k <= p.shape[1]}
+        return {k: hits[:, :k] for k in CUTOFFS if k <= p.shape[1]}
 
     @cached_property
     def _terms(self) -> dict[str, Floats]:
@@ -285,13 +277,10 @@ class OutOfFold:
             "accuracy": 1.0 * (true == chosen).all(axis=1),
             "micro_f1": 1 - ratio_terms(shared.sum(axis=1), whole.sum(axis=1), weights, 0.0),
             "macro_f1": 1 - ratio_terms(shared, whole, weights, 0.0).mean(axis=1),
-            **{f"precision@{k}": hits.mean(axis=1) for k, hits in self._hits_at_k.items()},
-            **{
-                f"ndcg@{k}": ndcg_terms(hits, true.sum(axis=1))
-                for k, hits in self._hits_at_k.items()
-                if k > 1
-            },
         }
+        terms |= {f"precision@{k}": hits.mean(axis=1) for k, hits in self._hits_at_k.items()}
+        for k in sorted(self._hits_at_k.keys() - {1}):
+            terms[f"ndcg@{k}"] = ndcg_terms(self._hits_at_k[k], true.sum(axis=1))
         if (defined := ~np.isnan(self._auc_terms[0])).any():
             terms["auc"] = self._auc_terms[:, defined].mean(axis=1)
             if (at := self._positive) is not None:
@@ -305,37 +294,20 @@ class OutOfFold:
     def _mean(self, terms: Array) -> Any:
         return np.average(terms, axis=0, weights=self._weights)
 
-    def _event(self, state: Any) -> int:
-        if np.isnan(self._arrays[2]).any():
-            raise BayesNetError("Gains need a model with predict_proba.")
-        events = Variable("events", tuple(self.truth.columns))
-        if (at := self._positive if state is None else events.code(state)) is None or at < 0:
-            raise BayesNetError(
-                f"Name the class or label to rank by: one of {listing(events.states)}."
-            )
-        return at
-
-    def _take(self, rows: Indices) -> "OutOfFold":
-        tables = (table.iloc[rows] for table in (self.truth, self.predicted, self.probabilities))
-        constant = self.constant and self.constant._take(rows)
-        rest = self._log_losses[rows], self._problem, self._rows[rows]
-        return OutOfFold(self.loss, next(tables), next(tables), next(tables), constant, *rest)
-
-    def _subgroup_scores(self) -> dict[str, float]:
-        scores: dict[str, float] = {"rows": len(self._rows)}
-        if (at := self._positive) is not None:
-            true, chosen, p = (
-                own.to_numpy()[:, at] for own in (self.truth, self.predicted, self.probabilities)
-            )
-            observed, predicted, both = map(self._mean, (true, chosen, true & chosen))
-            scores |= {"observed": observed, "probability": self._mean(p), "predicted": predicted}
-            scores["recall"] = both / observed if true.any() else np.nan
-            scores["false_positive_rate"] = (
-                np.nan if true.all() else (predicted - both) / (1 - observed)
-            )
-        scores |= {name: self._scores.get(name, np.nan) for name in ("accuracy", "auc", "log_loss")}
+    def _subgroup_scores(self, rows: Indices) -> dict[str, float]:
         assert self.constant is not None
-        return scores | {"constant_log_loss": self._mean(self.constant._log_losses)}
+        tables = {n: getattr(self, n).iloc[rows] for n in ("truth", "predicted", "probabilities")}
+        part = replace(self, **tables, _log_losses=self._log_losses[rows], _rows=self._rows[rows])
+        scores: dict[str, float] = {"rows": len(rows)}
+        if (at := self._positive) is not None:
+            true, chosen, p = (own[:, at] for own in part._arrays)
+            observed, predicted, both = map(part._mean, (true, chosen, true & chosen))
+            scores |= {"observed": observed, "probability": part._mean(p), "predicted": predicted}
+            scores["recall"] = both / observed if true.any() else np.nan
+            wrong = predicted - both
+            scores["false_positive_rate"] = np.nan if true.all() else wrong / (1 - observed)
+        scores |= {name: part._scores.get(name, np.nan) for name in ("accuracy", "auc", "log_loss")}
+        return scores | {"constant_log_loss": part._mean(self.constant._log_losses[rows])}
 
 
 def out_of_fold(
@@ -358,21 +330,16 @@ def out_of_fold(
     ``loss`` is that under which a model of this package decides, by default its own. The other
     arguments are those of `compare`.
     """
-    model, sampling = as_model(model), {"groups": groups, "time": time}
-    problem = Problem.checked(
-        X, y, loss or "subset", model, sample_weight=sample_weight, **sampling
-    )
-    splits = problem.splits(cv, stratify, random_state)
-    work = partial(_predict_fold, model, problem, loss)
-    folds = parallel_map(
-        work, splits, n_jobs=n_jobs, workers="processes", progress="fit" if progress else None
-    )
+    model, unit = as_model(model), "fit" if progress else None
+    problem = Problem(X, y, loss or "subset", model, groups, time, sample_weight)
+    splits, work = problem.splits(cv, stratify, random_state), partial(_fold, model, problem, loss)
+    folds = parallel_map(work, splits, n_jobs=n_jobs, workers="processes", progress=unit)
     return _gathered(problem, splits, folds)
 
 
-def as_fitted(model: Any, X: Any, y: Any, **sampling: Any) -> OutOfFold:
+def as_fitted(model: Any, X: Any, y: Any, groups: Any, sample_weight: Any) -> OutOfFold:
     """Score a fitted model as it is. The constant is fitted to these same rows."""
-    problem = Problem.checked(X, y, "subset", model, **sampling)
+    problem = Problem(X, y, "subset", model, groups, None, sample_weight)
     rows = np.flatnonzero(problem.scored)
     said = Predictions(copy(model), take_rows(problem.X, rows), problem.space)
     return _gathered(problem, [(rows, rows)], [_answers(said, problem, None, (rows, rows))])
@@ -399,15 +366,11 @@ def label_report(
     return out_of_fold(model, X, y, loss, cv, **options).label_report()
 
 
-def _predict_fold(
-    model: Any, problem: Problem, loss: LossLike | None, split: Split
-) -> list[Answers]:
+def _fold(model: Any, problem: Problem, loss: Any, split: Split) -> list[Answers]:
     return _answers(Predictions(*problem.fit(model, *split), problem.space), problem, loss, split)
 
 
-def _answers(
-    said: Predictions, problem: Problem, loss: LossLike | None, split: Split
-) -> list[Answers]:
+def _answers(said: Predictions, problem: Problem, loss: Any, split: Split) -> list[Answers]:
     """Give a model's answers for the test rows, and then a constant's."""
     chosen = own_loss(said.model) if said.is_ours and loss is None else as_loss(loss or "subset")
     chosen = problem.for_rows(chosen, split[1])
@@ -427,9 +390,7 @@ def _answers(
     return answers
 
 
-def _gathered(
-    problem: Problem, splits: Sequence[Split], folds: Sequence[list[Answers]]
-) -> OutOfFold:
+def _gathered(problem: Problem, splits: list[Split], folds: list[list[Answers]]) -> OutOfFold:
     tested = np.concatenate([test for _, test in splits])
     order = np.argsort(tested, kind="stable")
     rows, (events, targets, states) = tested[order], _events(problem.space)

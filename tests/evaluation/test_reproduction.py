@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesnet_mlc as bm
-from bayesnet_mlc.evaluation import protocol, reproduce, reproduction
+from bayesnet_mlc.evaluation import published, reproduce, reproduction
 
 LOSSES = ["hamming", "rank", "subset"]
 EXACT = {
@@ -62,7 +62,7 @@ def test_samples_follow_the_true_network(kind):
 
 
 def test_large_sets_get_one_split():
-    splitter = protocol.PaperSplits()
+    splitter = published.PaperSplits()
     assert [len(splitter.split(np.empty((n, 1)))) for n in (10_000, 10_001)] == [3, 1]
 
 
@@ -86,7 +86,7 @@ def test_parts_without_data_say_what_is_missing(monkeypatch):
     def offline(name):
         raise bm.BayesNetError("Put the file in a folder.")
 
-    monkeypatch.setattr(protocol, "load_benchmark", offline)
+    monkeypatch.setattr(published, "load_benchmark", offline)
     monkeypatch.setattr(reproduction, "load_benchmark", offline)
     sections = list(reproduce(["table2", "table3", "defaults", "augmented"], quick=True))
     assert [section.table.empty for section in sections] == [True] * 4

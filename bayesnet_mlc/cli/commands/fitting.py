@@ -78,7 +78,7 @@ def _unfitted(arguments: Namespace, Y: Any) -> tuple[str, Any]:
 
 def evaluate(arguments: Namespace) -> Tables:
     """Cross-validate: one model under every decision and loss, or several side by side."""
-    from bayesnet_mlc.evaluation.trial import MOST_SCORED_CELLS
+    from bayesnet_mlc.evaluation.problem import MOST_SCORED_CELLS
 
     X, Y = training_data(arguments)
     options, n_folds = validation_options(arguments, X), arguments.folds or N_FOLDS
@@ -118,7 +118,7 @@ def evaluate(arguments: Namespace) -> Tables:
 
 def _report(model: Any, X: Any, Y: Any, arguments: Namespace, options: dict[str, Any]) -> Any:
     """Give the table that ``--report`` names, and draw ``--plot``."""
-    from bayesnet_mlc.evaluation.trial import column_of
+    from bayesnet_mlc.evaluation.problem import column_of
 
     if arguments.by and arguments.report:
         raise BayesNetError("--by gives a table of its own. Leave --report out.")

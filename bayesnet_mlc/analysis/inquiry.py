@@ -15,7 +15,8 @@ from bayesnet_mlc.encoding.frame import Frame, as_pandas
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing, option
 from bayesnet_mlc.inference.engine import Settings
 from bayesnet_mlc.inference.posterior import Posterior
-from bayesnet_mlc.models.base import NetworkClassifier, network_of, query_settings
+from bayesnet_mlc.models.base import NetworkClassifier, network_of
+from bayesnet_mlc.models.predictions import query_settings
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.pool import AnyNetwork, Pool, pooled_members
@@ -106,10 +107,8 @@ class Inquiry:
         evidence = Evidence.gather(network, self.case if cases is None else cases, likelihoods)
         if model is None:
             return Posterior(network, targets, evidence, Settings(on_impossible=on_impossible))
-        # One greedy path has no probabilities to reason about.
-        settings = query_settings(
-            model, "auto" if model.method == "greedy" else None, None, on_impossible
-        )
+        method = "auto" if model.method == "greedy" else None  # One path has no probabilities.
+        settings = query_settings(model, method, None, on_impossible)
         options = {"thresholds": self.thresholds(targets)}
         return Posterior(network, targets, evidence, settings, model.constraints, **options)
 
@@ -124,12 +123,10 @@ class Inquiry:
         own = {n: value for n, value in self.case.items() if n in member.positions or n in inputs}
         return Inquiry(member, inputs | own, self.model)
 
-    def about(self, name: str) -> "Inquiry":
-        """Give the inquiry that can be asked for a variable: a member's, if a pool disagrees."""
+    def network_for(self, name: str) -> Any:
+        """Give the network that can be asked for a variable: a member, if a pool disagrees."""
         pool = self.network
-        if isinstance(pool, Pool) and name in pool.differing:
-            return self.of_member(pool.member_for(name))
-        return self
+        return pool.member_for(name) if isinstance(pool, Pool) and name in pool.differing else pool
 
     def findings(self, variable: Variable) -> Sequence[Any]:
         """Give a value for each state. Members that bin differently all understand a number."""
@@ -140,19 +137,17 @@ class Inquiry:
         ends = np.concatenate([[edges[0] - margin], edges, [edges[-1] + margin]])
         return [*((ends[:-1] + ends[1:]) / 2).tolist(), *[None] * variable.missing_state]
 
-    def variants(self, changes: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
-        """Give a row for each of the ``changes``: this case, with those values in place."""
-        _check_size(len(changes), len(set(self.case).union(*changes)))
-        columns: dict[str, tuple[list[Any], Indices]] = {}
-        for row, change in enumerate(changes):
-            for name, value in change.items():
-                if name not in columns:
-                    own = self.case.get(name, self.unknown(name))
-                    columns[name] = [own], np.zeros(len(changes), dtype=np.int32)
-                values, picks = columns[name]
-                if value is not values[-1]:
-                    values.append(value)
-                picks[row] = len(values) - 1
+    def variants(self, moves: Mapping[str, Sequence[Any]], changes: Indices) -> pd.DataFrame:
+        """Give this case once for each row of ``changes``, which number all the values in turn."""
+        _check_size(len(changes), len({*self.case, *moves}))
+        counts = [len(values) for values in moves.values()]
+        owners = np.arange(len(moves)).repeat(counts)[changes]
+        picks = np.zeros((len(moves), len(changes)), dtype=np.int32)
+        picks[owners, np.c_[: len(changes)]] = 1 + changes - np.cumsum([0, *counts])[owners]
+        columns = {
+            name: ([self.case.get(name, self.unknown(name)), *values], own)
+            for (name, values), own in zip(moves.items(), picks, strict=True)
+        }
         return self.table(columns, len(changes))
 
     def table(self, columns: Mapping[str, tuple[Sequence[Any], Indices]], n_rows: int) -> Any:

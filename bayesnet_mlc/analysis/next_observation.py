@@ -1,7 +1,9 @@
 """What to find out next: the value and the information of each thing not yet observed."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import compress
 from numbers import Real
 from typing import Any
@@ -12,12 +14,17 @@ from scipy.special import entr
 
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.analysis.inquiry import Inquiry, Model
-from bayesnet_mlc.decisions.decision import LossLike, decide
+from bayesnet_mlc.decisions.decision import Decision, LossLike
 from bayesnet_mlc.errors import BayesNetError, listing
-from bayesnet_mlc.inference.answers import Answers
+from bayesnet_mlc.inference.answers import Answers, Member
+from bayesnet_mlc.inference.continuous import LikelihoodNode
 from bayesnet_mlc.inference.density import Density
-from bayesnet_mlc.inference.exact.by_row import all_vectors
+from bayesnet_mlc.inference.engine import Budget, Cases
+from bayesnet_mlc.inference.planner import Planner
 from bayesnet_mlc.inference.posterior import Posterior
+from bayesnet_mlc.network.cpd import TableCPD
+from bayesnet_mlc.network.forms import log_of, vectors_at
+from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.pool import Pool
 from bayesnet_mlc.network.ranges import COARSE
 from bayesnet_mlc.network.variable import UNOBSERVED
@@ -103,7 +110,7 @@ def value_of_information(
         has_joint = not (network.inputs or isinstance(network, Pool))
         is_listed = has_joint and now.answers.n_vectors <= _MOST_JOINT_CELLS
         chances, then, is_exact = (_from_joints if is_listed else _from_cases)(inquiry, now, names)
-        decision = decide(then, loss, thresholds=inquiry.thresholds(decided))
+        decision = Decision(then, loss, thresholds=inquiry.thresholds(decided))
         weighted = np.concatenate(chances)[:, None] * np.c_[decision.risk, _entropies(then)]
         rows = np.add.reduceat(weighted, np.cumsum([0, *map(len, chances[:-1])]))
         exact &= bool(is_exact and decision.exact.all() and decision.risk_exact.all())
@@ -124,7 +131,7 @@ def _from_joints(inquiry: Inquiry, now: Posterior, names: list[str]) -> Outlook:
     """Use Bayes' rule on P(outcome | targets), which one pass up and one down gives for all."""
     prior, variables = now.answers.joint(), now.answers.variables
     possible = np.flatnonzero(prior.values[0])
-    vectors = all_vectors([variable.size for variable in variables])[:, possible]
+    vectors = vectors_at(possible, [variable.size for variable in variables]).T
     settings = {v.name: (v.states, codes) for v, codes in zip(variables, vectors, strict=True)}
     given = inquiry.ask(names, inquiry.table(settings, len(possible)))
     shares, kept = {}, possible[~given.impossible.to_numpy()]
@@ -141,24 +148,35 @@ def _from_joints(inquiry: Inquiry, now: Posterior, names: list[str]) -> Outlook:
         joints.append(joint[joint.any(axis=1)])
         chances.append(joints[-1].sum(axis=1))
     is_exact = not numbers and given.exact and bool(prior.exact.all())
-    return chances, now.answers.of_joints(np.vstack(joints)), is_exact
+    return chances, _with_joints(now.answers, np.vstack(joints)), is_exact
+
+
+def _with_joints(answers: Answers, joints: Floats) -> Answers:
+    """Answer for the same targets and constraints, in rows with these joints, up to scale."""
+    roots = [TableCPD(v.name, v, [], np.full(v.size, 1 / v.size)) for v in answers.variables]
+    network = Network([*roots, LikelihoodNode("(joint)", ["given"], [r.name for r in roots])])
+    codes = np.array([[-1]] * len(roots) + [[0]], np.int16).repeat(len(joints), axis=1)
+    logs = {len(roots): log_of(joints / joints.max(axis=1, keepdims=True))}
+    cases = Cases(network, codes, {}, np.empty((len(joints), 0)), None, logs)
+    settings = replace(answers.settings, method="auto", budget=Budget())
+    planner = Planner(network, tuple(range(len(roots))), (), settings, settings.budget.n_samples)
+    members, index = [Member(planner, cases, 0.0)], pd.RangeIndex(len(joints))
+    return Answers(members, answers.variables, index, answers.constraints, settings, True)
 
 
 def _from_cases(inquiry: Inquiry, now: Posterior, names: list[str]) -> Outlook:
     """Put each outcome to the model as a case of its own, all in one query."""
-    pool, is_exact = inquiry.network, True
     outcomes: dict[str, tuple[Any, Floats]] = {}
-    by_member: dict[Any, list[str]] = {}
+    by_network, is_exact = defaultdict(list), True
     for name in names:  # A pool has no one outlook on what its members model differently.
-        is_own = isinstance(pool, Pool) and name in pool.differing
-        by_member.setdefault(pool.member_for(name) if is_own else None, []).append(name)  # type: ignore[union-attr]
-    for member, own in by_member.items():
-        asked = inquiry if member is None else inquiry.of_member(member)
+        by_network[inquiry.network_for(name)].append(name)
+    for network, own in by_network.items():
+        asked = inquiry if network is inquiry.network else inquiry.of_member(network)
         numbers = [name for name in own if name in asked.network.continuous]
         for name, density in Density.each(asked.ask(numbers), numbers).items() if numbers else ():
             shares, centres, _ = density.in_bins(_slices(density))
             outcomes[name] = density.variable.restored(centres[0]), shares[0]
-        is_exact &= member is None and not numbers
+        is_exact &= asked is inquiry and not numbers
         if states := [name for name in own if name not in outcomes]:
             # Labels are asked for together, so that their samples are those of the risk now.
             outlook = now if set(states) <= set(now.targets) else asked.ask(states)
@@ -166,11 +184,11 @@ def _from_cases(inquiry: Inquiry, now: Posterior, names: list[str]) -> Outlook:
             for name, (shares,) in _by_name(outlook).items():
                 values = inquiry.findings(asked.network.variable(name))
                 outcomes[name] = list(compress(values, shares)), shares[shares > 0]
-    cases = inquiry.variants([{name: value} for name in names for value in outcomes[name][0]])
-    then = inquiry.ask(now.targets, cases)
-    possible = ~then.impossible.to_numpy()
-    ends = np.cumsum([len(outcomes[name][1]) for name in names])[:-1]
-    chances = [outcomes[n][1][own] for n, own in zip(names, np.split(possible, ends), strict=True)]
+    ends = np.cumsum([len(outcomes[name][1]) for name in names])
+    moves = {name: outcomes[name][0] for name in names}
+    then = inquiry.ask(now.targets, inquiry.variants(moves, np.c_[: ends[-1]]))
+    possible = np.split(~then.impossible.to_numpy(), ends[:-1])
+    chances = [outcomes[n][1][own] for n, own in zip(names, possible, strict=True)]
     return chances, then.answers, is_exact
 
 
@@ -178,9 +196,7 @@ def _by_name(posterior: Posterior) -> dict[str, Floats]:
     """Give each discrete target's marginals, as possible rows × states."""
     answers = posterior.answers
     tables = np.hsplit(answers.marginals().values, np.cumsum([v.size for v in answers.variables]))
-    return {
-        variable.name: table for variable, table in zip(answers.variables, tables, strict=False)
-    }
+    return {v.name: table for v, table in zip(answers.variables, tables, strict=False)}
 
 
 def _slices(density: Density) -> Floats:

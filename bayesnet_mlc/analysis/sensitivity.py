@@ -4,9 +4,9 @@ With the rest of its row scaled in proportion, P(state, evidence) is linear in a
 derivatives from one backward pass give the answer exactly for every value of that cell.
 """
 
-from dataclasses import replace
+from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,11 @@ from bayesnet_mlc.analysis.inquiry import Inquiry, Model
 from bayesnet_mlc.decisions.decision import LossLike, as_loss
 from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.inference.engine import Cases
-from bayesnet_mlc.inference.exact.elimination import Elimination
+from bayesnet_mlc.inference.exact.elimination import Elimination, Run
 from bayesnet_mlc.inference.exact.schedule import Schedule, TooWide
 from bayesnet_mlc.inference.refusals import too_large
 from bayesnet_mlc.limits import MEMORY_LIMIT
-from bayesnet_mlc.network.forms import TableForm
+from bayesnet_mlc.network.forms import TableForm, log_of
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.pool import Pool, pooled_members
 from bayesnet_mlc.network.variable import Variable
@@ -87,9 +87,12 @@ def sensitivity(
         )
     joint, slopes = _joint_and_slopes(inquiry, variable)
     code = _chosen_code(variable, state, joint)
-    cells = [member.memo("cells", lambda m=member: _cell_labels(m)) for member, _ in members]  # type: ignore[misc]
-    frame = pd.concat(cells, keys=range(len(cells))) if len(cells) > 1 else cells[0]
-    values, total_slopes = frame["value"].to_numpy(), slopes.sum(axis=0)
+    cells = [member.memo("cells", partial(_cell_labels, member)) for member, _ in members]
+    labels = cells[0]
+    if len(cells) > 1:
+        labels = pd.concat(cells, keys=range(len(cells)), names=["member", None])
+        labels = labels.reset_index(0).reset_index(drop=True)
+    values, total_slopes = labels["value"].to_numpy(), slopes.sum(axis=0)
 
     def answer_at(odds_factor: float) -> Floats:
         move = values * odds_factor / (1 + values * (odds_factor - 1)) - values
@@ -97,15 +100,14 @@ def sensitivity(
 
     actions, costs = _costs(loss, variable)
     best, points, turns_to = _turning_points(joint @ costs, costs.T @ slopes, values)
-    frame = frame.assign(
-        derivative=slopes[code] - joint[code] * total_slopes,
-        halved=answer_at(0.5),
-        doubled=answer_at(2.0),
-        turning_point=points,
-        turns_to=np.array([*actions.tolist(), None], dtype=object)[turns_to],
-    )
-    if len(cells) > 1:
-        frame = frame.rename_axis(["member", None]).reset_index(0).reset_index(drop=True)
+    found = {
+        "derivative": slopes[code] - joint[code] * total_slopes,
+        "halved": answer_at(0.5),
+        "doubled": answer_at(2.0),
+        "turning_point": points,
+        "turns_to": np.array([*actions.tolist(), None], dtype=object)[turns_to],
+    }
+    frame = pd.DataFrame(dict(labels.items()) | found)
     frame.attrs = {
         "target": variable.name,
         "state": variable.states[code],
@@ -119,14 +121,17 @@ def sensitivity(
 def _joint_and_slopes(inquiry: Inquiry, variable: Variable) -> tuple[Floats, Floats]:
     """Give P(state, evidence), and its slope in each cell as states × cells, over P(evidence)."""
     if isinstance(inquiry.network, Pool):
-        return _pooled_joint_and_slopes(inquiry, inquiry.network, variable)
+        # The posterior is written as a ratio whose denominator is that of the cell's own member.
+        pooled, blocks = inquiry.ask([variable.name]).marginals().to_numpy()[0], []
+        for member, weight in pooled_members(inquiry.network):
+            joint, slopes = _joint_and_slopes(inquiry.of_member(member), variable)
+            blocks.append(weight * slopes + np.outer(pooled - weight * joint, slopes.sum(axis=0)))
+        return pooled, np.hstack(blocks)
     # Each state of the target is one case, which a likelihood picks out.
     posterior = inquiry.ask([variable.name], likelihoods={variable.name: np.eye(variable.size)})
-    parts = []
-    for (member, _), (_, cases, log_weight) in zip(
-        inquiry.network.weighted_members(), posterior.answers.members, strict=True
-    ):
-        totals, derivatives, log_unit = _elimination(cases).derivatives(cases)
+    members, parts = inquiry.network.weighted_members(), []
+    for (member, _), (_, cases, log_weight) in zip(members, posterior.answers.members, strict=True):
+        totals, derivatives, log_unit = _derivatives(cases)
         slopes = _in_proportion(cases.network, derivatives)[:, _own_cells(member, cases.network)]
         parts.append((totals, slopes, log_unit + log_weight))
     largest = max((log for totals, _, log in parts if totals.any()), default=-np.inf)
@@ -135,18 +140,6 @@ def _joint_and_slopes(inquiry: Inquiry, variable: Variable) -> tuple[Floats, Flo
     joint = np.sum([totals * np.exp(log - largest) for totals, _, log in parts], axis=0)
     slopes = np.hstack([slopes * np.exp(log - largest) for _, slopes, log in parts])
     return joint / joint.sum(), slopes / joint.sum()
-
-
-def _pooled_joint_and_slopes(
-    inquiry: Inquiry, pool: Pool, variable: Variable
-) -> tuple[Floats, Floats]:
-    """Write the pool's posterior as a ratio whose denominator is that of the cell's own member."""
-    posterior = inquiry.ask([variable.name]).marginals().to_numpy()[0]
-    parts = []
-    for member, weight in pooled_members(pool):
-        joint, slopes = _joint_and_slopes(inquiry.of_member(member), variable)
-        parts.append(weight * slopes + np.outer(posterior - weight * joint, slopes.sum(axis=0)))
-    return posterior, np.hstack(parts)
 
 
 def _own_cells(network: Network, bound: Network) -> Array | slice:
@@ -158,18 +151,32 @@ def _own_cells(network: Network, bound: Network) -> Array | slice:
     return np.concatenate([np.arange(starts[node], starts[node + 1]) for node in nodes])
 
 
-def _elimination(cases: Cases) -> Elimination:
-    def plan() -> Elimination:
-        return Elimination(Schedule(cases.network, "derivatives", (), (), cases.pattern))
+def _derivatives(cases: Cases) -> tuple[Floats, Floats, float]:
+    """Give each row's P(evidence), and its derivative by each cell of `Network.flat_tables`.
 
+    The second has the shape rows × cells. Both are divided by one number, whose log is last.
+    """
+    elimination = cases.network.memo(("derivatives", cases.pattern), partial(_planned, cases))
+    if (memory := (plan := elimination.schedule.plan).memory * len(cases)) > MEMORY_LIMIT:
+        raise too_large("sensitivity", plan.largest_factor, memory, MEMORY_LIMIT)
+    if not (run := Run(elimination, cases, in_logs=False)).is_safe.any():
+        run = Run(elimination, cases, in_logs=True)
+    logs = run.log_scale + (run.root[0] if run.in_logs else log_of(run.root[0]))
+    log_unit = float(logs.max()) if logs.max() > -np.inf else 0.0
+    shift, rows = run.log_scale - log_unit, np.arange(len(cases))
+    found = np.zeros((len(cases), len(cases.network.flat_tables.values)))
+    for at, derivative in run.derivatives():
+        own = np.exp(derivative + shift) if run.in_logs else derivative * np.exp(shift)
+        cells = elimination.leaves[at].cells(cases)
+        found[rows, cells] = own.reshape(len(cells), -1)
+    return np.exp(np.broadcast_to(logs, len(cases)) - log_unit), found, log_unit
+
+
+def _planned(cases: Cases) -> Elimination:
     try:
-        elimination = cases.network.memo(("derivatives", cases.pattern), plan)
+        return Elimination(Schedule(cases.network, "derivatives", (), (), cases.pattern))
     except TooWide as error:
         raise too_large("sensitivity", error.cells, 8 * error.cells, MEMORY_LIMIT) from None
-    cost = replace(own := elimination.schedule.plan, memory=own.memory * len(cases))
-    if cost.memory > MEMORY_LIMIT:
-        raise too_large("sensitivity", cost.largest_factor, cost.memory, MEMORY_LIMIT)
-    return elimination
 
 
 def _in_proportion(network: Network, derivatives: Floats) -> Floats:
@@ -232,22 +239,14 @@ def _costs(loss: LossLike, variable: Variable) -> tuple[Array, Floats]:
     return actions, losses.reshape(variable.size, len(actions))
 
 
-class _Turns(NamedTuple):
-    decision: int
-    points: Floats
-    turns_to: Array
-    """-1 where no value of the cell changes the decision."""
-
-
-def _turning_points(risks: Floats, slopes: Floats, values: Floats) -> _Turns:
-    """Find where each cell makes another decision's risk, a line too, meet the least one."""
+def _turning_points(risks: Floats, slopes: Floats, values: Floats) -> tuple[int, Floats, Array]:
+    """Give the decision, where each cell makes another's risk meet it, and that other, or -1."""
     best = int(risks.argmin())
     with np.errstate(divide="ignore", invalid="ignore"):
         points = values + (risks - risks[best])[:, None] / (slopes[best] - slopes)
     # At 0 or 1 the lines can only touch, as they do where the evidence becomes impossible.
-    distances = np.where(
-        (points > _ROUNDING) & (points < 1 - _ROUNDING), abs(points - values), np.inf
-    )
+    is_inside = (points > _ROUNDING) & (points < 1 - _ROUNDING)
+    distances = np.where(is_inside, abs(points - values), np.inf)
     nearest, turns = distances.argmin(axis=0), np.isfinite(distances).any(axis=0)
     points = np.where(turns, points[nearest, np.arange(len(values))], np.nan)
-    return _Turns(best, points, np.where(turns, nearest, -1))
+    return best, points, np.where(turns, nearest, -1)

@@ -10,8 +10,7 @@ import pandas as pd
 from bayesnet_mlc._options import whole_number
 from bayesnet_mlc._typing import Array, Flags, Floats
 from bayesnet_mlc.analysis.inquiry import Inquiry, Model
-from bayesnet_mlc.decisions.decision import LossLike
-from bayesnet_mlc.decisions.usual import own_loss
+from bayesnet_mlc.decisions.decision import LossLike, own_loss
 from bayesnet_mlc.errors import BayesNetError, listing, option
 from bayesnet_mlc.inference.density import Density
 from bayesnet_mlc.network.forms import AdditiveForm
@@ -27,9 +26,6 @@ _LEVELS = np.array([0.001, 0.01, *np.arange(1, 20) / 20, 0.99, 0.999])
 """A Gaussian number moves to these quantiles, which reach the tails where a rare class may lie."""
 _MOST_WORDS = 100
 """Each word that is left out means reading the whole text again, so only the weightiest are."""
-
-Change = tuple[tuple[str, int], ...]
-"""Each changed name, in the case's order, with the place of its new value among its choices."""
 
 
 def smallest_change(
@@ -92,39 +88,36 @@ def smallest_change(
             f"{listing(unknown)} is not among {listing(inquiry.case)}."
         )
     free = [name for name in inquiry.seen if name not in fixed and name not in decided]
-    moves = {name: _moves(inquiry, name, (choices or {}).get(name)) for name in free}
-    places = {name: at for at, name in enumerate(free)}
-    singles = [(name, at) for name in free for at in range(len(moves[name][0]))]
+    options = {name: _moves(inquiry, name, (choices or {}).get(name)) for name in free}
+    moves = {name: values for name, (values, _) in options.items() if len(values)}
+    singles = [(name, value) for name, values in moves.items() for value in values]
+    owners = np.arange(len(moves)).repeat([len(values) for values in moves.values()])
+    lengths = np.concatenate([np.empty(0), *(own for _, own in options.values())])
     now = (before := inquiry.ask(decided)).decide(loss)
     result = pd.DataFrame(columns=["value", "changed_to"], dtype=object).rename_axis("finding")
     attrs = {"decision": now.prediction.iloc[0].to_dict(), "new_decision": None}
     n_members = len(inquiry.network.weighted_members())
-    exact, kept = bool(now.exact.all()), list[Change]([()])
+    exact, kept = bool(now.exact.all()), np.empty((1, 0), dtype=np.intp)
     for n_changes in range(1, max_changes + 1):
-        grown = (
-            tuple(sorted((*change, single), key=lambda pair: places[pair[0]]))
-            for change in kept
-            for single in singles
-            if single[0] not in dict(change)
-        )
-        if not (changes := list(dict.fromkeys(grown))):
+        # A change is a sorted row of singles, each of another finding.
+        shorter, added = np.nonzero((owners[kept][..., None] != owners).all(axis=1))
+        if not len(added):
             break
-        cases = inquiry.variants([{n: moves[n][0][at] for n, at in change} for change in changes])
-        posterior = inquiry.ask(decided, cases)
+        changes = pd.DataFrame(np.sort(np.c_[kept[shorter], added])).drop_duplicates().to_numpy()
+        posterior = inquiry.ask(decided, inquiry.variants(moves, changes))
         then, possible = posterior.decide(loss), ~posterior.impossible.to_numpy()
         exact &= bool(then.exact[possible].all())
         turned = possible & _differs(then.prediction, now.prediction)
         doubt = _doubt(posterior.marginals(), before.marginals(), now.prediction)
         if turned.any():
-            lengths = [sum(moves[name][1][at] for name, at in change) for change in changes]
-            best = np.lexsort((-doubt, np.round(lengths, 9), ~turned))[0]
-            for name, at in changes[best]:
-                result.loc[name] = [inquiry.case[name], moves[name][0][at]]
+            best = np.lexsort((-doubt, lengths[changes].sum(axis=1).round(9), ~turned))[0]
+            for name, value in map(singles.__getitem__, changes[best]):
+                result.loc[name] = [inquiry.case[name], value]
             attrs["new_decision"] = then.prediction.iloc[best].to_dict()
             break
         room = max(1, _MOST_CELLS // (len(singles) * len(inquiry.case) * n_members))
         exact &= len(changes) <= room or n_changes == max_changes
-        kept = [changes[at] for at in np.argsort(-doubt, kind="stable")[:room]]
+        kept = changes[np.argsort(-doubt, kind="stable")[:room]]
     result.attrs = attrs | {"exact": exact}
     return result
 
@@ -138,11 +131,8 @@ def _moves(inquiry: Inquiry, name: str, given: Sequence[Any] | None) -> tuple[li
         gaps = np.abs(np.subtract(values, value)) if is_numeric else np.ones(len(values))
         return values, gaps / gaps.max(initial=1e-300)
     if isinstance(variable, ContinuousVariable):
-        prior, (own,) = (
-            Density.by_setting(inquiry.about(name).network, name),
-            variable.numbers(np.array([value])),
-        )
-        level = prior.cdf(variable.transformed(np.array([own]))).item()
+        prior = Density.by_setting(inquiry.network_for(name), name)
+        level = prior.cdf(variable.transformed(variable.numbers(np.array([value])))).item()
         steps = np.nan_to_num(np.abs(_LEVELS - level), nan=1.0)  # A range has no one place.
         return variable.restored(prior.quantiles(_LEVELS)[0]).tolist(), steps
     if variable is not None:

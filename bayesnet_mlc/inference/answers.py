@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise, starmap, takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,29 +19,41 @@ from bayesnet_mlc._typing import Codes, Flags, Floats, Indices
 from bayesnet_mlc.decisions.beliefs import Answer, SizeTable, Support
 from bayesnet_mlc.decisions.constraints import Constraint, CountBounds
 from bayesnet_mlc.encoding.evidence import Evidence
-from bayesnet_mlc.errors import counted, listing, warn
+from bayesnet_mlc.errors import warn
 from bayesnet_mlc.inference.arithmetic import log_sum
-from bayesnet_mlc.inference.continuous import BoundNumbers, LikelihoodNode
+from bayesnet_mlc.inference.continuous import BoundNumbers
 from bayesnet_mlc.inference.counters import constrained, with_counters
 from bayesnet_mlc.inference.engine import (
-    Budget,
+    DISTRUSTED,
     Cases,
     Draws,
     Estimate,
+    Methods,
     Plan,
     Ranking,
     Settings,
     gathered,
+    merged_methods,
     method_names,
     overwrite,
-    pad_ranks,
+    selected,
 )
-from bayesnet_mlc.inference.mixing import mixed_draws, mixed_estimate, mixed_top_k
+from bayesnet_mlc.inference.mixing import (
+    all_exact,
+    majority,
+    mixed_draws,
+    mixed_estimate,
+    mixed_top_k,
+)
 from bayesnet_mlc.inference.planner import Planner
-from bayesnet_mlc.inference.ranking import majority
-from bayesnet_mlc.inference.refusals import impossible_evidence, not_a_number, too_large
+from bayesnet_mlc.inference.refusals import (
+    impossible_evidence,
+    not_a_number,
+    too_large,
+    warn_of_samples,
+)
 from bayesnet_mlc.inference.tree.particles import Particles
-from bayesnet_mlc.network.cpd import TableCPD
+from bayesnet_mlc.network.forms import all_vectors, log_of, vectors_at
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.variable import Variable
@@ -92,11 +104,8 @@ class Answers:
         """Apply the evidence and the constraints to each member."""
         members, total = [], settings.budget.samples_per_row
         names = tuple(variable.name for variable in variables)
-        labels, bounds, on_decisions = (
-            (names, None, None)
-            if constraints == ()
-            else constrained(network, variables, constraints)
-        )
+        rules_on = constrained(network, variables, constraints) if constraints != () else None
+        labels, bounds, on_decisions = rules_on or (names, None, None)
         for number, (member, weight) in enumerate(network.weighted_members()):
             member, densities = numbers.members[number] if numbers else (member, {})
             rules: dict[str, Floats] = {}
@@ -108,8 +117,7 @@ class Answers:
             planner = Planner(member, targets, counters, own, n_samples)
             cases = Cases.bind(member, evidence, network.positions, rules, densities)
             members.append(Member(planner, cases, math.log(weight)))
-        index = evidence.index
-        return cls(members, variables, index, on_decisions, settings, len(index) > 1)
+        return cls(members, variables, evidence.index, on_decisions, settings, len(cases) > 1)
 
     @classmethod
     def pool(cls, parts: list["Answers"], weights: Floats) -> "Answers":
@@ -120,27 +128,8 @@ class Answers:
             for member in part.members
         ]
         ends = accumulate((len(part.members) for part in parts), initial=0)
-        return replace(parts[0], members=members, pooled=tuple(starmap(slice, pairwise(ends))))
-
-    def of_joints(self, joints: Floats) -> "Answers":
-        """Answer for the same targets and constraints, in rows with these joints, up to scale."""
-        roots = [TableCPD(v.name, v, [], np.full(v.size, 1 / v.size)) for v in self.variables]
-        name, n_rows = "(joint)", len(joints)
-        network = Network([*roots, LikelihoodNode(name, ["given"], [root.name for root in roots])])
-        codes = np.full((len(roots) + 1, n_rows), -1, dtype=np.int16)
-        codes[-1] = 0
-        with np.errstate(divide="ignore"):
-            logs = {len(roots): np.log(joints / joints.max(axis=1, keepdims=True))}
-        settings = replace(self.settings, method="auto", budget=Budget())
-        planner = Planner(
-            network, tuple(range(len(roots))), (), settings, settings.budget.n_samples
-        )
-        members = [
-            Member(planner, Cases(network, codes, {}, np.empty((n_rows, 0)), None, logs), 0.0)
-        ]
-        return Answers(
-            members, self.variables, pd.RangeIndex(n_rows), self.constraints, settings, True
-        )
+        first = parts[0].using()  # A label tree's answers are of this class only when asked so.
+        return replace(first, members=members, pooled=tuple(starmap(slice, pairwise(ends))))
 
     def __len__(self) -> int:
         return len(self.index)
@@ -152,17 +141,18 @@ class Answers:
 
     def using(self, *, method: str | None = None, effort: int = 1) -> "Answers":
         """Ask the same by another method, or with ``effort`` times the samples."""
-        members = [
-            member._replace(planner=member.planner.using(method=method, effort=effort))
-            for member in self.members
-        ]
+        members = [m._replace(planner=m.planner.using(method, effort)) for m in self.members]
         settings = replace(self.settings, method=method or self.settings.method)
         return replace(self, members=members, settings=settings)
 
     @cached_property
     def n_vectors(self) -> int:
         """The number of joint states of the targets."""
-        return math.prod(variable.size for variable in self.variables)
+        return math.prod(self._sizes)
+
+    @property
+    def _sizes(self) -> list[int]:
+        return [variable.size for variable in self.variables]
 
     @cached_property
     def plan(self) -> Plan:
@@ -196,15 +186,14 @@ class Answers:
 
     def log_prob(self, codes: Codes) -> Answer:
         if self.settings.method == "greedy" and len(self):
-            paths, _ = self._particles()
+            paths = self._particles()
             mass = paths.weights @ (paths.vectors == codes[paths.rows]).all(axis=1)
-            with np.errstate(divide="ignore"):
-                return Answer(np.log(np.minimum(mass, 1.0)), paths.exact, "greedy")
-        evidence, joint = self.evidence_estimate, self.log_joint(np.asarray(codes, dtype=np.int16))
-        self._warn_of(joint.unreliable)
-        self._refuse_nan(joint.log_evidence)
+            return Answer(log_of(np.minimum(mass, 1.0)), paths.exact, "greedy")
+        evidence = self.evidence_estimate
+        joint = self.log_joint(slice(None), np.asarray(codes, dtype=np.int16))
+        self._check(joint.log_evidence, None, joint.methods)
         logs = np.minimum(joint.log_evidence - evidence.log_evidence, 0.0)
-        method = method_names(joint.methods, evidence.methods)
+        method = method_names(joint.methods | evidence.methods)
         return Answer(logs, joint.exact & evidence.exact, method)
 
     def supports(self) -> Iterator[Support]:
@@ -218,10 +207,10 @@ class Answers:
             return
         n_paths = sum(self.settings.beam_width or m.planner.n_samples for m in self.members)
         for _, part in self._chunks(n_paths * (4 * len(self.members[0].cases.codes) + 100)):
-            paths, methods = part._particles()
+            paths = part._particles()
             if must_be_exact and not paths.exact.all():
                 raise too_large("This loss's exact risk", self.n_vectors, listed_bytes, limit)
-            yield Support(paths.vectors, paths.weights, paths.exact, method_names(methods))
+            yield Support(paths.vectors, paths.weights, paths.exact, method_names(paths.methods))
 
     def size_tables(self, rough: bool) -> Iterator[SizeTable]:
         # A loss keeps a few arrays of sizes × labels for each row.
@@ -236,8 +225,7 @@ class Answers:
 
     def joint(self) -> Estimate:
         """Give the probability of every vector, with the last target varying fastest."""
-        chunks = self._chunks(self._joint_bytes)
-        return gathered(((rows, part._checked_joint()) for rows, part in chunks), len(self))
+        return gathered(self._joints(), len(self))
 
     def top_k(self, k: int) -> tuple[Codes, Floats, Flags]:
         """Give the most probable vectors, their log probabilities, and whether both are exact."""
@@ -276,31 +264,39 @@ class Answers:
 
     def draws(self, n_draws: int) -> Draws:
         """Draw vectors from each row's posterior."""
-        parts = [planner.answer("draws", cases, n_draws) for planner, cases, _ in self.members]
+        parts = self.of_members("draws", n_draws)
         draws = parts[0] if len(parts) == 1 else mixed_draws(self, parts)
-        self._check(draws.log_evidence, draws.exact, draws.unreliable)
+        self._check(draws.log_evidence, draws.exact, draws.methods)
         return draws
 
     def possible(self) -> Flags:
         """Say which rows can be answered. An approximate method must find a path that fits."""
         found = self.log_evidence() if self.settings.tries_exact else self.estimate("marginals")
-        self._refuse_nan(found.log_evidence)
         possible = found.log_evidence > -np.inf
-        self._warn_of(None if found.unreliable is None else found.unreliable & ~possible)
+        self._check(found.log_evidence, None, found.methods * ~possible)
         return possible
+
+    def of_members(self, task: str, size: int = 1) -> list[Any]:
+        """Give each member's own result of a task."""
+        return [planner.answer(task, cases, size) for planner, cases, _ in self.members]
 
     def estimate(self, task: str) -> Estimate:
         """Give the "marginals" or the "joint", without refusing impossible rows."""
-        return self._mixed([planner.answer(task, cases) for planner, cases, _ in self.members])
+        parts = self.of_members(task)
+        return parts[0] if len(parts) == 1 else mixed_estimate(self, parts)
 
     def log_evidence(self) -> Estimate:
         """Give the probability of the evidence, without refusing impossible rows."""
-        return self._mixed([planner.log_evidence(cases) for planner, cases, _ in self.members])
+        parts = [planner.log_evidence(cases) for planner, cases, _ in self.members]
+        return parts[0] if len(parts) == 1 else mixed_estimate(self, parts)
 
-    def log_joint(self, codes: Codes) -> Estimate:
-        """Give the probability of the evidence together with one vector a row."""
-        parts = [planner.log_joint(cases, codes) for planner, cases, _ in self.members]
-        return parts[0] if len(parts) == 1 else mixed_estimate(self, parts, self.log_weights())
+    def log_joint(self, rows: slice | Indices, codes: Codes) -> Estimate:
+        """Give the probability of the evidence together with one vector in each of some rows."""
+        parts = [planner.log_joint(cases, rows, codes) for planner, cases, _ in self.members]
+        if len(parts) == 1:
+            return parts[0]
+        logs = log_sum(self.take(rows).log_weights() + [part.log_evidence for part in parts], 0)
+        return Estimate(logs, parts[0].values, all_exact(parts), merged_methods(parts))
 
     def log_weights(self, log_evidence: list[Floats] | None = None) -> Floats:
         """Give what to add to each network's log P(vector, evidence), as networks × rows.
@@ -322,21 +318,14 @@ class Answers:
         """Add each network's log weight to its log P(evidence), as networks × rows."""
         return self.log_weights(log_evidence) + log_evidence
 
-    def _mixed(self, parts: list[Estimate]) -> Estimate:
-        return parts[0] if len(parts) == 1 else mixed_estimate(self, parts)
-
-    def _particles(self) -> tuple[Particles, int]:
-        parts, methods = [], 0
-        for planner, cases, _ in self.members:
-            own, own_methods = planner.particles(cases)
-            parts.append(own)
-            methods |= own_methods
+    def _particles(self) -> Particles:
+        parts = [planner.particles(cases) for planner, cases, _ in self.members]
         if len(parts) > 1:
             log_weights = self.log_weights([part.log_evidence for part in parts])
             parts = list(map(Particles.scaled, parts, log_weights))
-        particles = Particles.joined(parts, len(self))
-        self._check(particles.log_evidence, particles.exact, particles.unreliable)
-        return particles, methods
+        found = Particles.joined([(np.arange(len(self)), part) for part in parts], len(self))
+        self._check(found.log_evidence, found.exact, found.methods)
+        return found
 
     @cached_property
     def _mode(self) -> Answer:
@@ -357,23 +346,20 @@ class Answers:
         """Give the best vectors, and whether their scores are already divided by P(evidence)."""
         limit, is_mixture = self.settings.memory_limit, len(self.members) > 1
         if not len(self):
-            return self.members[0].planner.answer("top_k", self.members[0].cases, k), True
+            return self.of_members("top_k", k)[0], True
         if self.settings.method == "greedy":
-            paths, _ = self._particles()
-            codes, logs = paths.heaviest(k)
-            unproved = np.full(len(self), np.inf)
-            return Ranking(codes, logs - paths.log_evidence[:, None], unproved), True
+            codes, logs = (paths := self._particles()).heaviest(k)
+            return Ranking.of(codes, logs - paths.log_evidence[:, None], k, np.inf), True
         can_list = self.settings.tries_exact and self._joint_bytes <= limit
         small = max(_SMALL_JOINT_OF_MIXTURE if is_mixture else _SMALL_JOINT, 4 * k)
         if can_list and self.n_vectors <= small and self.plan.exact_fits:
             return self._sorted_joint(k, normalised=True), True
-        planner, cases, _ = self.members[0]
-        ranking = mixed_top_k(self, k) if is_mixture else planner.answer("top_k", cases, k)
-        self._check(ranking.log_joint[:, 0], ranking.proved, ranking.unreliable)
+        ranking = mixed_top_k(self, k) if is_mixture else self.of_members("top_k", k)[0]
+        self._check(ranking.log_joint[:, 0], ranking.proved, ranking.methods)
         rows = np.flatnonzero(~ranking.proved)
         if is_mixture and len(rows) and can_list and (rest := self.take(rows)).plan.exact_fits:
             listed = rest._sorted_joint(k, normalised=False)
-            overwrite(ranking, rows[listed.proved], listed, listed.proved)
+            overwrite(ranking, rows[listed.proved], selected(listed, listed.proved))
         if self.settings.method == "exact" and not ranking.proved.all():
             raise too_large("Proving this mode", self.n_vectors, self._joint_bytes, limit)
         return ranking, False
@@ -384,30 +370,24 @@ class Answers:
                 best = joint.values.argmax(axis=1)[:, None]
             else:
                 best = np.argsort(-joint.values, axis=1, kind="stable")[:, :k]
-            with np.errstate(divide="ignore"):
-                logs = np.log(np.take_along_axis(joint.values, best, axis=1))
+            logs = log_of(np.take_along_axis(joint.values, best, axis=1))
             logs += 0.0 if normalised else joint.log_evidence[:, None]
-            codes, logs = pad_ranks(self._vectors(best), logs, k)
-            return Ranking(codes, logs, np.where(joint.exact, logs[:, -1], np.inf), joint.methods)
+            ceiling = np.where(joint.exact, -np.inf, np.inf)
+            return Ranking.of(vectors_at(best, self._sizes), logs, k, ceiling, joint.methods)
 
-        chunks = self._chunks(self._joint_bytes)
-        return gathered(((rows, rank(part._checked_joint())) for rows, part in chunks), len(self))
+        return gathered(((rows, rank(joint)) for rows, joint in self._joints()), len(self))
 
     def _listed_supports(self) -> Iterator[Support]:
-        vectors = self._vectors(np.arange(self.n_vectors))
-        for _, part in self._chunks(self._joint_bytes):
-            joint = part._checked_joint()
-            columns = np.tile(np.arange(self.n_vectors), len(part))
-            arrays = joint.values.ravel(), columns, np.arange(len(part) + 1) * self.n_vectors
-            weights = sparse.csr_array(arrays, shape=joint.values.shape)
-            yield Support(vectors, weights, joint.exact, method_names(joint.methods))
+        vectors = all_vectors(self._sizes)
+        for _, (_, values, exact, methods, *_) in self._joints():
+            columns = np.tile(np.arange(self.n_vectors), len(values))
+            arrays = values.ravel(), columns, np.arange(len(values) + 1) * self.n_vectors
+            weights = sparse.csr_array(arrays, shape=values.shape)
+            yield Support(vectors, weights, exact, method_names(methods))
 
-    def _vectors(self, cells: Indices) -> Codes:
-        """Give the vectors that stand at some positions of the joint."""
-        vectors = np.empty((*cells.shape, len(self.variables)), dtype=np.int16)
-        for column in reversed(range(len(self.variables))):
-            cells, vectors[..., column] = np.divmod(cells, self.variables[column].size)
-        return vectors
+    def _joints(self) -> Iterator[tuple[slice, Estimate]]:
+        for rows, part in self._chunks(self._joint_bytes):
+            yield rows, part._checked(part.estimate("joint"))
 
     @property
     def _joint_bytes(self) -> int:
@@ -437,32 +417,17 @@ class Answers:
             "the samples, as their evidence is rare. See marginal_error(), or raise n_samples."
         )
 
-    def _checked_joint(self) -> Estimate:
-        return self._checked(self.estimate("joint"))
-
     def _checked(self, estimate: Estimate) -> Estimate:
-        self._check(estimate.log_evidence, estimate.exact, estimate.unreliable)
-        self._refuse_nan(estimate.values)
+        self._check(estimate.log_evidence, estimate.exact, estimate.methods, estimate.values)
         return estimate
 
-    def _check(self, log_evidence: Floats, proved: Flags, unreliable: Flags | None) -> None:
-        """Refuse impossible evidence, and warn of samples that cannot be trusted."""
-        self._refuse_nan(log_evidence)
-        if log_evidence.min(initial=0.0) == -np.inf:
-            row = int(log_evidence.argmin())
+    def _check(self, logs: Floats, proved: Flags | None, methods: Methods, *more: Floats) -> None:
+        """Refuse NaN and, given what is ``proved``, impossible rows. Warn of doubtful samples."""
+        if proved is not None and logs.min(initial=0.0) == -np.inf:
+            row = int(logs.argmin())
             raise impossible_evidence(self.take(slice(row, row + 1)), bool(proved[row]))
-        self._warn_of(unreliable)
-
-    def _refuse_nan(self, values: Floats) -> None:
-        if np.isnan(values.min(initial=0.0)):
-            raise not_a_number(self.index[np.argwhere(np.isnan(values))[0, 0]])
-
-    def _warn_of(self, unreliable: Flags | None) -> None:
-        if unreliable is not None and unreliable.any():
-            warn(
-                f"The sampled answer cannot be trusted in {counted(int(unreliable.sum()), 'row')} "
-                f"({listing(self.index[unreliable], most=5)}), nor can its stated error: the "
-                "evidence is so rare that the samples may have missed its likeliest cause. "
-                "Posterior.unreliable flags such rows. Raise n_samples in the Budget, or use "
-                "method='exact' with a larger memory_limit."
-            )
+        for values in (logs, *more):
+            if np.isnan(values.min(initial=0.0)):
+                raise not_a_number(self.index[np.argwhere(np.isnan(values))[0, 0]])
+        if np.count_nonzero(distrusted := methods & DISTRUSTED):
+            warn_of_samples(self.index[np.broadcast_to(distrusted > 0, len(self))])

@@ -1,15 +1,16 @@
 """What all engines have in common.
 
-An `Engine` has a `Plan`, takes `Cases`, and gives an `Estimate`, a `Ranking` or `Draws`. Every
-array of a result has a leading axis of rows, so that rows can be run in chunks and put together.
+An `Engine` has a `Plan`, takes `Cases` and `Settings`, and gives an `Estimate`, a `Ranking` or
+`Draws`. Every array of a result has a leading axis of rows, so that rows can be run in chunks.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeVar
+from operator import or_
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,19 +34,14 @@ from bayesnet_mlc.network.network import Network
 
 Scope = tuple[int, ...]
 """Variables, by their positions in the network."""
-Result = TypeVar("Result", bound=tuple[Any, ...])
+Methods = Any
+"""The bits of the methods that answered, as one number or as an array with one for each row."""
 
 METHODS = ("auto", "exact", "beam", "sample", "greedy")
-METHOD_BITS = {
-    "search": 1,
-    "elimination": 2,
-    "enumeration": 4,
-    "pruning": 64,
-    "beam": 8,
-    "greedy": 16,
-    "sampling": 32,
-}
-"""A result's ``methods`` holds, for each row, the bits of the methods that answered it."""
+_RUN_METHODS = "search", "elimination", "enumeration", "pruning", "beam", "greedy", "sampling"
+METHOD_BITS = {name: 1 << at for at, name in enumerate(_RUN_METHODS)}
+DISTRUSTED = 1 << len(METHOD_BITS)
+"""The further bit of a row whose samples cannot be trusted."""
 
 _MOST_PATHS = 2**26  # One row would take gigabytes for more samples, or for a wider beam.
 _ENDLESS_SEARCH = 2**60  # A larger number of nodes means the same, and would overflow.
@@ -264,20 +260,13 @@ class Cases:
 
     def take(self, rows: slice | Indices) -> "Cases":
         """Select rows by position."""
-        return Cases(
-            self.network,
-            np.ascontiguousarray(self.codes[:, rows]),
-            {node: values[rows] for node, values in self.likelihoods.items()},
-            self.logits[rows],
-            None if self.design is None else self.design[rows],
-            {node: logs[rows] for node, logs in self.log_densities.items()},
+        likelihoods, densities = (
+            {node: values[rows] for node, values in by_node.items()}
+            for by_node in (self.likelihoods, self.log_densities)
         )
-
-    def observing(self, nodes: Scope, codes: Codes) -> "Cases":
-        """Add or replace observations, given as rows × nodes."""
-        merged = self.codes.copy()
-        merged[list(nodes)] = codes.T
-        return replace(self, codes=merged)
+        codes = np.ascontiguousarray(self.codes[:, rows])
+        design = None if self.design is None else self.design[rows]
+        return Cases(self.network, codes, likelihoods, self.logits[rows], design, densities)
 
     def grouped(self) -> "Cases":
         """Take the hidden variables that follow from observed features as observed too."""
@@ -325,10 +314,9 @@ class Estimate(NamedTuple):
     log_evidence: Floats
     values: Floats
     exact: Flags
+    methods: Methods = 0
     errors: Floats | None = None
     sample_size: Floats | None = None
-    methods: Array | None = None
-    unreliable: Flags | None = None
 
     @classmethod
     def certain(cls, log_evidence: Floats, values: Floats) -> "Estimate":
@@ -345,8 +333,17 @@ class Ranking(NamedTuple):
     """log P(vector, evidence), and -inf where there is no further vector."""
     log_ceiling: Floats
     """No vector that is left out has a larger ``log_joint`` than this."""
-    methods: Array | None = None
-    unreliable: Flags | None = None
+    methods: Methods = 0
+
+    @classmethod
+    def of(
+        cls, codes: Codes, logs: Floats, k: int, ceiling: Any, methods: Methods = 0
+    ) -> "Ranking":
+        """Cut sorted lists to ``k`` places, or fill them up. ``ceiling`` bounds what they lack."""
+        if (lacking := k - logs.shape[1]) > 0:
+            codes = np.pad(codes, ((0, 0), (0, lacking), (0, 0)))
+            logs = np.pad(logs, ((0, 0), (0, lacking)), constant_values=-np.inf)
+        return cls(codes[:, :k], logs[:, :k], np.maximum(ceiling, logs[:, k - 1]), methods)
 
     @property
     def proved(self) -> Flags:
@@ -355,107 +352,91 @@ class Ranking(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """Independent draws from the posterior."""
+    """Independent draws from the posterior, with codes as rows × draws × targets."""
 
     log_evidence: Floats
     codes: Codes
-    """Rows × draws × targets."""
     exact: Flags
-    methods: Array | None = None
-    unreliable: Flags | None = None
+    methods: Methods = 0
 
 
 class Engine(NamedTuple):
     """One way to answer a task: its plan, and the function that takes a chunk of cases."""
 
     plan: Plan
-    run: Callable[..., Any]
+    run: Any
+    """None if the plan was given up as hopeless."""
     general_calls: int = 0
     """The predictions that nodes of the general form make for each row."""
 
-    def answer(self, cases: Cases, memory_limit: float, n_jobs: int | None) -> Any:
+    def answer(self, cases: Cases, settings: Settings) -> Any:
         """Run equal rows once, in chunks whose size does not depend on ``n_jobs``."""
-        distinct, copies = self._distinct(cases)
-        result = self._in_chunks(distinct, memory_limit, n_jobs)
-        if copies is not None:
-            result = result._make(None if part is None else part[copies] for part in result)
+        if (copies := self._copies(cases)) is not None:
+            examples = np.empty(copies.max() + 1, dtype=np.intp)
+            examples[copies] = np.arange(len(copies))
+            cases = cases.take(examples)
+        result = self._in_chunks(cases, settings.memory_limit, settings.n_jobs)
         bits = np.full(len(cases), METHOD_BITS[self.plan.method], dtype=np.uint8)
-        return result._replace(methods=bits if result.methods is None else bits | result.methods)
+        result = result._replace(methods=bits | result.methods)
+        return result if copies is None else selected(result, copies)
 
-    def _distinct(self, cases: Cases) -> tuple[Cases, Indices | None]:
-        """Give the distinct rows and each row's place among them, if that saves a tenth or more."""
+    def _copies(self, cases: Cases) -> Indices | None:
+        """Give each row's place among the distinct ones, if that saves a tenth or more."""
         has_numbers = cases.network.input or cases.likelihoods or cases.log_densities
         if len(cases) < _LEAST_ROWS_TO_COMPARE or has_numbers:
-            return cases, None
+            return None
         observed = np.flatnonzero(cases.codes.max(axis=1) >= 0)
         # The power is above 1 because wide rows are also less likely to be equal.
         if self.plan.cost < _STEPS_TO_COMPARE * max(len(observed), 1) ** 1.5:
-            return cases, None
+            return None
         copies = _row_groups(cases.codes[observed] + 1, max(cases.network.sizes) + 1)
-        examples = np.empty(copies.max() + 1, dtype=np.intp)
-        examples[copies] = np.arange(len(copies))
-        return (cases.take(examples), copies) if len(examples) < 0.9 * len(cases) else (cases, None)
+        return copies if copies.max() + 1 < 0.9 * len(cases) else None
 
     def _in_chunks(self, cases: Cases, memory_limit: float, n_jobs: int | None) -> Any:
         step = self.plan.rows_per_chunk(memory_limit)
         if len(cases) <= step:
             return self.run(cases)
         chunks = [slice(start, start + step) for start in range(0, len(cases), step)]
-        n_jobs = min(
-            effective_n_jobs(n_jobs), int(memory_limit / 2 // self.plan.chunk_memory(step))
-        )
-        if n_jobs <= 1:
+        most_jobs = int(memory_limit / 2 // self.plan.chunk_memory(step))
+        if (n_jobs := min(effective_n_jobs(n_jobs), most_jobs)) <= 1:
             return gathered(((rows, self.run(cases.take(rows))) for rows in chunks), len(cases))
         results = as_finished(self.run, map(cases.take, chunks), n_jobs=n_jobs)
         return gathered(((chunks[at], result) for at, result in results), len(cases))
 
 
 def gathered(parts: Iterable[tuple[slice | Indices, Any]], n_rows: int) -> Any:
-    """Assemble the answers for sets of rows. A field that some part lacks is zero there."""
-    fields: dict[int, Any] = {}
+    """Assemble the results for sets of rows. A field that some part lacks is zero there."""
+    fields: dict[str, Array] = {}
     for rows, part in parts:
-        for at, values in enumerate(part):
+        for name, values in part._asdict().items():
             if values is not None:
-                if at not in fields:
-                    fields[at] = np.zeros((n_rows, *values.shape[1:]), dtype=values.dtype)
-                fields[at][rows] = values
-    return part._make(map(fields.get, range(len(part))))
+                values = np.asarray(values, np.uint8 if name == "methods" else None)
+                if name not in fields:
+                    fields[name] = np.zeros((n_rows, *values.shape[1:]), dtype=values.dtype)
+                fields[name][rows] = values
+    return type(part)(**fields)
 
 
-def overwrite(whole: Result, rows: Indices, part: Result, kept: Flags | None = None) -> None:
-    """Put better answers, or the ``kept`` ones among them, in the place of some rows."""
+def selected(result: Any, rows: Indices | Flags) -> Any:
+    """Select some rows of an engine's result."""
+    return result._make(None if field is None else field[rows] for field in result)
+
+
+def overwrite(whole: Any, rows: Indices, part: Any) -> None:
+    """Put a better result in the place of some rows."""
     for old, new in zip(whole, part, strict=True):
         if old is not None and new is not None:
-            old[rows] = new if kept is None else new[kept]
+            old[rows] = new
 
 
-def pad_ranks(codes: Codes, scores: Floats, k: int) -> tuple[Codes, Floats]:
-    """Fill a ranking up to ``k`` places with vectors of probability zero."""
-    if not (lacking := k - scores.shape[1]):
-        return codes, scores
-    return (
-        np.pad(codes, ((0, 0), (0, lacking), (0, 0))),
-        np.pad(scores, ((0, 0), (0, lacking)), constant_values=-np.inf),
-    )
-
-
-def merged_methods(results: Sequence[Estimate | Ranking]) -> Array:
+def merged_methods(results: Iterable[Any]) -> Methods:
     """Give the ``methods`` of an answer that is made from several results for the same rows."""
-    stated = [result.methods for result in results if result.methods is not None]
-    return np.bitwise_or.reduce([np.zeros(len(results[0][0]), dtype=np.uint8), *stated])
+    return reduce(or_, (result.methods for result in results))
 
 
-def any_unreliable(results: Sequence[Any]) -> Flags | None:
-    """Flag the rows in which the sampler distrusts any of the results. None is for no samples."""
-    stated = [result.unreliable for result in results if result.unreliable is not None]
-    return np.logical_or.reduce(stated) if stated else None
-
-
-def method_names(*methods: Array | int | None) -> str:
+def method_names(methods: Methods) -> str:
     """Name the methods that answered any of the rows, such as "elimination and sampling"."""
-    bits = 0
-    for each in methods:
-        bits |= 0 if each is None else int(np.bitwise_or.reduce(each, axis=None))
+    bits = int(np.bitwise_or.reduce(methods, axis=None))
     return " and ".join(name for name, bit in METHOD_BITS.items() if bits & bit) or "none"
 
 

@@ -13,13 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesnet_mlc._typing import Codes, Floats, Indices
-from bayesnet_mlc.errors import (
-    TooLargeError,
-    byte_size,
-    option,
-)
+from bayesnet_mlc.inference.arithmetic import drawn
 from bayesnet_mlc.inference.engine import (
-    METHOD_BITS,
     Cases,
     Draws,
     Engine,
@@ -30,19 +25,22 @@ from bayesnet_mlc.inference.engine import (
     Scope,
     Settings,
     gathered,
+    merged_methods,
 )
-from bayesnet_mlc.inference.exact.by_row import ByRow, Program, all_vectors, has_program, is_plain
+from bayesnet_mlc.inference.exact.by_row import ByRow, has_program, is_plain
 from bayesnet_mlc.inference.exact.elimination import Elimination
-from bayesnet_mlc.inference.exact.enumeration import Enumeration
-from bayesnet_mlc.inference.exact.forward import ForwardPass, entangled_nodes
+from bayesnet_mlc.inference.exact.enumeration import Enumeration, enumeration_plan
+from bayesnet_mlc.inference.exact.forward import entangled_nodes, forward_pass
 from bayesnet_mlc.inference.exact.schedule import Schedule, TooWide, relevant_nodes
-from bayesnet_mlc.inference.ranking import improve, rank_candidates
-from bayesnet_mlc.inference.refusals import MOST_RESULT_BYTES, too_large
+from bayesnet_mlc.inference.mixing import improve, rescored
+from bayesnet_mlc.inference.refusals import MOST_RESULT_BYTES, too_large, too_many_paths
+from bayesnet_mlc.inference.tree.importance import Sampler
 from bayesnet_mlc.inference.tree.particles import Particles
-from bayesnet_mlc.inference.tree.paths import Paths
+from bayesnet_mlc.inference.tree.paths import Beam, Greedy, Paths
 from bayesnet_mlc.inference.tree.pruning import MOST_DROPPED, MOST_NODES, Pruning
+from bayesnet_mlc.inference.tree.sampling import independent_draws
 from bayesnet_mlc.inference.tree.walk import Walk, branch_and_bound, follow_evidence
-from bayesnet_mlc.network.forms import AdditiveForm
+from bayesnet_mlc.network.forms import AdditiveForm, all_vectors
 from bayesnet_mlc.network.network import Network
 
 # A foreign classifier makes this many predictions in about a second, which is too long for a row.
@@ -61,6 +59,7 @@ _FEW_VECTORS = 64  # Their joint takes no more room than a row's evidence may.
 _MOST_WHOLE_PATHS, _MOST_PRUNED_PREFIXES = 2**21, 2**19
 # Dropping this much more is about three times as fast, and still proves most F decisions.
 _ROUGH_MULTIPLE = 30
+_SPARE_CANDIDATES = 3  # Paths rank vectors only roughly, so a few more get their true score.
 _NO_EVIDENCE = Pattern(frozenset(), frozenset())
 
 # Rough costs, used only to compare plans. The unit is one step of a compiled loop.
@@ -93,20 +92,24 @@ class Planner:
     settings: Settings
     n_samples: int
 
+    @property
+    def sizes(self) -> list[int]:
+        """The targets' numbers of states."""
+        return [self.network.sizes[node] for node in self.targets]
+
     def answer(self, task: str, cases: Cases, size: int = 1) -> Any:
         """Give an `Estimate`, or a `Ranking` or `Draws` of ``size`` vectors a row."""
         if not len(cases):
             return self._no_rows(task, size)
-        sizes = [self.network.sizes[node] for node in self.targets]
-        is_few = len(sizes) == 1 or math.prod(sizes) <= _FEW_VECTORS
-        if task == "draws" and is_few and self.settings.tries_exact:
-            return self._draws(cases, size)
-        cases = cases.grouped()
-        if not (by_row := self._by_row(task, cases)):
+        is_few = len(self.targets) == 1 or math.prod(self.sizes) <= _FEW_VECTORS
+        if task == "draws" and is_few and self.settings.tries_exact and cases.has_evidence.any():
+            found, is_left = self._listed_draws(cases, size), ~cases.has_evidence
+        elif by_row := self._by_row(task, cases := cases.grouped()):
+            found = Engine(by_row.plan, getattr(by_row, task)).answer(cases, self.settings)
+            is_left = ~found.exact
+        else:
             return self._in_groups(task, cases, size)
-        engine = Engine(by_row.plan, getattr(by_row, task))
-        found = engine.answer(cases, self.settings.memory_limit, self.settings.n_jobs)
-        if not len(rest := np.flatnonzero(~found.exact)):
+        if not len(rest := np.flatnonzero(is_left)):
             return found
         others = self._in_groups(task, cases.take(rest), size)
         return gathered([(slice(None), found), (rest, others)], len(cases))
@@ -128,29 +131,31 @@ class Planner:
         """Give the probability of the evidence. It is exact or sampled, whatever the method."""
         if not any(cases.pattern):
             return Estimate.certain(np.zeros(len(cases)), np.empty((len(cases), 0)))
-        planner = self if self.settings.tries_exact else self.using(method="auto")
+        planner = self if self.settings.tries_exact else self.using("auto")
         return replace(planner, targets=()).answer("marginals", cases)
 
-    def log_joint(self, cases: Cases, codes: Codes) -> Estimate:
-        """Give P(vector, evidence) for one vector a row, by adding the vector to the evidence."""
-        observed = cases.codes[list(self.targets)].T
+    def log_joint(self, cases: Cases, rows: slice | Indices, codes: Codes) -> Estimate:
+        """Give P(vector, evidence) for a vector in each of some rows, by adding it as evidence."""
+        cases, targets = cases.take(rows), list(self.targets)
+        observed, merged = cases.codes[targets].T, cases.codes.copy()
+        merged[targets] = codes.T
+        found = self.log_evidence(replace(cases, codes=merged))
         agrees = ((observed < 0) | (observed == codes)).all(axis=1)
-        found = self.log_evidence(cases.observing(self.targets, codes))
         return found._replace(log_evidence=np.where(agrees, found.log_evidence, -np.inf))
 
-    def particles(self, cases: Cases) -> tuple[Particles, int]:
-        """Give weighted vectors and the bits of their methods. Rows with few vectors get all."""
+    def particles(self, cases: Cases) -> Particles:
+        """Give weighted vectors. Rows that have few vectors get them all."""
         groups: dict[Paths, list[Indices]] = {}
         for rows in cases.by_pattern():
             pattern = cases.take(rows).pattern
             paths, known = self._paths(pattern), pattern.fixed.union(self.counters)
             n_paths = math.prod(self.network.sizes[n] for n in paths.walk.nodes if n not in known)
             if self.settings.tries_exact and n_paths <= self.n_samples:
-                paths = replace(paths, method="beam")
+                paths = Beam(paths.walk, paths.width, paths.seed)
             groups.setdefault(paths, []).append(rows)
-        merged = {paths: np.sort(np.concatenate(alike)) for paths, alike in groups.items()}
-        parts = [p.particles(cases.take(r)).moved(r, len(cases)) for p, r in merged.items()]
-        return Particles.joined(parts, len(cases)), sum({METHOD_BITS[p.method] for p in groups})
+        merged = [(np.sort(np.concatenate(alike)), paths) for paths, alike in groups.items()]
+        parts = [(rows, paths.particles(cases.take(rows))) for rows, paths in merged]
+        return Particles.joined(parts, len(cases))
 
     def size_table(self, cases: Cases, rough: bool) -> tuple[Floats, Floats] | None:
         """Give the arrays of a `SizeTable`, with infinite mass dropped from rows that have none."""
@@ -165,7 +170,7 @@ class Planner:
         most_steps = n_paths if is_exact or n_paths <= _MOST_WHOLE_PATHS else _MOST_PRUNED_PREFIXES
         return pruning.by_size(allowance, most_steps, cases)
 
-    def using(self, *, method: str | None = None, effort: int = 1) -> "Planner":
+    def using(self, method: str | None, effort: int = 1) -> "Planner":
         """Give a planner for another method, or for ``effort`` times the samples."""
         settings = replace(self.settings, method=method or self.settings.method)
         return replace(self, settings=settings, n_samples=self.n_samples * effort)
@@ -183,12 +188,10 @@ class Planner:
         most = min(_PER_ELIMINATED_CELL * cost, _PER_PLANNED_VARIABLE * len(network.cpds))
         most = int(min(most, _MOST_STEPS_BY_ROW))
         room = min(most, int(settings.memory_limit / 32))
-        sizes = [network.sizes[node] for node in self.targets]
-        if math.prod(sizes) * len(network.cpds) > room or not is_plain(cases, self.targets).any():
-            return None
-        names = tuple(network.cpds[node].name for node in self.targets)
-        build = partial(Program.of, [(network, 1.0)], names, network.positions)
-        return ByRow(network.memo(("program", names), build), self.targets, sizes, most, room)
+        fits = math.prod(self.sizes) * len(network.cpds) <= room
+        if fits and is_plain(cases, self.targets).any():
+            return ByRow(network, self.targets, (most, room))
+        return None
 
     def _engines(self, task: str, group: Group, size: int) -> list[Engine]:
         """Choose the method. Each engine after the first takes the rows that are still unproved."""
@@ -196,25 +199,20 @@ class Planner:
         if task == "top_k":
             return self._ranking_engines(group, size)
         if task == "draws" and not any(pattern) and self.settings.beam_width is None:
-            paths = Paths(self._walk(pattern), "sampling", size, seed)
-            return [Engine(paths.plan, paths.forward_draws)]
+            plan = (walk := self._walk(pattern)).plan("sampling", size)
+            return [Engine(plan, partial(independent_draws, walk, size, seed))]
         is_one_path = not self.targets and not self._must_sum_out(pattern)
         if is_one_path and self.network.input and (walk := self._walk(pattern)).is_compiled:
             return [Engine(walk.plan("search", 1), partial(follow_evidence, walk))]
         if group.affordable and task == "draws":
             return [self._for_vectors(group.exact, size, seed=seed)]
         if group.affordable:
-            return [
-                self._pruned(group.exact)
-                if task == "marginals" and not any(pattern)
-                else group.exact
-            ]
+            may_prune = task == "marginals" and not any(pattern)
+            return [self._pruned(group.exact) if may_prune else group.exact]
         self._refuse_if_exact(group)
-        if task == "draws":
-            paths = self._paths(pattern, least_samples=size)
-            return [self._for_vectors(Engine(paths.plan, paths.resampled_draws), size)]
-        paths = self._paths(pattern)
-        return [Engine(paths.plan, paths.joint if task == "joint" else paths.marginals)]
+        paths = self._paths(pattern, least_samples=size)
+        engine = Engine(paths.plan, getattr(paths, task))
+        return [self._for_vectors(engine, size) if task == "draws" else engine]
 
     def _ranking_engines(self, group: Group, k: int) -> list[Engine]:
         """Choose the methods for the ``k`` most probable vectors, the cheapest first."""
@@ -224,15 +222,13 @@ class Planner:
         if exact and (must_sum_out or cost <= (_PER_SEARCHED_NODE + k) * len(self._nodes(pattern))):
             return exact
         walk, width = self._walk(pattern), max(budget.beam_width, k)
-        beams = {n: Paths(walk, "beam", n, 0) for n in sorted({1, 2 * k, width, 4 * width})}
+        beams = {n: Beam(walk, n, 0) for n in sorted({1, 2 * k, width, 4 * width})}
         if must_sum_out or method == "sample":  # The best path need not hold the best vector.
             self._refuse_if_exact(group)
             sources = [self._paths(pattern), *([beams[1], beams[width]] * (method == "auto"))]
-            return [Engine(sources[0].plan, partial(rank_candidates, sources, self.log_joint, k))]
-        by_beam = {
-            n: Engine(walk.plan("beam", max(n, k)), partial(beam.best, k))
-            for n, beam in beams.items()
-        }
+            return [Engine(sources[0].plan, partial(self._best_of, sources, k))]
+        plans = {n: walk.plan("beam", max(n, k)) for n in beams}
+        by_beam = {n: Engine(plans[n], partial(beam.top_k, k)) for n, beam in beams.items()}
         if method == "beam":
             return [by_beam[width]]
         if not walk.is_compiled:
@@ -242,6 +238,14 @@ class Planner:
         search = Engine(walk.plan("search", k), partial(branch_and_bound, walk, k, max_nodes))
         return [search, *(exact or [by_beam[1], by_beam[width]])]
 
+    def _best_of(self, sources: list[Paths], k: int, cases: Cases) -> Ranking:
+        """Rank the vectors that samples and beams turn up. That proves nothing."""
+        found = [source.particles(cases) for source in sources]
+        pools = [particles.heaviest(k + _SPARE_CANDIDATES) for particles in found]
+        codes, logs = map(np.hstack, zip(*pools, strict=True))
+        best = rescored(partial(self.log_joint, cases), codes, logs, k)
+        return best._replace(methods=merged_methods(found))
+
     def _cheapest_exact(self, task: str, pattern: Pattern) -> Engine:
         """Cost elimination and enumeration from shapes alone, and give the cheaper."""
         network, nodes = self.network, self._nodes(pattern)
@@ -250,11 +254,11 @@ class Planner:
         try:
             schedule = Schedule(network, task, self.targets, self.counters, pattern)
         except TooWide as error:
-            plan = Plan("elimination", True, error.cells, error.cells, 8 * error.cells)
-            return Engine(plan, _unplanned)
+            cells = error.cells
+            return Engine(Plan("elimination", True, cells, cells, 8 * cells), None)
         if task in ("marginals", "joint") and self._are_binary_additive(nodes):
             fixed = pattern.fixed.difference(self.targets) if task == "joint" else pattern.fixed
-            plan, rival = _enumeration_plan(network, task, nodes, fixed), schedule.plan
+            plan, rival = enumeration_plan(network, task, nodes, fixed), schedule.plan
             rival_cost = _PER_ELIMINATED_CELL * rival.cost + _PER_TABULATED_NODE * len(nodes)
             # Below 4 KiB, memory is no reason to take the slower engine.
             if plan.cost < rival_cost and plan.memory <= max(rival.memory, 2**12):
@@ -265,23 +269,13 @@ class Planner:
         """Give the one pass that answers a sparse graph of labels, if it answers most of them."""
         if len(nodes) <= _FEW_NODES or not self._are_binary_additive(nodes):
             return None
-        network, entangled = self.network, entangled_nodes(self.network, nodes)
-        if 2 * len(entangled) > len(nodes) or not set(self.targets).difference(entangled):
+        entangled = entangled_nodes(self.network, nodes)
+        if 2 * len(entangled) > len(nodes) or set(self.targets).issubset(entangled):
             return None
-        rest, run = Plan("elimination", True, 0, 0, 0), None
-        if entangled:
-            others = replace(self, targets=entangled)
-            rest, run, _ = others._cheapest_exact("marginals", _NO_EVIDENCE)
-        if run is _unplanned:
-            return None
-        forward = ForwardPass(network, self.targets, nodes, entangled)
-        cost = rest.cost + forward.cost
-        memory = rest.memory + 40 * len(network.cpds)  # Two copies of the marginals, and a(x).
-        order = tuple(network.variables[node].name for node in nodes)
-        plan = Plan(
-            "elimination", True, cost, max(rest.largest_factor, forward.widest), memory, order
-        )
-        return Engine(plan, partial(forward.marginals, run))
+        others = replace(self, targets=entangled)
+        rest = others._cheapest_exact("marginals", _NO_EVIDENCE) if entangled else None
+        is_planned = rest is None or rest.run is not None
+        return forward_pass(self.network, self.targets, nodes, rest) if is_planned else None
 
     def _pruned(self, exact: Engine) -> Engine:
         """Put pruning before a long enumeration, which is left the rows that it cannot shorten."""
@@ -289,7 +283,7 @@ class Planner:
         if not is_long or self.settings.method == "exact" or not (pruning := self._pruning()):
             return exact
         plan = replace(exact.plan, method="pruning", exact=False)
-        rest = partial(exact.answer, memory_limit=self.settings.memory_limit, n_jobs=None)
+        rest = partial(exact.answer, settings=replace(self.settings, n_jobs=None))
         return Engine(plan, partial(pruning.marginals, plan.cost // _PER_PRUNED_PREFIX, rest))
 
     def _pruning(self) -> Pruning | None:
@@ -297,12 +291,12 @@ class Planner:
         network, nodes, settings = self.network, self._nodes(_NO_EVIDENCE), self.settings
         if not (_FEW_NODES < len(nodes) <= MOST_NODES and self._are_binary_additive(nodes)):
             return None
-        whole = Engine(_enumeration_plan(network, "marginals", nodes, frozenset()), Pruning)
+        whole = Engine(enumeration_plan(network, "marginals", nodes, frozenset()), Pruning)
         is_tolerated = (settings.budget.tolerance or 1.0) >= MOST_DROPPED
         if not (is_tolerated and self._is_affordable(whole, _NO_EVIDENCE)):
             return None
         key = "pruning", self.targets
-        pruning = network.memo(key, lambda: Pruning(network, self.targets, nodes))
+        pruning = network.memo(key, partial(Pruning, network, self.targets, nodes))
         return pruning if pruning.is_safe else None
 
     def _are_binary_additive(self, nodes: Scope) -> bool:
@@ -311,7 +305,7 @@ class Planner:
 
     def _is_affordable(self, exact: Engine, pattern: Pattern) -> bool:
         settings = self.settings
-        if exact.run is _unplanned or exact.plan.memory > settings.memory_limit:
+        if exact.run is None or exact.plan.memory > settings.memory_limit:
             return False
         if settings.method != "auto":
             return settings.method == "exact"
@@ -325,14 +319,11 @@ class Planner:
         """Keep the rows together unless their different missing cells make that too costly."""
         if task == "draws":  # A row's draws depend on its plan, which must not depend on its batch.
             return [self._group(task, cases.take(rows), rows) for rows in cases.by_pattern()]
-        if task == "marginals" and cases.pattern.soft and self._pruning():
-            # A row with no evidence is pruned, whatever the other rows have.
-            bare, rest = map(np.flatnonzero, (~cases.has_evidence, cases.has_evidence))
-            if len(bare):
-                others = [
-                    g._replace(rows=rest[g.rows]) for g in self._groups(task, cases.take(rest))
-                ]
-                return [self._group(task, cases.take(bare), bare), *others]
+        is_mixed = task == "marginals" and cases.pattern.soft and self._pruning()
+        if is_mixed and len(bare := np.flatnonzero(~cases.has_evidence)):
+            rest = np.flatnonzero(cases.has_evidence)  # The others are pruned in any batch.
+            others = [g._replace(rows=rest[g.rows]) for g in self._groups(task, cases.take(rest))]
+            return [self._group(task, cases.take(bare), bare), *others]
         whole = self._group(task, cases, slice(None))
         cost, replanning = whole.exact.plan.cost, _PER_PLANNED_VARIABLE * len(self.network.cpds)
         replanning += _PER_ELIMINATED_CELL * whole.exact.plan.shared_cells
@@ -354,20 +345,14 @@ class Planner:
             for groups in alike.values()
         ]
 
-    def _draws(self, cases: Cases, n_draws: int) -> Draws:
-        """Draw from the listed joint in rows with evidence, which then need no plan each."""
-        bare, rest = map(np.flatnonzero, (~cases.has_evidence, cases.has_evidence))
-        parts = [(bare, self._in_groups("draws", cases.take(bare), n_draws))] if len(bare) else []
-        if len(rest):
-            joint = self.answer("joint", cases.take(rest))
-            uniforms = np.random.default_rng([self.settings.seed, 0]).random(n_draws)
-            vectors = all_vectors([self.network.sizes[node] for node in self.targets]).T
-            totals = joint.values.cumsum(axis=1)
-            picks = [own[:-1].searchsorted(uniforms * own[-1], "right") for own in totals]
-            codes = vectors.astype(np.int16)[picks]
-            found = Draws(joint.log_evidence, codes, joint.exact, joint.methods, joint.unreliable)
-            parts.append((rest, found))
-        return gathered(parts, len(cases))
+    def _listed_draws(self, cases: Cases, n_draws: int) -> Draws:
+        """Draw from the listed joint, so that rows with different evidence need no plan each."""
+        rows = np.flatnonzero(cases.has_evidence)
+        joint = self.answer("joint", cases.take(rows))
+        uniforms = np.random.default_rng([self.settings.seed, 0]).random(n_draws)
+        codes = all_vectors(self.sizes)[[drawn(own, uniforms) for own in joint.values]]
+        found = Draws(joint.log_evidence, codes, joint.exact, joint.methods)
+        return gathered([(rows, found)], len(cases))
 
     def _in_groups(self, task: str, cases: Cases, size: int) -> Any:
         groups = self._groups(task, cases)
@@ -384,11 +369,10 @@ class Planner:
 
     def _run(self, task: str, group: Group, cases: Cases, size: int) -> Any:
         first, *retries = self._engines(task, group, size)
-        limits = self.settings.memory_limit, self.settings.n_jobs
-        result = first.answer(cases, *limits)
+        result = first.answer(cases, self.settings)
         for engine in retries:
             if len(rows := np.flatnonzero(~result.proved)):
-                improve(result, rows, engine.answer(cases.take(rows), *limits))
+                improve(result, rows, engine.answer(cases.take(rows), self.settings))
         if task == "top_k" and not result.proved.all():
             self._refuse_if_exact(group)
         return result
@@ -402,15 +386,12 @@ class Planner:
 
     def _paths(self, pattern: Pattern, least_samples: int = 0) -> Paths:
         """Give the approximation that the method asks for: the greedy path, a beam or samples."""
-        width = self.settings.beam_width
-        method = self.settings.method if width else "sampling"
-        width = width or max(self.n_samples, least_samples)
-        paths = Paths(self._walk(pattern), method, width, self.settings.seed, self._exact_draws)
+        walk, width, seed = self._walk(pattern), self.settings.beam_width, self.settings.seed
+        paths: Paths = Sampler(walk, max(self.n_samples, least_samples), seed, self._exact_draws)
+        if width:
+            paths = (Greedy if self.settings.method == "greedy" else Beam)(walk, width, seed)
         if paths.plan.memory > max(self.settings.memory_limit, MOST_RESULT_BYTES):
-            raise TooLargeError(
-                f"{width:,} paths would take {byte_size(paths.plan.memory)} for one row. Ask for "
-                f"less in the Budget, such as a wider tolerance, or raise {option('memory_limit')}."
-            )
+            raise too_many_paths(paths.width, paths.plan.memory)
         return paths
 
     def _exact_draws(self, n_draws: int, case: Cases) -> Draws | None:
@@ -423,9 +404,7 @@ class Planner:
         return None
 
     def _walk(self, pattern: Pattern) -> Walk:
-        nodes = self._nodes(pattern)
-        key = "walk", self.targets, nodes
-        return self.network.memo(key, lambda: Walk(self.network, self.targets, nodes))
+        return Walk.of(self.network, self.targets, self._nodes(pattern))
 
     def _nodes(self, pattern: Pattern) -> Scope:
         asked = pattern.fixed.union(pattern.soft, self.targets)
@@ -441,28 +420,10 @@ class Planner:
             raise too_large("The exact answer", plan.largest_factor, plan.memory, limit)
 
     def _no_rows(self, task: str, size: int) -> Estimate | Ranking | Draws:
-        sizes = [self.network.sizes[node] for node in self.targets]
-        codes = np.empty((0, size, len(sizes)), dtype=np.int16)
+        codes = np.empty((0, size, len(self.targets)), dtype=np.int16)
         if task == "top_k":
             return Ranking(codes, np.empty((0, size)), np.empty(0))
         if task == "draws":
             return Draws(np.empty(0), codes, np.empty(0, dtype=bool))
-        width = math.prod(sizes) if task == "joint" else sum(sizes)
+        width = math.prod(self.sizes) if task == "joint" else sum(self.sizes)
         return Estimate.certain(np.empty(0), np.empty((0, width)))
-
-
-def _enumeration_plan(network: Network, task: str, nodes: Scope, fixed: frozenset[int]) -> Plan:
-    """Cost the whole probability tree, in which each free node doubles the number of prefixes."""
-    cost, cells = 1, 1
-    for node in nodes:
-        cost += cells
-        cells *= 1 if node in fixed else 2
-    # A large tree is grown in parts and takes less than this. The whole is still what must fit,
-    # because that keeps "auto" from spending minutes on one row.
-    memory = 8 * cost + cells * (40 if task == "joint" else 25)
-    order = tuple(network.variables[node].name for node in nodes if node not in fixed)
-    return Plan("enumeration", True, cost, cells, memory, order)
-
-
-def _unplanned(cases: Cases) -> None:
-    raise AssertionError("An engine whose planning was given up is never affordable.")

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from html import escape
 from numbers import Real
 from typing import Any, TypeVar, cast
@@ -11,38 +11,28 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
+from bayesnet_mlc._typing import Array, Flags, Floats, Indices
 from bayesnet_mlc.decisions.constraints import Constraint
-from bayesnet_mlc.decisions.decision import Decision, LossLike, decide, expected_loss
+from bayesnet_mlc.decisions.decision import Decision, LossLike, expected_loss
 from bayesnet_mlc.decisions.shortlist import Shortlist
 from bayesnet_mlc.decisions.vectors import vector_table
 from bayesnet_mlc.encoding.alignment import in_row_order
 from bayesnet_mlc.encoding.evidence import Evidence
-from bayesnet_mlc.errors import (
-    BayesNetError,
-    TooLargeError,
-    byte_size,
-    check_count,
-    counted,
-    listing,
-    option,
-    warn,
-)
+from bayesnet_mlc.errors import BayesNetError, check_count, counted, listing, option, warn
 from bayesnet_mlc.inference.answers import Answers
 from bayesnet_mlc.inference.arithmetic import log_sum
 from bayesnet_mlc.inference.continuous import NumberAnswers, bind_numbers, rows_of
-from bayesnet_mlc.inference.engine import Plan, Settings, likelihood_scale
+from bayesnet_mlc.inference.engine import DISTRUSTED, Plan, Settings, likelihood_scale
 from bayesnet_mlc.inference.forest.answers import ForestAnswers, can_answer
 from bayesnet_mlc.inference.interventions import intervened
-from bayesnet_mlc.inference.refusals import MOST_RESULT_BYTES, too_large
+from bayesnet_mlc.inference.labelling import Listed, nested_index, ranked_table, state_columns
+from bayesnet_mlc.inference.refusals import MOST_RESULT_BYTES, check_size, too_large
 from bayesnet_mlc.network.cpd import product_index
 from bayesnet_mlc.network.label_forest import LabelForest
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
-from bayesnet_mlc.network.variable import Variable, typed_array
+from bayesnet_mlc.network.variable import Variable
 
 Labelled = TypeVar("Labelled", pd.DataFrame, pd.Series)
-Listed = tuple[Indices, Codes, Floats, Flags]
-"""Some rows, their best vectors with log probabilities, and which of those to keep."""
 
 # Probabilities whose sum is this near to a credible set's share hold it, but for rounding.
 _ROUNDING = 1e-12
@@ -86,9 +76,9 @@ class Posterior:
         self.network, self.targets, self.index = network, tuple(targets), evidence.index
         self._variables = _discrete_variables(network, self.targets)
         self._settings, self._thresholds = settings, thresholds
-        self._approximate: Flags | None = None
-        self._doubt(evidence.approximate)
         self._labels, self._log_scale = evidence.labels, np.zeros(len(self.index))
+        self._approximate = np.zeros(len(self.index), dtype=bool)
+        self._doubt(evidence.approximate)
         self._sources: list[Any] = []
         self._all: Answers
         if isinstance(network, Pool):
@@ -130,7 +120,7 @@ class Posterior:
     @property
     def exact(self) -> bool:
         """Whether the marginals are exact. A decision has its own flag for each row."""
-        if not np.all(self._exact_evidence):
+        if not self._exact_evidence.all():
             return False
         if not self._variables:
             return bool(self.moments().attrs["exact"])
@@ -152,9 +142,8 @@ class Posterior:
         that none fitted it. Its marginals may be off by much more than `marginal_error` says.
         """
         flags = np.zeros(len(self), dtype=bool)
-        found = self.answers.marginal_estimate if self._variables else None
-        if found and (answered := found.unreliable) is not None:
-            flags[self._answered_rows] = answered
+        if self._variables:
+            flags[self._answered_rows] = self.answers.marginal_estimate.methods & DISTRUSTED
         if self._possible is not None and len(marked := np.flatnonzero(~self._possible)):
             flags[marked] = ~self._all.take(marked).log_evidence().exact
         return pd.Series(flags, self.index, name="unreliable")
@@ -162,7 +151,7 @@ class Posterior:
     def marginals(self) -> pd.DataFrame:
         """Give P(target = state | evidence), as rows × (variable, state)."""
         estimate = self.answers.marginal_estimate
-        return self._frame(estimate.values, _state_columns(self._variables), estimate.exact)
+        return self._frame(estimate.values, state_columns(self._variables), estimate.exact)
 
     def marginal_error(self) -> pd.DataFrame:
         """Give how far each marginal may be off, in the shape of `marginals`.
@@ -172,8 +161,8 @@ class Posterior:
         """
         estimate = self.answers.marginal_estimate
         errors = np.zeros(estimate.values.shape) if estimate.errors is None else estimate.errors
-        errors = np.where(np.reshape(self._exact_evidence, (-1, 1)), errors, np.nan)
-        return self._frame(errors, _state_columns(self._variables), estimate.exact)
+        errors = np.where(self._exact_evidence[:, None], errors, np.nan)
+        return self._frame(errors, state_columns(self._variables), estimate.exact)
 
     def moments(self) -> pd.DataFrame:
         """Give each continuous target's mean and standard deviation, as rows × (variable, moment).
@@ -238,9 +227,8 @@ class Posterior:
     def mode(self) -> pd.DataFrame:
         """Give each row's most probable vector, with all other variables summed out."""
         decision = self.decide("subset")
-        return self._flagged(
-            decision.prediction.copy(), decision.exact.to_numpy()[self._answered_rows]
-        )
+        proved = decision.exact.to_numpy()[self._answered_rows]
+        return self._flagged(decision.prediction.copy(), proved)
 
     def top_k(self, k: int) -> pd.DataFrame:
         """Give the ``k`` most probable vectors and their ``probability``, indexed by (row, rank).
@@ -305,14 +293,14 @@ class Posterior:
         else:
             _, codes, exact, *_ = self.answers.draws(n)
         rows, draws = np.divmod(np.arange(len(codes) * n), n)
-        index = _nested_index(self.index[self._answered_rows], rows, draws, "draw")
+        index = nested_index(self.index[self._answered_rows], rows, draws, "draw")
         drawn = zip(self._variables, codes[rows, draws].T, strict=True)
         frame = pd.DataFrame({v.name: v.values[own] for v, own in drawn} | numbers, index)
         return self._flagged(frame[list(self.targets)] if numbers else frame, exact)
 
     def decide(self, loss: LossLike = "subset") -> Decision:
         """Give the prediction of least expected loss, with its risk and whether it is proved."""
-        return decide(
+        return Decision(
             self.answers,
             loss,
             self.index,
@@ -331,16 +319,14 @@ class Posterior:
         try:
             rows = np.atleast_1d(np.arange(len(self))[positions])
         except IndexError:
-            raise BayesNetError(
-                f"{positions!r} are not positions among {len(self)} rows."
-            ) from None
+            message = f"{positions!r} are not positions among {len(self)} rows."
+            raise BayesNetError(message) from None
         part = copy.copy(self)
         vars(part).pop("answers", None)
         vars(part).pop("_possible", None)
         part.index, part._log_scale = self.index[rows], self._log_scale[..., rows]
         part._labels = None if self._labels is None else part.index
-        part._approximate = None if self._approximate is None else self._approximate[rows]
-        part._all = self._all.take(rows)
+        part._all, part._approximate = self._all.take(rows), self._approximate[rows]
         part._sources = rows_of(self._sources, rows)
         return part
 
@@ -376,9 +362,9 @@ class Posterior:
         return self._all.possible() if self._settings.on_impossible == "mark" else None
 
     @property
-    def _exact_evidence(self) -> Flags | bool:
+    def _exact_evidence(self) -> Flags:
         """Which of the answered rows have evidence that was read exactly."""
-        return True if self._approximate is None else ~self._approximate[self._answered_rows]
+        return ~self._approximate[self._answered_rows]
 
     @property
     def _answered_rows(self) -> slice | Indices:
@@ -402,46 +388,14 @@ class Posterior:
                 "A range cuts a bin, or a number is extremely far out, so there is no exact "
                 f"answer. End ranges at the bins' edges, or use {option('method', 'auto')}."
             )
-        self._approximate = rows if self._approximate is None else rows | self._approximate
-
-    def _check_size(self, n_vectors: int, cell_bytes: int = 8) -> None:
-        n_bytes = len(self) * n_vectors * (cell_bytes * len(self.targets) + 24)
-        if n_bytes > max(self._settings.memory_limit, MOST_RESULT_BYTES):
-            raise TooLargeError(
-                f"{n_vectors:,} vectors for each of {len(self):,} rows would take "
-                f"{byte_size(n_bytes)}. Ask for fewer, select rows(), or raise memory_limit."
-            )
+        self._approximate |= rows
 
     def ranked_table(self, lists: Iterable[Listed]) -> pd.DataFrame:
         """Label listed vectors of `answers` as `top_k` does."""
-        is_binary, parts, n_listed = all(v.size <= 2 for v in self._variables), [], 0
-        for rows, codes, logs, kept in lists:
-            vectors = np.packbits(codes[kept], axis=1) if is_binary else codes[kept]
-            ranks = kept.cumsum(axis=1, dtype=np.int32)[kept] - 1
-            parts.append(
-                (rows.astype(np.int32).repeat(kept.sum(axis=1)), ranks, vectors, logs[kept])
-            )
-            n_listed += len(ranks)
-            self._check_size(n_listed // max(len(self), 1), cell_bytes=1 if is_binary else 8)
-        order = np.argsort(np.concatenate([part[0] for part in parts]), kind="stable")
-        rows, ranks, vectors, logs = (
-            np.concatenate(own)[order] for own in zip(*parts, strict=True)
-        )
-        del parts, order
-        index = _nested_index(self.answers.index, rows, ranks, "rank")
-        # In a table that would pass the memory limit, whole numbers take the fewest bytes.
-        is_large = 8 * n_listed * len(self._variables) > self._settings.memory_limit
-        columns = {}
-        for at, variable in enumerate(self._variables):
-            values = variable.values
-            if is_large and values.dtype.kind == "i":
-                values = pd.to_numeric(values, downcast="integer")
-            own = vectors[:, at // 8] >> 7 - at % 8 & 1 if is_binary else vectors[:, at]
-            columns[variable.name] = values[own]
-        name = "probability"
-        while name in columns:
-            name = f"({name})"
-        return pd.DataFrame(columns | {name: np.exp(logs, out=logs)}, index, copy=not is_large)
+        return ranked_table(lists, self._variables, self.answers.index, self._settings.memory_limit)
+
+    def _check_size(self, n_vectors: int) -> None:
+        check_size(len(self), n_vectors, 8 * len(self.targets), self._settings.memory_limit)
 
     def _with_gaps(self, values: Array) -> Array:
         """Copy, with NaN in the rows that are marked as impossible."""
@@ -452,7 +406,7 @@ class Posterior:
         return full
 
     def _flagged(self, table: Labelled, exact: Flags) -> Labelled:
-        table.attrs["exact"] = bool(exact.all() and np.all(self._exact_evidence))
+        table.attrs["exact"] = bool(exact.all() and self._exact_evidence.all())
         return table
 
     def _frame(self, values: Floats, columns: pd.Index, exact: Flags) -> pd.DataFrame:
@@ -470,36 +424,3 @@ def _discrete_variables(network: AnyNetwork, targets: tuple[str, ...]) -> tuple[
     if not targets or len(set(targets)) < len(targets):
         raise BayesNetError(f"targets must be distinct variables, not [{listing(targets)}].")
     return variables
-
-
-def _state_columns(variables: tuple[Variable, ...]) -> pd.Index:
-    """Label each state of each variable as (variable, state)."""
-    types = tuple(type(variable.states[0]).__name__ for variable in variables)
-    return _kept_columns(variables, types).view()
-
-
-@lru_cache(maxsize=64)
-def _kept_columns(variables: tuple[Variable, ...], _types: tuple[str, ...]) -> pd.Index:
-    """The states' types are part of the key, as variables with 1 and with True are equal."""
-    states = {state: None for variable in variables for state in variable.states}
-    places = {state: place for place, state in enumerate(states)}
-    owners = np.repeat(np.arange(len(variables)), [variable.size for variable in variables])
-    # True and 1 are one entry of the level. Only as an object can it be looked up by either.
-    dtype = typed_array([state for variable in variables for state in variable.states]).dtype
-    level = pd.Index(np.fromiter(states, dtype), dtype=dtype, tupleize_cols=False)
-    return pd.MultiIndex(
-        [pd.Index([variable.name for variable in variables]), level],
-        [owners, [places[state] for variable in variables for state in variable.states]],
-        names=["variable", "state"],
-        verify_integrity=False,
-    )
-
-
-def _nested_index(index: pd.Index, rows: Indices, inner: Array, name: str) -> pd.Index:
-    """Label several results for each row as (row, ``name``)."""
-    codes, labels = index.to_flat_index().factorize(
-        sort=index.dtype != object and index.nlevels == 1
-    )
-    levels = [labels, pd.Index(np.arange(inner.max(initial=-1) + 1))]
-    names = [index.name or "row", name]
-    return pd.MultiIndex(levels, [codes[rows], inner], names=names, verify_integrity=False)

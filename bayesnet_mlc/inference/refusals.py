@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from bayesnet_mlc.errors import (
     BayesNetError,
@@ -11,7 +12,10 @@ from bayesnet_mlc.errors import (
     TooLargeError,
     amount,
     byte_size,
+    counted,
+    listing,
     option,
+    warn,
 )
 from bayesnet_mlc.inference.engine import Cases
 
@@ -36,11 +40,38 @@ def too_large(what: str, cells: int, memory: int, memory_limit: float) -> TooLar
     )
 
 
+def check_size(n_rows: int, n_vectors: int, vector_bytes: int, memory_limit: float) -> None:
+    """Refuse a table with too many vectors for each row."""
+    if (n_bytes := n_rows * n_vectors * (vector_bytes + 24)) > max(memory_limit, MOST_RESULT_BYTES):
+        raise TooLargeError(
+            f"{n_vectors:,} vectors for each of {n_rows:,} rows would take "
+            f"{byte_size(n_bytes)}. Ask for fewer, select rows(), or raise memory_limit."
+        )
+
+
+def too_many_paths(n_paths: int, memory: int) -> TooLargeError:
+    """Word the refusal of a budget."""
+    return TooLargeError(
+        f"{n_paths:,} paths would take {byte_size(memory)} for one row. Ask for less in the "
+        f"Budget, such as a wider tolerance, or raise {option('memory_limit')}."
+    )
+
+
 def not_a_number(row: object) -> BayesNetError:
     """Word the refusal to pass NaN on as an answer."""
     return BayesNetError(
         f"The network gives NaN in place of a probability in row {row}. Check that every node "
         "has finite parameters, and that a node of your own gives numbers for these values."
+    )
+
+
+def warn_of_samples(rows: pd.Index) -> None:
+    """Warn of the rows whose samples cannot be trusted."""
+    warn(
+        f"The sampled answer cannot be trusted in {counted(len(rows), 'row')} "
+        f"({listing(rows, most=5)}), nor can its stated error: the evidence is so rare that the "
+        "samples may have missed its likeliest cause. Posterior.unreliable flags such rows. Raise "
+        "n_samples in the Budget, or use method='exact' with a larger memory_limit."
     )
 
 
@@ -50,7 +81,7 @@ def impossible_evidence(row: "Answers", proved: bool) -> ImpossibleEvidenceError
     variables, codes = planner.network.variables, cases.codes[:, 0]
     observed = np.flatnonzero(codes >= 0).tolist()
     if proved and len(row.members) == 1:
-        observed = _conflict(planner.using(method="auto"), cases, observed)
+        observed = _conflict(planner.using("auto"), cases, observed)
     parts = [f"{variables[n].name}={variables[n].states[codes[n]]!r}" for n in observed]
     soft = [node for node in cases.likelihoods if node not in planner.counters]
     parts += [f"the likelihoods of {variables[node].name} (or its range or set)" for node in soft]

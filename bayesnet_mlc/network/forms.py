@@ -8,16 +8,17 @@ that knows a form can also read its arrays, which is much faster.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from bayesnet_mlc._compiled import compiled
 from bayesnet_mlc._typing import Codes, Floats, Indices, Matrix
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.network.gaps import GapModel
+from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.variable import ContinuousVariable
 
 if TYPE_CHECKING:
@@ -69,8 +70,7 @@ class TableForm(Form):
         self.parent_sizes = self.table.shape[:-1]
 
     def log_proba(self, bound: Matrix, rows: Indices, parent_codes: Codes) -> Floats:
-        with np.errstate(divide="ignore"):
-            found = np.log(self.table[tuple(np.moveaxis(parent_codes, -1, 0))])
+        found = log_of(self.table[tuple(np.moveaxis(parent_codes, -1, 0))])
         shape = np.broadcast_shapes(rows.shape, parent_codes.shape[:-1])
         return np.broadcast_to(found, (*shape, self.table.shape[-1]))
 
@@ -136,12 +136,7 @@ class AdditiveForm(Form):
 
     def bind(self, design: Matrix) -> Floats:
         """Give a(x)."""
-        design, gaps = self.input.split(design) if self.input else (design, None)
-        used = design if len(self.weights) else design[:, :0]
-        logits = linear_logits(used, self.weights, self.intercept)
-        if self.function is not None:
-            logits += self.function_logits(design)
-        return self.gaps.adjusted(logits, gaps) if self.gaps and gaps is not None else logits
+        return InputLogits([self], self.input)(design)
 
     def function_logits(self, design: Matrix) -> Floats:
         """Give the part of a(x) that is not linear."""
@@ -153,7 +148,9 @@ class AdditiveForm(Form):
         shape = parent_codes.shape[:-1]
         flat = np.ascontiguousarray(parent_codes.reshape(math.prod(shape), len(self.parent_sizes)))
         sizes = np.array(self.parent_sizes, dtype=np.intp)
-        return _add_parent_weights(flat, sizes, self.parent_weights).reshape(*shape, self.n_logits)
+        logits = np.zeros((len(flat), self.n_logits))
+        _add_parent_weights(flat, sizes, self.parent_weights, logits)
+        return logits.reshape(*shape, self.n_logits)
 
     def log_proba(self, bound: Matrix, rows: Indices, parent_codes: Codes) -> Floats:
         return _log_softmax(bound[rows] + self.parent_logits(parent_codes))
@@ -242,6 +239,57 @@ class GeneralForm(Form):
         return self.node.log_proba(bound, rows, parent_codes)
 
 
+class InputLogits:
+    """Gives a(x) of some additive nodes side by side, with one product for all the linear parts."""
+
+    def __init__(self, forms: Sequence[AdditiveForm], input: Input | None) -> None:
+        starts = np.cumsum([0, *(form.n_logits for form in forms)]).tolist()
+        spans = list(zip(map(range, starts, starts[1:]), forms, strict=True))
+        self._input, self._intercepts = input, np.zeros(starts[-1])
+        self._weights = np.zeros((input.width if input else 0, starts[-1]))
+        for span, form in spans:
+            self._weights[: len(form.weights), span.start : span.stop] = form.weights
+            self._intercepts[span] = form.intercept
+        self._nonlinear = [(slice(s.start, s.stop), form) for s, form in spans if form.function]
+        self._gaps = [([*span], form.gaps) for span, form in spans if form.gaps]
+
+    @cached_property
+    def _gap_models(self) -> list[tuple[list[int], GapModel]]:
+        """The nodes' models of gaps, each with its logits. One serves all the binary nodes."""
+        binary = {span[0]: model for span, model in self._gaps if len(span) == 1}
+        joined = [([*binary], GapModel.joined([*binary.values()]))] if binary else []
+        return joined + [(span, model) for span, model in self._gaps if len(span) > 1]
+
+    def __call__(self, design: Matrix) -> Floats:
+        design, gaps = self._input.split(design) if self._input else (design, None)
+        used = design if self._input else design[:, :0]
+        logits = linear_logits(used, self._weights, self._intercepts)
+        for columns, form in self._nonlinear:
+            logits[:, columns] += form.function_logits(design)
+        for places, model in () if gaps is None else self._gap_models:
+            logits[:, places] = model.adjusted(logits[:, places], gaps)
+        return logits
+
+
+def log_of(values: Floats) -> Floats:
+    """Give logarithms, with -inf for 0 and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
+def all_vectors(sizes: Sequence[int]) -> Codes:
+    """List every setting of some variables, as cells of their joint × variables."""
+    return vectors_at(np.arange(math.prod(sizes)), sizes)
+
+
+def vectors_at(cells: Indices, sizes: Sequence[int]) -> Codes:
+    """Give the settings at some cells of a joint, whose last variable varies fastest."""
+    vectors = np.empty((*cells.shape, len(sizes)), dtype=np.int16)
+    for column in reversed(range(len(sizes))):
+        cells, vectors[..., column] = np.divmod(cells, sizes[column])
+    return vectors
+
+
 def linear_logits(design: Matrix, weights: Floats, intercepts: Floats) -> Floats:
     """Give ``design @ weights + intercepts``.
 
@@ -250,13 +298,14 @@ def linear_logits(design: Matrix, weights: Floats, intercepts: Floats) -> Floats
     """
     if design.shape[1] != len(weights):
         raise BayesNetError(f"Expected {len(weights)} design columns, got {design.shape[1]}.")
-    if sparse.issparse(design):
-        logits = design @ weights
-    else:
+    if isinstance(design, np.ndarray):
         logits = np.zeros((len(design), weights.shape[1]))
-        _multiply_rows(np.require(design, np.float64, ["C", "W"]), weights, logits)
+        is_ready = design.flags.carray and design.dtype == np.float64
+        _multiply_rows(design if is_ready else np.array(design, float, order="C"), weights, logits)
+    else:
+        logits = design @ weights
     logits += intercepts
-    if not np.isfinite(logits).all():
+    if np.count_nonzero(np.isfinite(logits)) < logits.size:
         raise BayesNetError("Feature values are so large that the log odds overflow. Clip them.")
     return logits
 
@@ -306,8 +355,7 @@ def _multiply_columns(
 
 
 @compiled
-def _add_parent_weights(codes: Codes, sizes: Indices, weights: Floats) -> Floats:
-    logits = np.zeros((codes.shape[0], weights.shape[1]))
+def _add_parent_weights(codes: Codes, sizes: Indices, weights: Floats, logits: Floats) -> None:
     for case in range(codes.shape[0]):
         start = 0
         for parent in range(len(sizes)):
@@ -316,4 +364,3 @@ def _add_parent_weights(codes: Codes, sizes: Indices, weights: Floats) -> Floats
                 for state in range(weights.shape[1]):
                     logits[case, state] += weights[start + code - 1, state]
             start += sizes[parent] - 1
-    return logits

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from heapq import heappop, heappush
 from html import escape
 from typing import Any, NamedTuple, TypeVar
@@ -13,12 +14,11 @@ import pandas as pd
 
 from bayesnet_mlc import _hooks
 from bayesnet_mlc._lazy import nx
-from bayesnet_mlc._typing import Floats, Indices, Matrix
+from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.errors import BayesNetError, counted, listing
 from bayesnet_mlc.limits import EM_STEPS, EM_TOLERANCE, MEMORY_LIMIT
 from bayesnet_mlc.network.cpd import CPD
-from bayesnet_mlc.network.forms import AdditiveForm, TableForm, linear_logits
-from bayesnet_mlc.network.gaps import GapModel
+from bayesnet_mlc.network.forms import AdditiveForm, InputLogits, TableForm
 from bayesnet_mlc.network.groupings import Groupings
 from bayesnet_mlc.network.input import Input
 from bayesnet_mlc.network.strength import implied_strengths
@@ -353,16 +353,14 @@ class Network(GraphView):
                 matrix[rows[node] : rows[node + 1], columns] = form.parent_weights.T
         return matrix
 
-    def bind(self, design: Matrix) -> Floats:
-        """Give a(x) of every additive node for the rows of ``design``."""
-        weights, intercepts, nonlinear = self._additive_parts
-        design, gaps = self.input.split(design) if self.input else (design, None)
-        logits = linear_logits(design, weights, intercepts)
-        for columns, form in nonlinear:
-            logits[:, columns] += form.function_logits(design)
-        for places, model in () if gaps is None else self._gap_models:
-            logits[:, places] = model.adjusted(logits[:, places], gaps)
-        return logits
+    @cached_property
+    def bind(self) -> InputLogits:
+        """Gives a(x) of every additive node for the rows of a design."""
+        return InputLogits([f for f in self.forms if isinstance(f, AdditiveForm)], self.input)
+
+    def names_at(self, positions: Iterable[int]) -> tuple[str, ...]:
+        """Give the names of the variables at some places."""
+        return tuple(self.variables[at].name for at in positions)
 
     def memo(self, key: Hashable, build: Callable[[], T]) -> T:
         """Keep something derived from this network, such as a plan, for the next time."""
@@ -389,37 +387,12 @@ class Network(GraphView):
 
     @cached_property
     def _arcs(self) -> list[tuple[str, str, float, str]]:
-        arcs = []
-        forms = {c.name: (c.parents, f) for c, f in zip(self.cpds, self.forms, strict=True)}
-        for cpd in self.cpds:
-            strengths = cpd.arc_strengths()
-            if strengths is None:
-                strengths = implied_strengths(cpd, forms, self.targets)
-            arcs += [(parent, cpd.name, value, measure) for parent, value, measure in strengths]
-        return arcs
-
-    @cached_property
-    def _additive_parts(self) -> tuple[Floats, Floats, list[tuple[slice, AdditiveForm]]]:
-        """All linear weights side by side, for one product, and the nodes that add a function."""
-        starts, nonlinear = self.logit_starts, []
-        weights = np.zeros((self.input.width if self.input else 0, starts[-1]))
-        intercepts = np.zeros(starts[-1])
-        for form, columns in zip(self.forms, map(slice, starts, starts[1:]), strict=True):
-            if isinstance(form, AdditiveForm):
-                weights[: len(form.weights), columns] = form.weights
-                intercepts[columns] = form.intercept
-                nonlinear += [(columns, form)] if form.function else []
-        return weights, intercepts, nonlinear
-
-    @cached_property
-    def _gap_models(self) -> list[tuple[list[int], GapModel]]:
-        """The nodes' models of gaps, each with its logits. One serves all the binary nodes."""
-        spans = map(range, self.logit_starts, self.logit_starts[1:])
-        pairs = zip(spans, self.forms, strict=True)
-        found = [([*span], f.gaps) for span, f in pairs if isinstance(f, AdditiveForm) and f.gaps]
-        binary = {span[0]: model for span, model in found if len(span) == 1}
-        joined = [([*binary], GapModel.joined([*binary.values()]))] if binary else []
-        return joined + [(span, model) for span, model in found if len(span) > 1]
+        found = ((cpd, cpd.arc_strengths()) for cpd in self.cpds)
+        return [
+            (parent, cpd.name, value, measure)
+            for cpd, own in found
+            for parent, value, measure in (implied_strengths(self, cpd) if own is None else own)
+        ]
 
     def _variable_names(self, names: Names) -> tuple[str, ...]:
         return tuple(self.variable(n).name for n in ([names] if isinstance(names, str) else names))
@@ -437,24 +410,18 @@ class Network(GraphView):
         if all(max(parents, default=-1) < child for child, parents in families):
             return tuple(range(len(families)))
         # Of the nodes that are ready, the earliest goes first. networkx takes ten times as long.
-        n_waiting, order = [len(parents) for _, parents in families], []
-        children: list[list[int]] = [[] for _ in families]
-        for child, parents in families:
-            for parent in parents:
-                children[parent].append(child)
-        ready = [child for child, parents in families if not parents]
-        while ready:
+        sorter, order, ready = TopologicalSorter(dict(families)), [], list[int]()
+        try:
+            sorter.prepare()
+        except CycleError as error:
+            path = " -> ".join(map(repr, self.names_at(error.args[1])))
+            raise BayesNetError(f"The arcs form a cycle: {path}. Remove one of them.") from None
+        while sorter.is_active():
+            for node in sorter.get_ready():
+                heappush(ready, node)
             order.append(heappop(ready))
-            for child in children[order[-1]]:
-                n_waiting[child] -= 1
-                if not n_waiting[child]:
-                    heappush(ready, child)
-        if len(order) == len(families):
-            return tuple(order)
-        arcs = nx.find_cycle(nx.DiGraph(dict(families)))
-        cycle = [self.variables[node].name for node, _ in arcs][::-1]
-        path = " -> ".join(map(repr, [*cycle, cycle[0]]))
-        raise BayesNetError(f"The arcs form a cycle: {path}. Remove one of them.")
+            sorter.done(order[-1])
+        return tuple(order)
 
     def _check_input(self) -> None:
         if len(self.inputs) > 1:

@@ -61,8 +61,8 @@ def test_a_prediction_runs_code_from_few_files(model, n_labels, method, has_cate
     first, files = (files_run_by(lambda: model.predict(X)) for _ in range(2))
     assert set(first) - set(files) <= {Path("inference/exact/schedule.py")}
     assert model.posterior(X).decide().method == method
-    assert 0 < Counter(file.parts[0] for file in first)["inference"] <= 7
-    assert len(files) <= 22, " ".join(map(str, files))
+    assert 0 < Counter(file.parts[0] for file in first)["inference"] <= 6
+    assert len(files) <= 18, " ".join(map(str, files))
 
 
 def chain_query(sizes, n_rows=3, density=1.0, scale=1.5, targets=None, **options):

@@ -42,6 +42,7 @@ def sample(n_rows=150):
 
 X, LABELS, KIND = sample()
 FEW, MIXED = LABELS.iloc[:, :3], LABELS.iloc[:, :2].assign(kind=KIND)
+MANY = LABELS.join(LABELS.shift(1).bfill().add_prefix("last ")).assign(kind=KIND, never="no")
 PROSE = X.assign(note=[f"it was {k} and {y} today" for k, y in zip(KIND, LABELS.y0, strict=True)])
 PROSE.loc[3, "note"] = None
 # Each model with its data, and whether its shortcut must answer most rows.
@@ -55,6 +56,7 @@ MODELS = {
     "any graph": (bm.BayesNetClassifier(), X, KIND, True),
     "pool": (bm.AutoClassifier(candidates=["tan", "gaussian", "logistic"]), X, KIND, True),
     "network of labels": (bm.MultiLabelBayesNet(), X, MIXED, True),
+    "many labels": (bm.MultiLabelBayesNet(), X.assign(same=1), MANY, True),
     "chain of a class": (Chain(C=1), X, KIND, True),
     "short chain": (Chain(C=1, order=[2, 0, 1]), X, MIXED, True),
     "long chain": (Chain(C=1, order="random", random_state=0), X, LABELS.join(KIND), True),
@@ -105,7 +107,9 @@ def test_a_pool_answers_a_row_as_it_answers_a_table():
     members = [fitted(name) for name in ("aode", "gaussian", "chain of a class")]
     model.network_ = bm.Pool(members, [1, 2, 3])
     assert_same(model, X[:20].to_dict("records"))
-    assert model.predictor()._joint is not None
+    predict = model.predictor()
+    predict._posterior = None
+    assert predict.proba(X.iloc[0].to_dict())
 
 
 @pytest.mark.parametrize(

@@ -9,14 +9,14 @@ A row is given up if it is too costly or might underflow. It is then left to the
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from bayesnet_mlc._compiled import compiled
-from bayesnet_mlc._typing import Codes, Flags, Floats, Indices
+from bayesnet_mlc._typing import Array, Flags, Floats, Indices
 from bayesnet_mlc.inference.engine import Cases, Estimate, Plan, Scope
-from bayesnet_mlc.network.forms import LikelihoodForm, TableForm
+from bayesnet_mlc.network.forms import LikelihoodForm, TableForm, all_vectors
 from bayesnet_mlc.network.network import Network
 
 # A product below the first is moved into a logarithm. A sum below the second may have lost digits.
@@ -36,81 +36,63 @@ _NODE, _STRIDE, _FACTOR, _NEXT = range(4)
 _START, _STEP, _AXES, _AXES_END = range(4)
 """What describes a factor. ``_STEP`` leads from one setting to the next, and is 0 for a table."""
 
+Arrays = tuple[Array, ...]
+Program = tuple[Indices, Floats, Indices, Indices, Indices, Floats]
+"""A mixture as arrays, with each member's nodes in the order of their visits.
 
-class Program(NamedTuple):
-    """The members of a mixture as arrays, each with its nodes in the order of their visits."""
-
-    member_starts: Indices
-    log_weights: Floats
-    nodes: Indices
-    links: Indices
-    cells: Indices
-    """Nodes × settings: where the node's entries start, among the values or the likelihoods."""
-    values: Floats
-
-    @classmethod
-    def of(
-        cls,
-        members: Sequence[tuple[Network, float]],
-        listed: Sequence[str],
-        columns: dict[str, int],
-    ) -> "Program":
-        """Describe networks whose unlisted variables have codes at these ``columns``."""
-        sizes = [members[0][0].variable(name).size for name in listed]
-        settings = dict(zip(listed, all_vectors(sizes), strict=True))
-        nodes: list[tuple[int, ...]] = []
-        links, cells, n_values, n_likelihoods = [(0, 0)], [], 0, 0
-        for member, _ in members:
-            widths = [
-                math.prod(f.parent_sizes) * isinstance(f, LikelihoodForm) for f in member.forms
-            ]
-            starts = n_likelihoods + np.cumsum([0, *widths]), n_values + member.flat_tables.starts
-            visits = member.topological_order[::-1]
-            turns = {member.cpds[node].name: at for at, node in enumerate(visits, len(nodes))}
-            for node in visits:
-                cpd, is_likelihood, first_link = member.cpds[node], widths[node] > 0, len(links)
-                own, stride = np.full(math.prod(sizes), starts[not is_likelihood][node]), 1
-                for variable in reversed((*cpd.parent_variables, cpd.variable)):
-                    if variable.name in settings:
-                        own += settings[variable.name] * stride
-                    elif variable.size > 1:
-                        links.append((turns[variable.name], stride))
-                    stride *= variable.size
-                is_known = cpd.name in settings or cpd.variable.size == 1
-                column = -1 if is_known else columns[cpd.name]
-                nodes.append((column, cpd.variable.size, first_link, len(links), is_likelihood))
-                cells.append(own)
-            n_likelihoods, n_values = starts[0][-1], starts[1][-1]
-        tables = [member.flat_tables.values for member, _ in members]
-        return cls(
-            np.cumsum([0, *(len(member.cpds) for member, _ in members)]),
-            np.log([weight for _, weight in members]),
-            np.array(nodes, dtype=np.intp),
-            np.array(links, dtype=np.intp),
-            np.array(cells, dtype=np.intp),
-            np.concatenate(tables) if tables[1:] else tables[0],
-        )
+They are the members' starts and log weights, the nodes, their links, the cell where a node's
+entries start under each setting (among the values or the likelihoods), and the values.
+"""
 
 
-class ByRow(NamedTuple):
-    """Runs a network's program on a batch, at up to ``most_steps`` and ``most_cells`` a row."""
+def program_of(
+    members: Sequence[tuple[Network, float]], listed: Sequence[str], columns: dict[str, int]
+) -> Program:
+    """Describe networks whose unlisted variables have codes at these ``columns``."""
+    vectors = all_vectors([members[0][0].variable(name).size for name in listed]).astype(np.intp)
+    settings = dict(zip(listed, vectors.T, strict=True))
+    nodes: list[tuple[int, ...]] = []
+    links, cells, n_values, n_likelihoods = [(0, 0)], [], 0, 0
+    for member, _ in members:
+        widths = [math.prod(f.parent_sizes) * isinstance(f, LikelihoodForm) for f in member.forms]
+        starts = n_likelihoods + np.cumsum([0, *widths]), n_values + member.flat_tables.starts
+        visits = member.topological_order[::-1]
+        turns = {name: at for at, name in enumerate(member.names_at(visits), len(nodes))}
+        for node in visits:
+            cpd, is_likelihood, first_link = member.cpds[node], widths[node] > 0, len(links)
+            own, stride = np.full(len(vectors), starts[not is_likelihood][node]), 1
+            for variable in reversed((*cpd.parent_variables, cpd.variable)):
+                if variable.name in settings:
+                    own += settings[variable.name] * stride
+                elif variable.size > 1:
+                    links.append((turns[variable.name], stride))
+                stride *= variable.size
+            column = -1 if cpd.name in settings or cpd.variable.size == 1 else columns[cpd.name]
+            nodes.append((column, cpd.variable.size, first_link, len(links), is_likelihood))
+            cells.append(own)
+        n_likelihoods, n_values = starts[0][-1], starts[1][-1]
+    tables = [member.flat_tables.values for member, _ in members]
+    member_starts = np.cumsum([0, *(len(member.cpds) for member, _ in members)])
+    log_weights = np.log([weight for _, weight in members])
+    values = np.concatenate(tables) if tables[1:] else tables[0]
+    return member_starts, log_weights, np.array(nodes), np.array(links), np.array(cells), values
 
-    program: Program
-    targets: Scope
-    sizes: list[int]
-    """The targets' numbers of states."""
-    most_steps: int
-    most_cells: int
 
-    @property
-    def plan(self) -> Plan:
+class ByRow:
+    """Runs a network's program on a batch, with the ``most`` steps and cells for a row."""
+
+    def __init__(self, network: Network, targets: Scope, most: tuple[int, int]) -> None:
+        self.targets, self.most, names = targets, most, network.names_at(targets)
+        build = partial(program_of, [(network, 1.0)], names, network.positions)
+        self.program = network.memo(("program", names), build)
+        self.sizes = [network.sizes[node] for node in targets]
+        self.n_vectors = n = math.prod(self.sizes)
+        self.plan = Plan("elimination", True, n * len(network.cpds), n, 24 * n)
         """What a complete row costs."""
-        cells = self.program.cells
-        return Plan("elimination", True, cells.size, cells.shape[1], 24 * cells.shape[1])
 
     def joint(self, cases: Cases) -> Estimate:
         """Give the targets' joint. The rows that were given up are those that are not exact."""
-        steps, log_evidence, joint = self._run(cases, math.prod(self.sizes))
+        steps, log_evidence, joint = self._run(cases, self.n_vectors)
         return Estimate(log_evidence, joint, steps >= 0)
 
     def marginals(self, cases: Cases) -> Estimate:
@@ -130,9 +112,8 @@ class ByRow(NamedTuple):
         likelihoods = np.hstack([np.empty((n_rows, 0)), *densities])
         evidence = np.ascontiguousarray(cases.codes), np.ascontiguousarray(likelihoods)
         found = np.empty(n_rows, dtype=np.intp), np.zeros(n_rows), np.zeros((n_rows, n_vectors))
-        limits = self.most_steps, self.most_cells
         while done < n_rows:
-            done = eliminate_rows(*self.program, *limits, *evidence, done, *found)
+            done = eliminate_rows(self.program, self.most, evidence, done, found)
         found[0][~is_plain(cases, self.targets)] = -1
         return found
 
@@ -148,42 +129,24 @@ def has_program(network: Network) -> bool:
     return all(isinstance(form, TableForm | LikelihoodForm) for form in network.forms)
 
 
-def all_vectors(sizes: Sequence[int]) -> Indices:
-    """List every setting of some variables, as variables × settings, the last varying fastest."""
-    places = [math.prod(sizes[at + 1 :]) for at in range(len(sizes))]
-    return np.arange(math.prod(sizes)) // np.c_[places] % np.c_[sizes]
-
-
 @compiled
 def eliminate_rows(
-    member_starts: Indices,
-    log_weights: Floats,
-    nodes: Indices,
-    links: Indices,
-    cells: Indices,
-    values: Floats,
-    most_steps: int,
-    most_cells: int,
-    codes: Codes,
-    log_likelihoods: Floats,
-    first_row: int,
-    steps: Indices,
-    log_evidence: Floats,
-    joint: Floats,
+    program: Program, most: tuple[int, int], evidence: Arrays, first_row: int, found: Arrays
 ) -> int:
-    """Fill the last three arrays for some rows, and give the first row that is still to do.
+    """Fill in the steps, log evidence and joint of some rows. Give the first that is still to do.
 
-    If ``joint`` has no columns, only the steps are counted. If it has fewer than there are
+    If the joint has no columns, only the steps are counted. If it has fewer than there are
     settings, the last listed variables are summed out.
     """
+    member_starts, log_weights, nodes, links, cells, values = program
+    (most_steps, most_cells), (codes, log_likelihoods) = most, evidence
+    steps, log_evidence, joint = found
     (n_nodes, n_settings), n_vectors, widest = cells.shape, joint.shape[1], 1
     for node in range(n_nodes):
         widest = max(widest, nodes[node, _SIZE] * (nodes[node, _COLUMN] >= 0))
     # P(member, setting, evidence) is held as exp(logs) * products.
-    logs, products = (
-        np.empty(n_settings * len(log_weights)),
-        np.empty(n_settings * len(log_weights)),
-    )
+    logs = np.empty(n_settings * len(log_weights))
+    products = np.empty(len(logs))
     states, last_axes = np.empty(n_nodes, np.intp), np.empty(n_nodes, np.intp)
     unknown, counter = np.empty(n_nodes, np.intp), np.zeros(_MOST_AXES, np.intp)
     factors = np.empty((2 * n_nodes, 4), np.intp)  # Each node's table, then each node's sum.
@@ -320,10 +283,8 @@ def eliminate_rows(
                 axes[n_axes, _NODE], axes[n_axes, _STRIDE] = other, stride
                 move, n_axes = move + max(states[other], 0) * stride, n_axes + (states[other] < 0)
             if nodes[node, _IS_LIKELIHOOD] and n_axes > first_axis:
-                is_narrow = n_axes == first_axis + 1 and n_sums >= 0
-                n_sums = (
-                    add_likelihood(row, own, node, move, first_axis, n_sums) if is_narrow else -1
-                )
+                fits = n_axes == first_axis + 1 and n_sums >= 0
+                n_sums = add_likelihood(row, own, node, move, first_axis, n_sums) if fits else -1
             elif nodes[node, _IS_LIKELIHOOD]:
                 for setting in range(n_settings):
                     logs[own + setting] += log_likelihoods[row, cells[node, setting] + move]
@@ -374,9 +335,8 @@ def eliminate_rows(
             for at in range(member * n_settings, (member + 1) * n_settings):
                 logs[at], products[at] = log_weights[member], 1.0
             n_unknown, n_axes, n_sums = look_up(row, member)
-            cost = sum_out(
-                member, n_unknown, n_axes, n_sums, cost if n_sums >= 0 else most_steps + 1
-            )
+            cost = cost if n_sums >= 0 else most_steps + 1
+            cost = sum_out(member, n_unknown, n_axes, n_sums, cost)
         steps[row], spent = cost if cost <= most_steps else -1, spent + cost
         if n_vectors and cost <= most_steps:
             log_evidence[row] = _normalise(logs, products, n_settings, joint[row])

@@ -12,7 +12,7 @@ import numpy as np
 from bayesnet_mlc._compiled import compiled, inlined, vectorised
 from bayesnet_mlc._typing import Array, Floats, Indices
 from bayesnet_mlc.inference.arithmetic import SMALLEST_SAFE_TOTAL, log_sum, normalise
-from bayesnet_mlc.inference.engine import Cases, Estimate, Scope
+from bayesnet_mlc.inference.engine import Cases, Estimate, Plan, Scope
 from bayesnet_mlc.network.network import Network
 
 # Odds stay below 1e87, so a share that underflows cannot be multiplied back into relevance.
@@ -21,6 +21,12 @@ LARGEST_SAFE_LOGIT = 100.0
 _MOST_PREFIXES = 2**17
 # So few cells gain little from SIMD lanes, and a sum in their own order can be interpreted.
 _FEW_CELLS = 64
+
+Subtree = tuple[Indices, Floats, Floats, Indices]
+"""The bits before each level, their weights, exp(b) level after level, and the joint's columns.
+
+The third is empty if the weights are too large for it, and the last if only marginals are wanted.
+"""
 
 
 class Enumeration:
@@ -34,17 +40,13 @@ class Enumeration:
         self, network: Network, task: str, targets: Scope, nodes: Scope, fixed: frozenset[int]
     ) -> None:
         self.network, self.targets, self.nodes = network, targets, np.array(nodes)
-        self._is_joint = task == "joint"
-        self._is_fixed = np.array([node in fixed for node in nodes])
+        self._is_joint, self._weights = task == "joint", binary_weights(network, nodes)
+        self._target_levels = [nodes.index(node) for node in targets]
+        self._is_fixed = np.isin(nodes, [*fixed])
         self._is_bit, self._trunk = ~self._is_fixed, []
-        while True:
-            self._bits_before = np.concatenate([[0], self._is_bit.cumsum()])
-            if (2.0 ** self._bits_before[:-1]).sum() <= max(_MOST_PREFIXES, len(nodes)):
-                break
+        while (2.0 ** self._bits_before[:-1]).sum() > max(_MOST_PREFIXES, len(nodes)):
             self._trunk.append(int(self._is_bit.argmax()))
             self._is_bit[self._trunk[-1]] = False
-        bits = {node: bit for bit, node in enumerate(self.nodes[self._is_bit].tolist())}
-        self._target_bits = np.array([bits.get(node, -1) for node in targets], dtype=np.intp)
 
     def estimate(self, cases: Cases) -> Estimate:
         """Give the marginals side by side, or the joint with the last target varying fastest."""
@@ -55,19 +57,18 @@ class Enumeration:
         for level, node in enumerate(self.nodes.tolist()):
             if node in cases.pattern.fixed or node in cases.pattern.soft:
                 likelihoods[:, level] = cases.likelihood(node).T
-        grow = self._all_subtrees if self._trunk else self._subtree
+        grow = self._all_subtrees if self._trunk else self._one_subtree
         return Estimate.certain(*grow(logits, likelihoods))
 
-    def _subtree(self, logits: Floats, likelihoods: Floats) -> tuple[Floats, Floats]:
+    def _one_subtree(self, logits: Floats, likelihoods: Floats) -> tuple[Floats, Floats]:
         """Give the log evidence and the values, where the likelihoods settle all but the bits."""
-        bits = self._target_bits[self._target_bits >= 0] if self._is_joint else self._target_bits
-        log_evidence, values = _enumerate(
-            logits, likelihoods, self._bits_before, *self._tables, bits
-        )
-        for at in np.flatnonzero(bits < 0).tolist():
-            level = (self.nodes == self.targets[at]).argmax()
-            values[:, 2 * at : 2 * at + 2] = likelihoods[:, level] > 0
-        return log_evidence, values
+        n_rows, n_columns = len(logits), 2 ** self._is_bit[self._target_levels].sum()
+        log_evidence, joint = np.empty(n_rows), np.empty((n_rows, n_columns * self._is_joint))
+        halves = np.sign(likelihoods)
+        _enumerate(self._subtree, logits, likelihoods, (log_evidence, halves, joint))
+        if self._is_joint:
+            return log_evidence, joint
+        return log_evidence, halves.take(self._target_levels, axis=1).reshape(n_rows, -1)
 
     def _all_subtrees(self, logits: Floats, likelihoods: Floats) -> tuple[Floats, Floats]:
         """Observe each setting of the trunk in turn, and mix the answers by their evidence."""
@@ -75,7 +76,8 @@ class Enumeration:
         for setting in settings:
             observed = likelihoods.copy()
             observed[:, self._trunk] *= np.eye(2)[list(setting)]
-            parts.append(self._subtree(logits + self._weights[:, self._trunk] @ setting, observed))
+            shifted = logits + self._weights[:, self._trunk] @ setting
+            parts.append(self._one_subtree(shifted, observed))
         logs = np.array([log for log, _ in parts])
         log_evidence = log_sum(logs, 0)
         shape = (2,) * len(self.targets) if self._is_joint else (2 * len(self.targets),)
@@ -88,30 +90,40 @@ class Enumeration:
             block += (share * own).reshape(block.shape)
         return log_evidence, np.minimum(values, 1.0, out=values).reshape(len(logits), -1)
 
-    @cached_property
-    def _weights(self) -> Floats:
-        """Children × parents."""
-        rows, columns = self.network.logit_starts[self.nodes], self.network.state_starts[self.nodes]
-        return self.network.parent_weights[np.ix_(rows, columns + 1)]
+    @property
+    def _bits_before(self) -> Indices:
+        return np.concatenate([[0], self._is_bit.cumsum()])
 
     @cached_property
-    def _tables(self) -> tuple[Floats, Floats, Indices]:
-        """The bits' weights, exp(b) node after node, and each cell's column in the joint.
-
-        The second is empty if the weights are too large for it, and the third for marginals.
-        """
-        weights = np.ascontiguousarray(self._weights[:, self._is_bit])
+    def _subtree(self) -> Subtree:
+        weights, before = np.ascontiguousarray(self._weights[:, self._is_bit]), self._bits_before
         reach = np.maximum(weights.clip(min=0).sum(axis=1), -weights.clip(max=0).sum(axis=1))
-        multipliers, columns = [np.empty(0)], np.empty(0, dtype=np.intp)
-        if reach.max() < LARGEST_SAFE_LOGIT:
-            for own, n_bits in zip(weights, self._bits_before.tolist(), strict=False):
-                multipliers.append(over_subsets(np.multiply, np.exp(own[:n_bits])))
-        if self._is_joint:
-            bits = self._target_bits[self._target_bits >= 0]
-            places = np.zeros(weights.shape[1], dtype=np.intp)
-            places[bits] = 2 ** np.arange(len(bits))[::-1]
-            columns = over_subsets(np.add, places)
-        return weights, np.concatenate(multipliers), columns
+        safe = zip(weights, before, strict=False) if reach.max() < LARGEST_SAFE_LOGIT else ()
+        multipliers = [over_subsets(np.multiply, np.exp(own[:n_bits])) for own, n_bits in safe]
+        bits = [before[level] for level in self._target_levels if self._is_bit[level]]
+        places = np.zeros(before[-1], dtype=np.intp)
+        places[bits] = 2 ** np.arange(len(bits))[::-1]
+        columns = over_subsets(np.add, places) if self._is_joint else places[:0]
+        return before, weights, np.concatenate([np.empty(0), *multipliers]), columns
+
+
+def enumeration_plan(network: Network, task: str, nodes: Scope, fixed: frozenset[int]) -> Plan:
+    """Cost the whole probability tree, in which each free node doubles the number of prefixes."""
+    cost, cells = 1, 1
+    for node in nodes:
+        cost += cells
+        cells *= 1 if node in fixed else 2
+    # A large tree is grown in parts and takes less than this. The whole is still what must fit,
+    # because that keeps "auto" from spending minutes on one row.
+    memory = 8 * cost + cells * (40 if task == "joint" else 25)
+    order = network.names_at(node for node in nodes if node not in fixed)
+    return Plan("enumeration", True, cost, cells, memory, order)
+
+
+def binary_weights(network: Network, nodes: Scope) -> Floats:
+    """Give the weights among binary additive nodes, as children × parents."""
+    rows, columns = network.logit_starts[list(nodes)], network.state_starts[list(nodes)] + 1
+    return network.parent_weights[np.ix_(rows, columns)]
 
 
 def over_subsets(combine: np.ufunc, terms: Array) -> Array:
@@ -123,70 +135,26 @@ def over_subsets(combine: np.ufunc, terms: Array) -> Array:
 
 
 @compiled
-def _enumerate(
-    logits: Floats,
-    likelihoods: Floats,
-    bits_before: Indices,
-    weights: Floats,
-    multipliers: Floats,
-    columns: Indices,
-    target_bits: Indices,
-) -> tuple[Floats, Floats]:
-    n_rows, n_bits = len(logits), bits_before[-1]
-    log_evidence = np.zeros(n_rows)
-    values = np.zeros((n_rows, 1 << len(target_bits) if len(columns) else 2 * len(target_bits)))
-    cells, halves = np.empty(1 << n_bits), np.empty((n_bits, 2))
-    for row in range(n_rows):
-        is_safe, total = len(multipliers) > 0, 0.0
+def _enumerate(tree: Subtree, logits: Floats, likelihoods: Floats, out: tuple[Floats, ...]) -> None:
+    (bits_before, _, multipliers, _), (log_evidence, halves, joint) = tree, out
+    cells = np.empty(1 << bits_before[-1])
+    for row in range(len(logits)):
+        is_safe, total, log_scale = len(multipliers) > 0, 0.0, 0.0
         for logit in logits[row]:
             is_safe &= abs(logit) < LARGEST_SAFE_LOGIT
         if is_safe:
-            _grow(cells, logits[row], likelihoods[row], bits_before, multipliers)
-            total = _total(cells)
+            _grow(tree, cells, logits[row], likelihoods[row])
+            total = _read(tree, cells, halves[row], joint[row])
         if total < SMALLEST_SAFE_TOTAL:
-            log_scale = _grow_in_logs(cells, logits[row], likelihoods[row], bits_before, weights)
-            log_evidence[row] = log_scale
-            if log_scale == -np.inf:
-                continue
-            total = _total(cells)
-        log_evidence[row] += np.log(total)
-        if len(columns):
-            for cell in range(len(cells)):
-                values[row, columns[cell]] += cells[cell] / total
-            continue
-        if len(cells) <= _FEW_CELLS:
-            _fold(cells, halves)
-        else:
-            _fold_in_lanes(cells, halves)
-        for at, bit in enumerate(target_bits):
-            for state in range(2 if bit >= 0 else 0):
-                values[row, 2 * at + state] = halves[bit, state] / _sum(halves[bit])
-    return log_evidence, values
-
-
-@inlined
-def _total(cells: Floats) -> float:
-    return _sum(cells) if len(cells) <= _FEW_CELLS else _sum_in_lanes(cells)
-
-
-@vectorised
-def _sum_in_lanes(cells: Floats) -> float:
-    return _sum(cells)
-
-
-@inlined
-def _sum(cells: Floats) -> float:
-    total = 0.0
-    for cell in range(len(cells)):
-        total += cells[cell]
-    return total
+            log_scale = _grow_in_logs(tree, cells, logits[row], likelihoods[row])
+            total = _read(tree, cells, halves[row], joint[row])
+        log_evidence[row] = log_scale + np.log(total)
 
 
 @compiled
-def _grow(
-    cells: Floats, logits: Floats, likelihoods: Floats, bits_before: Indices, multipliers: Floats
-) -> None:
+def _grow(tree: Subtree, cells: Floats, logits: Floats, likelihoods: Floats) -> None:
     """Fill the cells with P(bits, evidence), splitting each prefix in two at every bit."""
+    bits_before, _, multipliers, _ = tree
     cells[0], start = 1.0, 0
     for level in range(len(logits)):
         size = 1 << bits_before[level]
@@ -207,10 +175,9 @@ def _grow(
 
 
 @compiled
-def _grow_in_logs(
-    cells: Floats, logits: Floats, likelihoods: Floats, bits_before: Indices, weights: Floats
-) -> float:
+def _grow_in_logs(tree: Subtree, cells: Floats, logits: Floats, likelihoods: Floats) -> float:
     """Fill the cells, divided by the largest, and give the logarithm of that."""
+    bits_before, weights, _, _ = tree
     cells[0], own = 0.0, np.empty(len(cells))
     for level in range(len(logits)):
         own[0], size = logits[level], 1 << bits_before[level]
@@ -230,24 +197,42 @@ def _grow_in_logs(
     for cell in range(len(cells)):
         largest = max(largest, cells[cell])
     for cell in range(len(cells)):
-        cells[cell] = np.exp(cells[cell] - largest)
+        cells[cell] = np.exp(cells[cell] - largest) if largest > -np.inf else 0.0
     return largest
 
 
+@compiled
+def _read(tree: Subtree, cells: Floats, halves: Floats, joint: Floats) -> float:
+    """Write each bit's marginal and any joint, and give the total of the cells."""
+    bits_before, _, _, columns = tree
+    joint[:] = 0.0
+    for cell in range(len(columns)):
+        joint[columns[cell]] += cells[cell]
+    if len(cells) <= _FEW_CELLS:
+        _fold(bits_before, cells, halves)
+    else:
+        _fold_in_lanes(bits_before, cells, halves)
+    total = max(cells[0], SMALLEST_SAFE_TOTAL)
+    for column in range(len(joint)):
+        joint[column] = min(joint[column] / total, 1.0)
+    return cells[0]
+
+
 @vectorised
-def _fold_in_lanes(cells: Floats, halves: Floats) -> None:
-    _fold(cells, halves)
+def _fold_in_lanes(bits_before: Indices, cells: Floats, halves: Floats) -> None:
+    _fold(bits_before, cells, halves)
 
 
 @inlined
-def _fold(cells: Floats, halves: Floats) -> None:
-    """Sum out the bits from the last, noting the mass in each one's two states."""
-    for bit in range(len(halves) - 1, -1, -1):
-        size = 1 << bit
-        first, second = cells[:size], cells[size:]
-        in_first = in_second = 0.0
-        for prefix in range(size):
-            in_first += first[prefix]
-            in_second += second[prefix]
-            first[prefix] += second[prefix]
-        halves[bit, 0], halves[bit, 1] = in_first, in_second
+def _fold(bits_before: Indices, cells: Floats, halves: Floats) -> None:
+    """Sum out the bits from the last, noting the share of each one's two states."""
+    for level in range(len(halves) - 1, -1, -1):
+        if bits_before[level + 1] > bits_before[level]:
+            size, in_first, in_second = 1 << bits_before[level], 0.0, 0.0
+            first, second = cells[:size], cells[size:]
+            for prefix in range(size):
+                in_first += first[prefix]
+                in_second += second[prefix]
+                first[prefix] += second[prefix]
+            total = max(in_first + in_second, SMALLEST_SAFE_TOTAL)
+            halves[level, 0], halves[level, 1] = in_first / total, in_second / total

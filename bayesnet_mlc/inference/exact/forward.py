@@ -5,14 +5,13 @@ That holds for every node of a forest. Only the other nodes need a schedule, and
 their ancestors, which keeps its factors far smaller than those of the whole graph.
 """
 
-from collections.abc import Callable
 from typing import cast
 
 import numpy as np
 
 from bayesnet_mlc._compiled import compiled
-from bayesnet_mlc._typing import Floats, Indices
-from bayesnet_mlc.inference.engine import Cases, Estimate, Scope
+from bayesnet_mlc._typing import Array, Floats
+from bayesnet_mlc.inference.engine import Cases, Engine, Estimate, Plan, Scope
 from bayesnet_mlc.network.forms import AdditiveForm
 from bayesnet_mlc.network.network import Network
 
@@ -35,42 +34,37 @@ def entangled_nodes(network: Network, nodes: Scope) -> Scope:
     return tuple(entangled)
 
 
-class ForwardPass:
-    """Gives the marginals of ``targets``, with those of the ``entangled`` nodes from elsewhere."""
+def forward_pass(network: Network, targets: Scope, nodes: Scope, rest: Engine | None) -> Engine:
+    """Plan the marginals of ``targets``, with those of any entangled nodes from ``rest``."""
+    entangled = list(entangled_nodes(network, nodes))
+    own = np.array(nodes)[~np.isin(nodes, entangled)]
+    families = [network.parent_positions[node] for node in own]
+    parents = np.array([parent for family in families for parent in family], dtype=np.intp)
+    forms = [cast(AdditiveForm, network.forms[node]) for node in own]
+    weights = np.concatenate([form.parent_weights[:, 0] for form in forms])
+    arrays = own, network.logit_starts[own], np.cumsum([0, *map(len, families)]), parents, weights
 
-    def __init__(self, network: Network, targets: Scope, nodes: Scope, entangled: Scope) -> None:
-        self._n_nodes, self._targets, self._entangled = len(network.cpds), targets, list(entangled)
-        own = np.array(nodes)[~np.isin(nodes, entangled)]
-        families = [network.parent_positions[node] for node in own]
-        parents = np.array([parent for family in families for parent in family], dtype=np.intp)
-        forms = [cast(AdditiveForm, network.forms[node]) for node in own]
-        weights = np.concatenate([form.parent_weights[:, 0] for form in forms])
-        bounds = np.cumsum([0, *map(len, families)])
-        self._arrays = own, network.logit_starts[own], bounds, parents, weights
-        self.cost = sum(2 ** len(family) for family in families)
-        self.widest = 2 << max(map(len, families))
-
-    def marginals(self, of_entangled: Callable[[Cases], Estimate] | None, cases: Cases) -> Estimate:
-        """Give the targets' marginals, side by side."""
-        values = np.empty((len(cases), self._n_nodes, 2))
-        if of_entangled is not None:
-            values[:, self._entangled] = of_entangled(cases).values.reshape(len(cases), -1, 2)
-        _pass_forward(np.ascontiguousarray(cases.logits), *self._arrays, values)
-        found = values.take(self._targets, axis=1).reshape(len(cases), -1)
+    def marginals(cases: Cases) -> Estimate:
+        values = np.empty((len(cases), len(network.cpds), 2))
+        if rest:
+            values[:, entangled] = rest.run(cases).values.reshape(len(cases), -1, 2)
+        _pass_forward(arrays, np.ascontiguousarray(cases.logits), values)
+        found = values.take(targets, axis=1).reshape(len(cases), -1)
         return Estimate.certain(np.zeros(len(cases)), found)
+
+    other = rest.plan if rest else Plan("elimination", True, 0, 0, 0)
+    cost = other.cost + sum(2 ** len(family) for family in families)
+    largest = max(other.largest_factor, 2 << max(map(len, families)))
+    memory = other.memory + 40 * len(network.cpds)  # Two copies of the marginals, and a(x).
+    return Engine(
+        Plan("elimination", True, cost, largest, memory, network.names_at(nodes)), marginals
+    )
 
 
 @compiled
-def _pass_forward(
-    logits: Floats,
-    nodes: Indices,
-    columns: Indices,
-    bounds: Indices,
-    parents: Indices,
-    weights: Floats,
-    values: Floats,
-) -> None:
-    """Fill ``values``, rows × variables × states, for the ``nodes``."""
+def _pass_forward(arrays: tuple[Array, ...], logits: Floats, values: Floats) -> None:
+    """Fill ``values``, rows × variables × states, for the nodes that are not entangled."""
+    nodes, columns, bounds, parents, weights = arrays
     for row in range(len(logits)):
         for at, node in enumerate(nodes):
             first = second = 0.0

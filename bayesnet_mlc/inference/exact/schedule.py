@@ -93,10 +93,9 @@ class Schedule:
         self.varies = [self._varies(leaf) for leaf in self.leaves]
         """For each factor, whether it differs between rows."""
         self.steps: list[Step] = []
+        self.operand_scopes: dict[int, tuple[Scope, ...]] = {}
         self.root = self._write_steps()
-        self.plan = self._make_plan(
-            task, goes_back=task in ("marginals", "derivatives") and not is_lone
-        )
+        self.plan = self._make_plan(task, task in ("marginals", "derivatives") and not is_lone)
         self.general_calls = sum(
             self.cells([other for other in leaf.scope if other != node])
             for leaf in self.leaves
@@ -170,9 +169,9 @@ class Schedule:
         return self._add_step((first, *rest[-1:]), removed)
 
     def _add_step(self, operands: tuple[int, ...], removed: int | None) -> int:
-        union = {node for factor in operands for node in self.scopes[factor] if node != removed}
+        self.operand_scopes[len(self.scopes)] = scopes = tuple(self.scopes[at] for at in operands)
         self.steps.append(Step(operands, removed, len(self.scopes)))
-        self.scopes.append(self._sorted(union))
+        self.scopes.append(self._sorted({n for scope in scopes for n in scope if n != removed}))
         self.varies.append(any(self.varies[factor] for factor in operands))
         return len(self.scopes) - 1
 
@@ -200,11 +199,11 @@ class Schedule:
             for at, leaf in enumerate(self.leaves)
             for node in leaf.functions
         ]
-        memory = (16 if goes_back else 8) * sum(stored) + max(
-            [16 * max(stored + products), *tabulating]
+        memory = (16 if goes_back else 8) * sum(stored)
+        memory += max([16 * max(stored + products), *tabulating])
+        return Plan(
+            "elimination", True, cost, largest, memory, network.names_at(self.order), n_shared
         )
-        order = tuple(network.variables[node].name for node in self.order)
-        return Plan("elimination", True, cost, largest, memory, order, n_shared)
 
 
 def schedule_for_any_evidence(

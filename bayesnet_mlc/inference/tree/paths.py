@@ -1,94 +1,79 @@
-"""Approximate answers from some of the tree's paths: the greedy one, a beam or samples."""
+"""Approximate answers from some of the tree's paths, and the beams that choose such paths."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from bayesnet_mlc._typing import Codes, Floats
-from bayesnet_mlc.inference.arithmetic import log_sum
-from bayesnet_mlc.inference.engine import Cases, Draws, Estimate, Plan, Ranking, pad_ranks
-from bayesnet_mlc.inference.tree.importance import Sampler
+from bayesnet_mlc.inference.arithmetic import log_sum, normalise
+from bayesnet_mlc.inference.engine import METHOD_BITS, Cases, Draws, Estimate, Plan, Ranking
 from bayesnet_mlc.inference.tree.particles import Particles
-from bayesnet_mlc.inference.tree.sampling import independent_draws
 from bayesnet_mlc.inference.tree.walk import Walk, branch_and_bound
 
 
 @dataclass(frozen=True)
-class Paths:
-    """Follows ``width`` paths a row, by the ``method`` "greedy", "beam" or "sampling"."""
+class Paths(ABC):
+    """Follows ``width`` paths a row, and answers as if they were the whole posterior."""
 
+    method: ClassVar[str]
     walk: Walk
-    method: str
     width: int
     seed: int
-    exact_draws: Callable[[int, Cases], Draws | None] | None = field(default=None, compare=False)
-    """What a `Sampler` turns to where evidence is rare."""
 
     @property
     def plan(self) -> Plan:
         """What that costs."""
         return self.walk.plan(self.method, self.width)
 
+    @abstractmethod
     def particles(self, cases: Cases) -> Particles:
         """Give the paths with their weights."""
-        if self.method == "sampling":
-            return self._sampler().particles(cases)
-        if self.method == "greedy":
-            return self._greedy(cases)
-        codes, scores, _, log_dropped = self._beam(cases)
-        rows, ranks = np.nonzero(scores > -np.inf)
-        return Particles(codes[rows, ranks], rows, scores[rows, ranks], None, log_dropped)
 
+    @abstractmethod
     def marginals(self, cases: Cases) -> Estimate:
-        """Give the marginals, with standard errors for samples and a bound for a beam."""
-        if self.method == "sampling":
-            return self._sampler().marginals(cases)
-        estimate = self.particles(cases).marginals(self.walk.target_sizes)
-        if self.method == "greedy":  # One path says nothing of the mass that it left out.
-            return estimate._replace(errors=np.ones_like(estimate.values))
-        return estimate
+        """Give the marginals, and how far they may be off."""
 
     def joint(self, cases: Cases) -> Estimate:
         """Give the joint, with the last target varying fastest."""
-        return self.particles(cases).joint(self.walk.target_sizes)
+        found = self.particles(cases)
+        joint = found.joint(self.walk.target_sizes)
+        return Estimate(found.log_evidence, joint, found.exact, found.methods)
 
-    def best(self, k: int, cases: Cases) -> Ranking:
-        """Give a beam's ``k`` best paths. They are proved if they beat every prefix it dropped."""
-        codes, scores, best_dropped, _ = self._beam(cases)
-        codes, scores = pad_ranks(codes[:, :k], scores[:, :k], k)
-        return Ranking(codes, scores, np.maximum(best_dropped, scores[:, -1]))
-
-    def forward_draws(self, cases: Cases) -> Draws:
-        """Draw each variable given its parents, which is exact where there is no evidence."""
-        codes = independent_draws(self.walk, cases, self.width, self.seed)
-        return Draws(np.zeros(len(cases)), codes, np.ones(len(cases), dtype=bool))
-
-    def resampled_draws(self, n_draws: int, cases: Cases) -> Draws:
+    def draws(self, n_draws: int, cases: Cases) -> Draws:
         """Draw from the weighted paths."""
         found = self.particles(cases)
         codes = found.resampled(n_draws, self.seed)
-        return Draws(found.log_evidence, codes, found.exact, unreliable=found.unreliable)
+        return Draws(found.log_evidence, codes, found.exact, found.methods)
 
-    def _sampler(self) -> Sampler:
-        assert self.exact_draws is not None
-        return Sampler(self.walk, self.width, self.seed, self.exact_draws)
 
-    def _greedy(self, cases: Cases) -> Particles:
-        """Put all the mass of each row on its greedy path, if that reaches an end."""
-        # The search's first descent is greedy too, and faster, but does not look ahead to evidence.
-        if self.walk.is_compiled and not any(self.walk.closes):
-            path = branch_and_bound(self.walk, 1, 0, cases)
-        else:
-            path = self.best(1, cases)
-        rows = np.flatnonzero(path.log_joint[:, 0] > -np.inf)
-        return Particles(path.codes[rows, 0], rows, np.zeros(len(rows)), None, np.zeros(len(cases)))
+class Beam(Paths):
+    """Keeps the likeliest prefixes at each level. A tie goes to the earlier state."""
 
-    def _beam(self, cases: Cases) -> tuple[Codes, Floats, Floats, Floats]:
-        """Keep the likeliest prefixes at each level. A tie goes to the earlier state.
+    method = "beam"
 
-        Gives the paths that are left, best first, and three log probabilities: theirs, that of
-        the best prefix that was dropped, and that of all those dropped together.
+    def particles(self, cases: Cases) -> Particles:
+        codes, scores, _, log_dropped = self._grow(cases)
+        kept = np.nonzero(scores > -np.inf)
+        return Particles(codes[kept], kept[0], scores[kept], log_dropped, METHOD_BITS["beam"])
+
+    def marginals(self, cases: Cases) -> Estimate:
+        found = self.particles(cases)
+        values = np.minimum(found.by_state(found.shares, self.walk.target_sizes), 1.0)
+        lost = normalise(found.log_dropped, np.logaddexp(found.log_dropped, found.log_evidence))
+        bounds = lost[:, None] * np.maximum(values, 1 - values)
+        return Estimate(found.log_evidence, values, found.exact, errors=bounds)
+
+    def top_k(self, k: int, cases: Cases) -> Ranking:
+        """Give the ``k`` best paths. They are proved if they beat every prefix that was dropped."""
+        codes, scores, best_dropped, _ = self._grow(cases)
+        return Ranking.of(codes, scores, k, best_dropped)
+
+    def _grow(self, cases: Cases) -> tuple[Codes, Floats, Floats, Floats]:
+        """Give the paths that are left, best first, and three log probabilities.
+
+        They are the paths' own, that of the best prefix that was dropped, and that of all those.
         """
         walk, width = self.walk, self.width
         rows = np.arange(len(cases))[:, None]
@@ -111,3 +96,21 @@ class Paths:
             paths = paths if width == 1 else paths[rows, kept // size]
             paths[..., level] = kept % size
         return paths.take(walk.target_levels, axis=2), scores, best_dropped, all_dropped
+
+
+class Greedy(Beam):
+    """A beam of one, whose path gets all of a row's mass if it reaches an end."""
+
+    method = "greedy"
+
+    def particles(self, cases: Cases) -> Particles:
+        # The search's first descent is greedy too, and faster, but does not look ahead to evidence.
+        is_searched = self.walk.is_compiled and not any(self.walk.closes)
+        path = branch_and_bound(self.walk, 1, 0, cases) if is_searched else self.top_k(1, cases)
+        rows = np.flatnonzero(path.log_joint[:, 0] > -np.inf)
+        log_weights, log_dropped = np.zeros(len(rows)), np.zeros(len(cases))
+        return Particles(path.codes[rows, 0], rows, log_weights, log_dropped, METHOD_BITS["greedy"])
+
+    def marginals(self, cases: Cases) -> Estimate:
+        estimate = super().marginals(cases)  # One path says nothing of the mass that it left out.
+        return estimate._replace(errors=np.ones_like(estimate.values))

@@ -11,9 +11,13 @@ from functools import cached_property
 import numpy as np
 
 from bayesnet_mlc._compiled import vectorised
-from bayesnet_mlc._typing import Array, Floats, Indices
+from bayesnet_mlc._typing import Array, Floats
 from bayesnet_mlc.inference.engine import Cases, Estimate, Scope
-from bayesnet_mlc.inference.exact.enumeration import LARGEST_SAFE_LOGIT, over_subsets
+from bayesnet_mlc.inference.exact.enumeration import (
+    LARGEST_SAFE_LOGIT,
+    binary_weights,
+    over_subsets,
+)
 from bayesnet_mlc.network.network import Network
 
 MOST_DROPPED = 1e-5
@@ -26,14 +30,17 @@ _FEW_PREFIXES = 256  # So few cost less to keep than their mass is worth to late
 _STEPS_PER_CALL = 2**25  # About a tenth of a second, after which Ctrl-C is let in.
 _THIRD = MOST_NODES // 3  # Paths are counted by thirds of their code, in three small tables.
 
+Triple = tuple[Array, Array, Array]
+Frontier = tuple[Floats, Array]
+"""The masses and codes of the prefixes that are kept."""
+
 
 class Pruning:
     """Answers for rows with no evidence, from the likely settings of ``nodes``."""
 
     def __init__(self, network: Network, targets: Scope, nodes: Scope) -> None:
         self._columns = network.logit_starts[list(nodes)]
-        parents = network.state_starts[list(nodes)] + 1
-        self._weights = network.parent_weights[np.ix_(self._columns, parents)]
+        self._weights = binary_weights(network, nodes)
         self._levels = np.array([nodes.index(node) for node in targets], dtype=np.intp)
         self._positive = np.array([network.variables[node].positive for node in targets])
 
@@ -52,9 +59,8 @@ class Pruning:
         if len(rows := np.flatnonzero(np.isinf(dropped))):
             values[rows], dropped[rows] = exact(cases.take(rows)).values, 0.0
         errors = dropped[:, None] * np.maximum(values, 1 - values)
-        return Estimate(
-            np.zeros(len(cases)), values, dropped == 0, errors, np.full(len(cases), np.inf)
-        )
+        no_samples = np.full(len(cases), np.inf)
+        return Estimate(np.zeros(len(cases)), values, dropped == 0, 0, errors, no_samples)
 
     def by_size(self, allowance: float, most_steps: int, cases: Cases) -> tuple[Floats, Floats]:
         """Give a `SizeTable`'s probabilities, and the mass that is missing from each row's.
@@ -66,26 +72,20 @@ class Pruning:
         positives = np.where(self._positive == 1, ones, (total - ones).clip(0))
         return np.concatenate([positives, total], axis=2), dropped
 
-    def _grow(
-        self, cases: Cases, allowance: float, most_steps: int, by_size: bool
-    ) -> tuple[Floats, Floats, Floats]:
+    def _grow(self, cases: Cases, allowance: float, most_steps: int, by_size: bool) -> Triple:
         n_rows, n_levels = len(cases), len(self._columns)
-        # Beyond this, a node is certain to within 1e-87 whatever its parents are.
-        logits = cases.logits[:, self._columns].clip(
-            -3 * LARGEST_SAFE_LOGIT, 3 * LARGEST_SAFE_LOGIT
-        )
+        sure = 3 * LARGEST_SAFE_LOGIT  # Past this, a node is certain to 1e-87 whatever its parents.
+        scales = np.exp(cases.logits[:, self._columns].clip(-sure, sure), order="C")
         halves, dropped = np.ones((n_rows, n_levels, 2)), np.where(cases.has_evidence, np.inf, 0.0)
         sizes = np.zeros((n_rows, (len(self._levels) + 1) * by_size, n_levels + 1))
-        room = min(2**n_levels, 2 * most_steps + 2)
-        frontier = np.empty(room), np.empty(room, dtype=np.uint32)
-        inputs = np.exp(logits, order="C"), *self._tables, allowance, most_steps, *frontier
-        row = 0
+        room, row = min(2**n_levels, 2 * most_steps + 2), 0
+        frontier, results = (np.empty(room), np.empty(room, np.uint32)), (halves, sizes, dropped)
         while row < n_rows:
-            row = _grow_rows(row, *inputs, halves, sizes, dropped)
-        return halves, sizes, dropped
+            row = _grow_rows(row, scales, self._tables, (allowance, most_steps), frontier, results)
+        return results
 
     @cached_property
-    def _tables(self) -> tuple[Floats, Floats, Indices]:
+    def _tables(self) -> Triple:
         """exp(b) by a code's low and high bits, and what each state 1 adds to the first code."""
         factors = np.exp(self._weights)
         low, high = (
@@ -99,21 +99,11 @@ class Pruning:
 
 @vectorised
 def _grow_rows(
-    row: int,
-    scales: Floats,
-    low: Floats,
-    high: Floats,
-    moves: Indices,
-    allowance: float,
-    most_steps: int,
-    masses: Floats,
-    codes: Array,
-    halves: Floats,
-    sizes: Floats,
-    dropped: Floats,
+    row: int, scales: Floats, tables: Triple, most: tuple[float, int], kept: Frontier, out: Triple
 ) -> int:
     """Grow the trees from ``row`` on, level by level, and give the row at which to go on."""
-    n_levels, all_steps = len(low), 0
+    (low, high, moves), (allowance, most_steps), (masses, codes) = tables, most, kept
+    (halves, sizes, dropped), n_levels, all_steps = out, len(low), 0
     thirds = np.zeros((sizes.shape[1], 3, 1 << _THIRD))
     while row < len(scales) and all_steps < _STEPS_PER_CALL:
         masses[0], codes[0], n, steps = 1.0, moves[-1], 1, 0
@@ -148,9 +138,8 @@ def _grow_rows(
 def _look_up(codes: Array, low: Floats, high: Floats, factors: Floats) -> None:
     low_mask, high_mask = np.uint32(len(low) - 1), np.uint32(len(high) - 1)
     for at in range(len(codes)):
-        factors[at] = (
-            low[codes[at] & low_mask] * high[codes[at] >> np.uint32(_LOW_BITS) & high_mask]
-        )
+        code = codes[at]
+        factors[at] = low[code & low_mask] * high[code >> np.uint32(_LOW_BITS) & high_mask]
 
 
 @vectorised

@@ -6,7 +6,6 @@ search, `branch_and_bound`, is the plainest walk and stands here beside the tree
 """
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,18 +18,23 @@ from bayesnet_mlc.network.network import Network
 # The search returns to Python after this many steps, a fraction of a second, to let Ctrl-C in.
 _STEPS_PER_CALL = 2**26
 
-SIZE, FIRST_STATE, FIRST_LOGIT, TABLE, PARENTS, PARENTS_END, CLOSES, CLOSES_END = range(8)
-"""The columns of `Program.levels`. ``TABLE`` is -1 for an additive node."""
+SIZE, FIRST_SLOT, FIRST_STATE, FIRST_LOGIT, TABLE, PARENTS, CLOSES, CLOSES_END = range(8)
+"""What describes a level. Slots number the tree's states, and ``TABLE`` is -1 if it is additive."""
 
+Program = tuple[Indices, Indices, Floats, Floats]
+"""The levels, their links, the logs of the tables and the parents' weights.
 
-class Program(NamedTuple):
-    """All that a compiled walk knows of a network."""
-
-    levels: Indices
-    links: Indices
-    """(level, stride) of each table's parents, and (level, 0) of the tables that a level closes."""
-    log_tables: Floats
-    parent_weights: Floats
+A level's links are the (level, stride) of its table's parents, then the tables that it closes.
+"""
+Rows = tuple[Floats, Codes, Indices, Floats]
+"""a(x), the codes by level, where each level's soft evidence starts, and the logs of that."""
+Prefix = tuple[Codes, Indices, Indices, Floats]
+"""The path, its states with a code above 0, how many of those precede each level, and its branches.
+"""
+Found = tuple[Codes, Floats, Floats]
+"""Each row's best paths so far, their scores, and the most that any other could score."""
+Place = tuple[int, int, int, float]
+"""Where a search stands: the row, the level, the nodes visited and the prefix's score."""
 
 
 class Walk:
@@ -42,7 +46,6 @@ class Walk:
         self.sizes = [network.sizes[node] for node in nodes]
         self.state_starts = np.cumsum([0, *self.sizes])
         self.target_sizes = [network.sizes[node] for node in targets]
-        self.names = tuple(network.variables[node].name for node in nodes)
         level_of = {node: level for level, node in enumerate(nodes)}
         self.target_levels = np.array([level_of[node] for node in targets], dtype=np.intp)
         self.parent_levels = [
@@ -55,13 +58,20 @@ class Walk:
             if len(parents) and isinstance(network.forms[node], TableForm):
                 self.closes[parents.max()].append(level)
 
+    @classmethod
+    def of(cls, network: Network, targets: Scope, nodes: Scope) -> "Walk":
+        """Give the walk that is kept with the network."""
+        return network.memo(("walk", targets, nodes), lambda: cls(network, targets, nodes))
+
     def plan(self, method: str, width: int) -> Plan:
         """Give the cost of following ``width`` paths a row."""
         # A path has three copies of its 16-bit codes, and eight scores for each next state.
         memory = width * (6 * len(self.nodes) + 64 * max(self.sizes))
         memory += 64 * int(self.network.state_starts[-1])
         n_prefixes = width * len(self.nodes)
-        return Plan(method, False, n_prefixes, n_prefixes, memory, self.names)
+        return Plan(
+            method, False, n_prefixes, n_prefixes, memory, self.network.names_at(self.nodes)
+        )
 
     @cached_property
     def program(self) -> Program:
@@ -75,13 +85,19 @@ class Walk:
                 links += zip(self.parent_levels[level], tables.strides[node], strict=False)
             first_closed = len(links)
             links += [(child, 0) for child in self.closes[level]]
-            own = network.sizes[node], network.state_starts[node], network.logit_starts[node], table
-            levels.append((*own, first_parent, first_closed, first_closed, len(links)))
+            starts = (
+                self.state_starts[level],
+                network.state_starts[node],
+                network.logit_starts[node],
+            )
+            levels.append(
+                (self.sizes[level], *starts, table, first_parent, first_closed, len(links))
+            )
         arrays = np.array(levels, dtype=np.intp), np.array(links, dtype=np.intp)
-        return Program(*arrays, tables.log_values, network.parent_weights)
+        return *arrays, tables.log_values, network.parent_weights
 
-    def evidence_arrays(self, cases: Cases) -> tuple[Floats, Codes, Indices, Floats]:
-        """Give a compiled walk its rows: logits, codes, and soft evidence with its columns."""
+    def rows(self, cases: Cases) -> Rows:
+        """Give the cases as arrays."""
         columns = np.full(len(self.nodes), -1, dtype=np.intp)
         blocks = [np.empty((len(cases), 0))]
         for node, values in cases.likelihoods.items():
@@ -128,17 +144,12 @@ def branch_and_bound(walk: Walk, k: int, max_nodes: int, cases: Cases) -> Rankin
     A prefix is at least as probable as any of its completions. The first descent is the greedy
     path, and from then on a prefix is dropped unless it beats the k-th best path so far.
     """
-    n_levels = len(walk.nodes)
-    paths = np.zeros((len(cases), k, n_levels), dtype=np.int16)
-    scores, ceilings = np.full((len(cases), k), -np.inf), np.full(len(cases), -np.inf)
-    # The search's stack outlives each call, so that it can stop in the middle of a row.
-    untried, path = np.empty((n_levels, max(2, *walk.sizes))), np.zeros(n_levels, dtype=np.int16)
-    stack = untried, path, *np.zeros((2, n_levels + 1), dtype=np.intp)
-    evidence, budget = walk.evidence_arrays(cases), max(max_nodes, n_levels)
-    place, results = (0, 0, 0, 0.0), (paths, scores, ceilings)
+    # The prefix outlives each call, so that the search can stop in the middle of a row.
+    prefix, found = new_prefix(walk.program[0]), _no_paths(len(cases), k, len(walk.nodes))
+    rows, place = walk.rows(cases), (0, 0, 0, 0.0)
     while place[0] < len(cases):
-        place = _search(walk.program, *evidence, budget, _STEPS_PER_CALL, place, stack, *results)
-    return Ranking(paths.take(walk.target_levels, axis=2), scores, ceilings)
+        place = _search(walk.program, rows, (max_nodes, _STEPS_PER_CALL), place, prefix, found)
+    return Ranking(found[0].take(walk.target_levels, axis=2), *found[1:])
 
 
 def follow_evidence(walk: Walk, cases: Cases) -> Estimate:
@@ -147,9 +158,25 @@ def follow_evidence(walk: Walk, cases: Cases) -> Estimate:
     return Estimate.certain(log_evidence, np.empty((len(cases), 0)))
 
 
+@compiled
+def new_prefix(levels: Indices) -> Prefix:
+    """Give the root of the tree."""
+    n_levels, widest = len(levels), 2
+    for level in range(n_levels):  # An array's max is slow to compile.
+        widest = max(widest, levels[level, SIZE])
+    active, n_active = np.zeros(n_levels, np.intp), np.zeros(n_levels + 1, np.intp)
+    return np.zeros(n_levels, np.int16), active, n_active, np.zeros((n_levels, widest))
+
+
+@compiled
+def _no_paths(n_rows: int, k: int, n_levels: int) -> Found:
+    paths = np.zeros((n_rows, k, n_levels), np.int16)
+    return paths, np.full((n_rows, k), -np.inf), np.full(n_rows, -np.inf)
+
+
 @inlined
 def logit(weights: Floats, logits: Floats, row: int, column: int, active: Indices, n: int) -> float:
-    """Give a(x) + b(prefix). ``active[:n]`` numbers the prefix's states with a code above 0."""
+    """Give a(x) + b(prefix), for a prefix with ``n`` active states."""
     total = logits[row, column]
     for at in range(n):
         total += weights[column, np.uintp(active[at])]
@@ -160,42 +187,31 @@ def logit(weights: Floats, logits: Floats, row: int, column: int, active: Indice
 def table_row(levels: Indices, links: Indices, level: int, path: Codes) -> int:
     """Give where a table node's probabilities start, for the parents' states on ``path``."""
     start = levels[level, TABLE]
-    for link in range(levels[level, PARENTS], levels[level, PARENTS_END]):
+    for link in range(levels[level, PARENTS], levels[level, CLOSES]):
         start += path[links[link, 0]] * links[link, 1]
     return start
 
 
 @compiled
-def log_branches(
-    program: Program,
-    logits: Floats,
-    row: int,
-    level: int,
-    path: Codes,
-    active: Indices,
-    n_active: int,
-    out: Floats,
-) -> None:
-    """Write log P(state | prefix) to ``out[level]``."""
-    levels, links, log_tables, weights = program
-    size, column = levels[level, SIZE], levels[level, FIRST_LOGIT]
+def log_branches(program: Program, logits: Floats, prefix: Prefix, row: int, level: int) -> None:
+    """Write log P(state | prefix) among the prefix's branches."""
+    (levels, links, log_tables, weights), (path, active, n_active, logs) = program, prefix
+    size, column, depth = levels[level, SIZE], levels[level, FIRST_LOGIT], n_active[level]
     if levels[level, TABLE] >= 0:
         start = table_row(levels, links, level, path)
         for state in range(size):
-            out[level, state] = log_tables[start + state]
-    else:
-        out[level, 0], likeliest = 0.0, 0
-        for state in range(1, size):
-            out[level, state] = logit(weights, logits, row, column + state - 1, active, n_active)
-            if out[level, state] > out[level, likeliest]:
-                likeliest = state
-        largest, others = out[level, likeliest], 0.0
-        for state in range(size):
-            if state != likeliest:
-                others += np.exp(out[level, state] - largest)
-        log_total = np.log(1.0 + others)
-        for state in range(size):
-            out[level, state] = (out[level, state] - largest) - log_total
+            logs[level, state] = log_tables[start + state]
+        return
+    logs[level, 0] = largest = total = 0.0
+    for state in range(1, size):
+        logs[level, state] = logit(weights, logits, row, column + state - 1, active, depth)
+        largest = max(largest, logs[level, state])
+    for state in range(size):
+        logs[level, state] -= largest
+        total += np.exp(logs[level, state]) if logs[level, state] else 1.0
+    log_total = np.log(total)
+    for state in range(size):
+        logs[level, state] -= log_total
 
 
 @inlined
@@ -210,33 +226,22 @@ def log_likelihood(
 
 @compiled
 def _search(
-    program: Program,
-    logits: Floats,
-    codes: Codes,
-    soft_columns: Indices,
-    log_soft: Floats,
-    max_nodes: int,
-    max_steps: int,
-    place: tuple[int, int, int, float],
-    stack: tuple[Floats, Codes, Indices, Indices],
-    paths: Codes,
-    scores: Floats,
-    ceilings: Floats,
-) -> tuple[int, int, int, float]:
-    """Search on from a place, (row, level, nodes visited, score), and give where it stopped."""
-    levels, weights = program.levels, program.parent_weights
-    n_levels, last = len(levels), scores.shape[1] - 1
-    untried, path, active, n_active = stack
+    program: Program, rows: Rows, most: tuple[int, int], place: Place, prefix: Prefix, found: Found
+) -> Place:
+    """Search on from a place, for the ``most`` nodes a row and steps in all. Give the new place."""
+    (levels, _, _, weights), (logits, codes, soft_columns, log_soft) = program, rows
+    (path, active, n_active, untried), (paths, scores, ceilings) = prefix, found
     row, level, n_nodes, score = place
-    steps = 0
+    n_levels, last, steps = len(levels), scores.shape[1] - 1, 0
+    max_nodes = max(most[0], n_levels)
     while row < len(codes):
         is_new = True
         while level >= 0:
+            size, depth = levels[level, SIZE], n_active[level]
             if is_new:
-                if steps > max_steps:
+                if steps > most[1]:
                     return row, level, n_nodes, score
                 n_nodes += 1
-                size, depth = levels[level, SIZE], n_active[level]
                 steps += size * (size + depth + 8)  # An exponential is about 8 additions.
                 if size == 2 and levels[level, TABLE] < 0:
                     odds = logit(weights, logits, row, levels[level, FIRST_LOGIT], active, depth)
@@ -244,7 +249,7 @@ def _search(
                     untried[level, 0] = likelier - max(odds, 0.0)
                     untried[level, 1] = likelier + min(odds, 0.0)
                 else:
-                    log_branches(program, logits, row, level, path, active, depth, untried)
+                    log_branches(program, logits, prefix, row, level)
                 for state in range(size):
                     untried[level, state] += score
                 if codes[row, level] >= 0 or soft_columns[level] >= 0:
@@ -252,7 +257,7 @@ def _search(
                         verdict = log_likelihood(codes, soft_columns, log_soft, row, level, state)
                         untried[level, state] += verdict
             best = 0
-            for state in range(1, levels[level, SIZE]):
+            for state in range(1, size):
                 if untried[level, state] > untried[level, best]:
                     best = state
             score, is_new = untried[level, best], False
@@ -264,8 +269,10 @@ def _search(
             if level + 1 == n_levels:
                 steps += n_levels * _insert(paths[row], scores[row], path, score)
                 continue
-            active[n_active[level]] = levels[level, FIRST_STATE] + best
-            n_active[level + 1] = n_active[level] + (best > 0)
+            active[depth], n_active[level + 1] = (
+                levels[level, FIRST_STATE] + best,
+                depth + (best > 0),
+            )
             level, is_new = level + 1, True
         ceilings[row] = max(ceilings[row], scores[row, last])
         row, level, n_nodes, score = row + 1, 0, 0, 0.0
@@ -273,51 +280,15 @@ def _search(
 
 
 @compiled
-def best_path(
-    levels: Indices,
-    links: Indices,
-    log_tables: Floats,
-    weights: Floats,
-    k: int,
-    max_nodes: int,
-    logits: Floats,
-    best: Codes,
-) -> float:
-    """Write the best path of one row with no evidence, and give its lead in logs.
+def best_path(program: Program, k: int, max_nodes: int, row: Rows, best: Codes) -> float:
+    """Write one row's best path, and give its lead in logs over the ``k``-th.
 
-    The lead is over the ``k``-th path: infinite if ``k`` is 1, and 0 if nothing was proved. The
-    first arguments are a `Program`'s, which Numba takes much faster one by one.
+    The lead is infinite if ``k`` is 1, and 0 if nothing was proved.
     """
-    n_levels, widest = len(levels), 2
-    codes, soft_columns = np.empty((1, n_levels), np.int16), np.empty(n_levels, np.intp)
-    for level in range(n_levels):
-        codes[0, level] = soft_columns[level] = -1
-        widest = max(widest, levels[level, SIZE])
-    paths, scores, ceilings = np.empty((1, k, n_levels), np.int16), np.empty((1, k)), np.empty(1)
-    scores[0, 0] = scores[0, k - 1] = ceilings[0] = -np.inf
-    untried, active = np.empty((n_levels, widest)), np.zeros((2, n_levels + 1), np.intp)
-    stack, zero = (untried, np.empty(n_levels, np.int16), active[0], active[1]), np.intp(0)
-    program, log_soft = Program(levels, links, log_tables, weights), np.empty((1, 0))
-    budget, steps, place = (
-        max(max_nodes, n_levels),
-        np.intp(_STEPS_PER_CALL),
-        (zero, zero, zero, 0.0),
-    )
-    place = _search(
-        program,
-        logits,
-        codes,
-        soft_columns,
-        log_soft,
-        budget,
-        steps,
-        place,
-        stack,
-        paths,
-        scores,
-        ceilings,
-    )
-    for level in range(n_levels):
+    zero, most = np.intp(0), (max_nodes, np.intp(_STEPS_PER_CALL))
+    paths, scores, ceilings = found = _no_paths(zero + 1, k, len(best))
+    place = _search(program, row, most, (zero, zero, zero, 0.0), new_prefix(program[0]), found)
+    for level in range(len(best)):
         best[level] = paths[0, 0, level]
     if place[0] == 0 or scores[0, k - 1] < ceilings[0]:
         return 0.0

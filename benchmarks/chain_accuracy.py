@@ -14,8 +14,13 @@ from sklearn.preprocessing import StandardScaler
 
 import bayesnet_mlc as bm
 from bayesnet_mlc.evaluation.comparison import compare
-from bayesnet_mlc.evaluation.protocol import PAPER_SETS, PaperSplits, paper_dataset
-from bayesnet_mlc.evaluation.published import LOSSES, published_table3
+from bayesnet_mlc.evaluation.published import (
+    LOSSES,
+    PAPER_SETS,
+    PaperSplits,
+    paper_dataset,
+    published_table3,
+)
 from benchmarks.harness import report
 
 PEERS = ["scikit-learn chain", "forest"]

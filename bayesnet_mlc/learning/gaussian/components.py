@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from bayesnet_mlc._typing import Array, Floats, Indices
+from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.encoding.discretise import bin_edges
 from bayesnet_mlc.encoding.rare import LEAST_ROWS
 from bayesnet_mlc.learning.em import EM, Ascent
-from bayesnet_mlc.learning.gaussian.moments import Gaussians, Links, Moments, Shrinkage
+from bayesnet_mlc.learning.gaussian.moments import Moments, Shrinkage
 from bayesnet_mlc.learning.gaussian.rows import MixedRows
 from bayesnet_mlc.learning.tables.tally import Family, Smoothing
+from bayesnet_mlc.network.gaussian_block import GaussianBlock
 
 # During EM the covariances are drawn together a little, so that none collapses on a few rows.
 _WHILE_CLIMBING = Shrinkage(0.1, 0.01)
@@ -28,17 +29,7 @@ _GUESSED_COMPONENTS = 4
 _LEAST_PROBABILITY = 1e-300
 
 
-@dataclass(frozen=True)
-class Structure:
-    """The arcs between features, which all components share, and how tables are smoothed."""
-
-    families: Sequence[Family]
-    links: Links
-    smoothing: Smoothing
-
-
-@dataclass(frozen=True)
-class Parameters:
+class Parameters(NamedTuple):
     """Estimates for each setting: a class, and within it a component."""
 
     log_prior: Floats
@@ -50,7 +41,7 @@ class Parameters:
         """Rule out the components of a row or two, whose parameters would give those rows away."""
         counts = self.moments.counts.reshape(-1, k)
         is_stray = (counts < LEAST_ROWS) & (counts < counts.max(axis=1, keepdims=True))
-        return replace(self, log_prior=np.where(is_stray.ravel(), -np.inf, self.log_prior))
+        return self._replace(log_prior=np.where(is_stray.ravel(), -np.inf, self.log_prior))
 
 
 class ComponentEM:
@@ -60,29 +51,29 @@ class ComponentEM:
     a category to a number is left to the final estimate.
     """
 
-    def __init__(self, rows: MixedRows, structure: Structure, filler: Gaussians | None) -> None:
-        self.rows, self.structure, self.filler = rows, structure, filler
-        self.families = [f for f in structure.families[1:] if f.child not in rows.slots]
+    def __init__(self, rows: MixedRows, families: Sequence[Family], smoothing: Smoothing) -> None:
+        self.rows, self.links, self.smoothing = rows, rows.links(families), smoothing
+        self.families = [family for family in families[1:] if family.child not in rows.slots]
         self.shapes = [rows.sample.sizes[[*f.parents, f.child]].tolist() for f in self.families]
 
-    def fit(self, k: int, seed: int, em: EM) -> Ascent:
+    def fit(self, k: int, filler: GaussianBlock | None, seed: int, em: EM) -> Ascent:
         """Run EM from a k-means clustering of each class."""
         weights = self.rows.sample.weights
         if k == 1:
-            return Ascent(self.estimate(weights[None], self.filler), None, [])
+            return Ascent(self.estimate(weights[None], filler), None, [])
         shares = weights * (np.arange(k)[:, None] == _clusters(self.rows, k, seed))
-        start = self.estimate(shares, self.filler)
+        start = self.estimate(shares, filler)
         return em.run([start], self.expect, lambda found: self.estimate(*found), weights.sum())
 
-    def estimate(self, shares: Floats, filler: Gaussians | None) -> Parameters:
+    def estimate(self, shares: Floats, filler: GaussianBlock | None) -> Parameters:
         """Take the M step. A component's tables back off to those of its class."""
-        moments = Moments.of(self.rows, shares, self.structure.links.n_arcs > 0, filler)
+        moments = Moments.of(self.rows, shares, len(self.links.sources) > 0, filler)
         k, tables = len(shares), self._class_tables
         if k > 1 and self.families:
             counts = (self._cells_by_class.T @ shares.T).reshape(len(tables), -1)
-            starts, sizes = self._distributions
-            totals = np.add.reduceat(counts, starts).repeat(sizes, axis=0)
-            pull = max(self.structure.smoothing.backoff, _LEAST_PROBABILITY)
+            sizes = np.repeat(*np.transpose([(s[-1], math.prod(s[:-1])) for s in self.shapes]))
+            totals = np.add.reduceat(counts, sizes.cumsum() - sizes).repeat(sizes, axis=0)
+            pull = max(self.smoothing.backoff, _LEAST_PROBABILITY)
             tables = (counts + pull * tables.repeat(k, axis=1)) / (totals + pull)
         log_tables = np.log(tables.clip(min=_LEAST_PROBABILITY)).reshape(-1, len(moments.counts))
         return Parameters(np.log(moments.counts + 1 / k), log_tables, moments)
@@ -91,9 +82,9 @@ class ComponentEM:
         """Give log P(setting, categories) as settings × rows, but for a constant."""
         return (self._cells(rows, 1) @ parameters.log_tables + parameters.log_prior).T
 
-    def expect(self, parameters: Parameters) -> tuple[float, tuple[Floats, Gaussians]]:
+    def expect(self, parameters: Parameters) -> tuple[float, tuple[Floats, GaussianBlock]]:
         """Take the E step. Give the log likelihood, but for a constant, and `estimate`'s input."""
-        gaussians = parameters.moments.gaussians(self.structure.links, _WHILE_CLIMBING)
+        gaussians = parameters.moments.gaussians(self.links, _WHILE_CLIMBING)
         sample, k = self.rows.sample, len(parameters.log_prior) // self.rows.n_classes
         logs = parameters.log_prior.reshape(-1, k)[sample.codes[0]]
         if self.families:
@@ -101,7 +92,7 @@ class ComponentEM:
         logs = np.ascontiguousarray(logs.T)
         for label, run in self.rows.runs() if self.rows.slots else ():
             own = slice(label * k, (label + 1) * k)
-            logs[:, run] += gaussians.log_density(self.rows.values[:, run], own)
+            logs[:, run] += gaussians.settings(own).log_density(self.rows.values[:, run])
         peaks = logs.max(axis=0)
         shares = np.exp(logs - peaks)
         totals = shares.sum(axis=0)
@@ -126,15 +117,9 @@ class ComponentEM:
         return self._cells(self.rows, self.rows.n_classes)
 
     @cached_property
-    def _distributions(self) -> tuple[Indices, Indices]:
-        """Where each run of cells that sums to 1 starts, and how long it is."""
-        sizes = np.concatenate([np.full(math.prod(s[:-1]), s[-1]) for s in self.shapes])
-        return sizes.cumsum() - sizes, sizes
-
-    @cached_property
     def _class_tables(self) -> Floats:
         """The tables without components, as cells × classes."""
-        smoothing, n_classes = self.structure.smoothing, self.rows.n_classes
+        smoothing, n_classes = self.smoothing, self.rows.n_classes
         counts = self.rows.sample.count(s for f in self.families for s in smoothing.levels(f))
         tables = [smoothing.table(f, counts).reshape(n_classes, -1) for f in self.families]
         return np.hstack([np.empty((n_classes, 0)), *tables]).T
@@ -145,11 +130,9 @@ def component_bins(rows: MixedRows, n_components: int | str, seed: int) -> dict[
     rows, found = rows.for_choices(seed), {}
     k = _GUESSED_COMPONENTS if isinstance(n_components, str) else n_components
     classes = rows.sample.codes[0].astype(np.intp)
-    guides: list[Array] = [classes[None], (classes * k + _clusters(rows, k, seed))[None]]
+    guides, weights = (classes, classes * k + _clusters(rows, k, seed)), rows.sample.weights
     for values, scale in zip(rows.values, rows.scales, strict=True):
-        cuts = [
-            cut for guide in guides for cut in bin_edges(values, "mdl", guide, rows.sample.weights)
-        ]
+        cuts = [cut for own in guides for cut in bin_edges(values, "mdl", own[None], weights)]
         edges = scale.variable.restored(scale.mean + scale.sd * np.array(cuts))
         found[scale.variable.name] = np.unique(edges).tolist()
     return found

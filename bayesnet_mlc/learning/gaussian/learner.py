@@ -3,22 +3,23 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.learning.em import EM
-from bayesnet_mlc.learning.gaussian.components import ComponentEM, Structure
+from bayesnet_mlc.learning.gaussian.components import ComponentEM
 from bayesnet_mlc.learning.gaussian.mixed_structures import check_arcs
-from bayesnet_mlc.learning.gaussian.moments import Gaussians, Links, Moments, Shrinkage
-from bayesnet_mlc.learning.gaussian.nodes import build_networks
+from bayesnet_mlc.learning.gaussian.moments import Moments, Shrinkage, all_links
+from bayesnet_mlc.learning.gaussian.nodes import Estimates
 from bayesnet_mlc.learning.gaussian.rows import MixedRows
 from bayesnet_mlc.learning.selection import climb, selection_table, simplest, verdict
 from bayesnet_mlc.learning.tables.options import TableFit
 from bayesnet_mlc.learning.tables.tally import Family, Smoothing, mixture_of
+from bayesnet_mlc.network.gaussian_block import GaussianBlock
 
 # The shrinkages to choose from.
 _POOLINGS, _RIDGES = (0.0, 0.1, 0.3, 0.6, 0.9, 1.0), (1e-6, 0.003, 0.03, 0.1, 0.3)
@@ -32,8 +33,9 @@ _LEAST_PROBABILITY = 0.02
 # The numbers of components to try, until so many in a row have not helped.
 _COMPONENTS, _PATIENCE = (1, 2, 3, 4, 6, 8, 12), 2
 FINE_TOLERANCE = 2e-4
-"""Where EM stops by default, in nats a row. Comparing models needs only the next."""
-_ROUGH_TOLERANCE = 5e-3
+"""Where EM stops by default, in nats a row."""
+# Comparing models needs far less. With gaps, EM on shrunk covariances can circle for ever.
+_ROUGH = EM(steps=30, tolerance=5e-3)
 # EM steps that learn the correlations by which missing numbers are filled, and their most work.
 _FILLING_STEPS, _MOST_FILLING_WORK = 8, 2e9
 # Enough to keep the matrices of small classes regular while missing numbers are filled.
@@ -99,27 +101,34 @@ class Learner:
         return self._fitted(members, TriedModel(self.n_components, given, math.nan))
 
     def _fitted(self, members: Sequence[Sequence[Family]], choice: TriedModel) -> TableFit:
-        structures, k = [self._structure(families) for families in members], choice.n_components
-        moments, shares, record = self.moments, self.rows.sample.weights[None], {}
+        k, moments, shares, record = choice[0], self.moments, self.rows.sample.weights[None], {}
         if k > 1:
-            run = ComponentEM(self._few, structures[0], self._filler).fit(k, self.seed, self.em)
-            last, record = ComponentEM(self.rows, structures[0], None), run.report()
+            few, last = (ComponentEM(r, members[0], self.smoothing) for r in (self._few, self.rows))
+            record = (run := few.fit(k, self._filler, self.seed, self.em)).report()
             shares, gaussians = last.expect(run.parameters.without_strays(k))[1]
             moments = last.estimate(shares, gaussians).moments
-        networks = build_networks(self.rows, structures, shares, moments, choice.shrinkage)
+        estimates = Estimates(self.rows, shares, moments, choice.shrinkage)
+        networks = [estimates.network(families, self.smoothing) for families in members]
         shrinkage = tuple(map(float, choice.shrinkage)) if self.rows.slots else None
         return TableFit(mixture_of(networks), n_components=int(k), shrinkage=shrinkage, **record)
 
     def trial(self, families: Sequence[Family], k: int = 1) -> TriedModel:
         """Fit each fold once, and search for the shrinkage one coordinate at a time."""
-        structure = self._structure(families)
-        em = replace(self.em, tolerance=max(self.em.tolerance, _ROUGH_TOLERANCE))
+        em = EM(min(self.em.steps, _ROUGH.steps), max(self.em.tolerance, _ROUGH.tolerance))
 
         def scorer(fold: tuple[MixedRows, MixedRows]) -> Callable[[Shrinkage], float]:
-            components = ComponentEM(fold[0], structure, self._filler)
-            found = components.fit(k, self.seed, em).parameters
-            log_tables = components.log_tables(found, fold[1])
-            return partial(_summed_loss, found.moments, structure.links, fold[1], log_tables)
+            components, held = ComponentEM(fold[0], families, self.smoothing), fold[1]
+            found = components.fit(k, self._filler, self.seed, em).parameters
+            log_tables, classes = components.log_tables(found, held), held.sample.codes[0]
+
+            def summed_loss(shrinkage: Shrinkage) -> float:
+                gaussians = found.moments.gaussians(components.links, shrinkage)
+                logs = log_tables + (gaussians.log_density(held.values) if held.slots else 0)
+                joint = np.exp(logs - logs.max(axis=0)).reshape(-1, k, len(classes)).sum(axis=1)
+                own = joint[classes, np.arange(len(classes))] / joint.sum(axis=0)
+                return -float(held.sample.weights @ np.log(own.clip(min=_LEAST_PROBABILITY)))
+
+            return summed_loss
 
         scorers = self.rows.sample.map(scorer, self._folds)
 
@@ -136,15 +145,12 @@ class Learner:
         poolings = sorted({max(pooling, one_row) for pooling in _POOLINGS})
         if counts[counts > 0].min() > _ROWS_TO_STAND_ALONE * k:
             poolings.insert(0, 0.0)
-        best = Shrinkage(poolings[0], _RIDGES[0])
-        for _ in range(2 if self.rows.slots else 0):
+        best, slots = Shrinkage(poolings[0], _RIDGES[0]), self.rows.slots
+        for _ in range(2 if slots else 0):
             best = min((best._replace(pooling=pooling) for pooling in poolings), key=cost)
-            if structure.links.n_arcs:
+            if any(p in slots for at in slots for p in families[at].parents):
                 best = min((best._replace(ridge=ridge) for ridge in _RIDGES), key=cost)
         return TriedModel(k, best, loss(best))
-
-    def _structure(self, families: Sequence[Family]) -> Structure:
-        return Structure(families, Links.of(self.rows, families), self.smoothing)
 
     @cached_property
     def _few(self) -> MixedRows:
@@ -159,38 +165,27 @@ class Learner:
         return sum(held.sample.weights.sum() for _, held in self._folds)
 
     @cached_property
-    def _filler(self) -> Gaussians | None:
+    def _filler(self) -> GaussianBlock | None:
         """What to expect of a missing number, given its row's class and other numbers."""
         if not any(np.isnan(own).any() for own in self.rows.values):
             return None
-        rows, n_numbers = self._few, len(self.rows.values)
-        shares = rows.sample.weights[None]
-        filler = Moments.of(rows, shares, False).gaussians(
-            Links.among(n_numbers, False), _WHILE_FILLING
+        rows, n_numbers, shares = self._few, len(self.rows.values), self._few.sample.weights[None]
+        alone = Moments.of(rows, shares, False).gaussians(
+            all_links(n_numbers, False), _WHILE_FILLING
         )
         n_gaps = np.isnan(self.rows.values).sum(axis=0)
         work = n_numbers * np.mean((n_gaps > 0) * (n_numbers + n_gaps**2)) * len(rows.sample)
         # Where even one step is too much work, correlations come out too weak, which is safe.
-        n_steps = min(_FILLING_STEPS, int(_MOST_FILLING_WORK / work)) if self.linked else 0
-        links = Links.among(n_numbers, True)
+        n_steps = min(_FILLING_STEPS, self.em.steps, int(_MOST_FILLING_WORK / work))
+        if not (self.linked and n_steps):
+            return alone
 
-        def expect(filler: Gaussians) -> tuple[float, Moments]:
+        def expect(filler: GaussianBlock) -> tuple[float, Moments]:
             moments = Moments.of(rows, shares, True, filler)
             # But for a constant, this is the log likelihood of the rows as they were last filled.
-            return -float(moments.counts @ np.log(filler.block.sds).sum(axis=1)), moments
+            return -float(moments.counts @ np.log(filler.sds).sum(axis=1)), moments
 
-        def maximise(moments: Moments) -> Gaussians:
-            return moments.gaussians(links, _WHILE_FILLING)
-
-        em = replace(self.em, steps=min(self.em.steps, n_steps))
-        return em.run([filler], expect, maximise, shares.sum()).parameters if n_steps else filler
-
-
-def _summed_loss(
-    moments: Moments, links: Links, held: MixedRows, log_tables: Floats, shrinkage: Shrinkage
-) -> float:
-    logs = log_tables + moments.gaussians(links, shrinkage).log_density(held.values)
-    classes, n_rows = held.sample.codes[0], len(held.sample)
-    joint = np.exp(logs - logs.max(axis=0)).reshape(held.n_classes, -1, n_rows)
-    own = joint[classes, :, np.arange(n_rows)].sum(axis=1) / joint.sum(axis=(0, 1))
-    return -float(held.sample.weights @ np.log(own.clip(min=_LEAST_PROBABILITY)))
+        maximise = methodcaller("gaussians", all_links(n_numbers), _WHILE_FILLING)
+        return (
+            replace(self.em, steps=n_steps).run([alone], expect, maximise, shares.sum()).parameters
+        )

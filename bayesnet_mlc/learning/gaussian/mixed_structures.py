@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesnet_mlc._compiled import compiled
 from bayesnet_mlc._lazy import nx
-from bayesnet_mlc._typing import Floats, Indices
+from bayesnet_mlc._typing import Array, Floats, Indices
 from bayesnet_mlc.learning.arcs import Arc, ArcLimits
 from bayesnet_mlc.learning.gaussian.moments import (
     LEAST_VARIANCE,
@@ -50,9 +50,8 @@ class MixedStructures(Structures):
         super().__init__(rows.sample, replace(limits, forbidden=upward | downward))
         self._tree_limits = replace(limits, forbidden=upward) if cross_arcs else self.limits
         self.rows, self.moments = rows, moments
-        self.numbers, self.categories = (
-            np.array(own, np.intp) - 1 for own in (numbers, categories)
-        )
+        self.numbers = np.array(numbers, np.intp) - 1
+        self.categories = np.array(categories, np.intp) - 1
 
     @cached_property
     def cmi(self) -> Floats:
@@ -127,11 +126,7 @@ class MixedStructures(Structures):
 def check_arcs(rows: MixedRows, arcs: Iterable[Arc]) -> None:
     """Refuse arcs from a number to a category."""
     ArcLimits([variable.name for variable in rows.sample.variables]).refuse(
-        (
-            (parent, child)
-            for parent, child in arcs
-            if parent in rows.slots and child not in rows.slots
-        ),
+        (arc for arc in arcs if arc[0] in rows.slots and arc[1] not in rows.slots),
         "would make a Gaussian number the parent of a category. Turn the arc round, or bin the "
         "number by naming it in bins={...}.",
     )
@@ -181,19 +176,16 @@ class MixedClimb(Climb):
         allowed = candidate_arcs(rows.sample, structures.limits)
         held = HeldOut.of_class(rows.sample)
         super().__init__(held, structures.naive(), smoothing, scoring, allowed)
-        self.slots, self.values, self.moments = rows.slots, rows.values, moments
         own, prior = moments.pooled_rows(shrinkage)
-        self._covariances = moments.covariances(shrinkage)
-        # The factors by which holding a row out changes its class's covariances.
         counts, removed = moments.counts[held.truth], held.removed
         removed = np.where(counts - removed > 1e-6, removed, 0.0)  # A class keeps its only row.
-        self._stretch = counts / (counts - removed)
-        left = own * (counts - removed) + prior
-        self._growth = (own * counts + prior) / left
-        self._removal = own * removed * self._stretch / left
+        stretch, left = counts / (counts - removed), own * (counts - removed) + prior
+        # The factors by which holding a row out changes its residual and its class's covariances.
+        leaving = stretch, (own * counts + prior) / left, own * removed * stretch / left
         ridges = moments.ridges(shrinkage)
-        self._kept = np.sqrt(1 - ridges)
-        self._added = ridges * variances_of(moments.pooled[None])[0] + LEAST_VARIANCE
+        ridge = np.sqrt(1 - ridges), ridges * variances_of(moments.pooled[None])[0] + LEAST_VARIANCE
+        classes = moments.means, np.ascontiguousarray(moments.covariances(shrinkage)), *ridge
+        self.slots, self._arrays = rows.slots, ((rows.values, held.truth, *leaving), classes)
         for child in self.slots:
             self.log_scores += self._logs(child, child)
 
@@ -234,54 +226,37 @@ class MixedClimb(Climb):
 
         The child itself, a category and a missing cell all count as no parent.
         """
-        pair = [self.slots.get(parent, self.slots[child]), self.slots[child]]
-        return _held_out_logs(
-            self.values[pair[0]],
-            self.values[pair[1]],
-            pair[0] != pair[1],
-            np.ascontiguousarray(self.moments.means[:, pair]),
-            np.ascontiguousarray(self._covariances[:, pair][..., pair]),
-            (self._kept[pair], self._added[pair]),
-            self.held.truth,
-            (self._stretch, self._growth, self._removal),
-        )
+        slot = self.slots[child]
+        return _held_out_logs(self.slots.get(parent, slot), slot, *self._arrays)
 
 
 @compiled
-def _held_out_logs(
-    parent: Floats,
-    child: Floats,
-    is_linked: bool,
-    means: Floats,
-    covariances: Floats,
-    ridge: tuple[Floats, Floats],
-    truth: Indices,
-    leaving: tuple[Floats, Floats, Floats],
-) -> Floats:
-    """Give log p(child | parent, class), with each row taken out of its own class."""
-    (kept, added), (stretch, growth, removal) = ridge, leaving
+def _held_out_logs(p: int, n: int, rows: tuple[Array, ...], classes: tuple[Array, ...]) -> Floats:
+    """Give log p(number ``n`` | number ``p``, class), with each row taken out of its own class."""
+    values, truth, stretch, growth, removal = rows
+    means, covariances, kept, added = classes
     logs, n_classes = np.zeros((len(truth), len(means))), len(means)
     lines = np.empty((2, n_classes, 3))  # Without and with the parent: slope, precision, log peak.
     for linked in range(2):
         for c in range(n_classes):
-            slope = linked * covariances[c, 0, 1] / covariances[c, 0, 0]
-            variance = max(covariances[c, 1, 1] - slope * covariances[c, 0, 1], LEAST_VARIANCE)
+            slope = linked * covariances[c, p, n] / covariances[c, p, p]
+            variance = max(covariances[c, n, n] - slope * covariances[c, p, n], LEAST_VARIANCE)
             lines[linked, c, 0], lines[linked, c, 1] = slope, 0.5 / variance
             lines[linked, c, 2] = -0.5 * np.log(variance)
     for i in range(len(truth)):
-        if np.isnan(child[i]):
+        if np.isnan(values[n, i]):
             continue
-        linked = int(is_linked and not np.isnan(parent[i]))
-        given = parent[i] if linked else 0.0
+        linked = int(p != n and not np.isnan(values[p, i]))
+        given = values[p, i] if linked else 0.0
         for c in range(n_classes):
-            residual = child[i] - means[c, 1] - lines[linked, c, 0] * (given - means[c, 0])
+            residual = values[n, i] - means[c, n] - lines[linked, c, 0] * (given - means[c, p])
             logs[i, c] = lines[linked, c, 2] - lines[linked, c, 1] * residual**2
         c = truth[i]
-        x, y = linked * (given - means[c, 0]), child[i] - means[c, 1]
-        xx = growth[i] * (covariances[c, 0, 0] - added[0]) - removal[i] * (kept[0] * x) ** 2
-        yy = growth[i] * (covariances[c, 1, 1] - added[1]) - removal[i] * (kept[1] * y) ** 2
-        xy = growth[i] * covariances[c, 0, 1] - removal[i] * kept[0] * x * kept[1] * y
-        slope = linked * xy / (max(xx, 0.0) + added[0])
-        variance = max(yy + added[1] - slope * xy, LEAST_VARIANCE)
+        x, y = linked * (given - means[c, p]), values[n, i] - means[c, n]
+        xx = growth[i] * (covariances[c, p, p] - added[p]) - removal[i] * (kept[p] * x) ** 2
+        yy = growth[i] * (covariances[c, n, n] - added[n]) - removal[i] * (kept[n] * y) ** 2
+        xy = growth[i] * covariances[c, p, n] - removal[i] * kept[p] * x * kept[n] * y
+        slope = linked * xy / (max(xx, 0.0) + added[p])
+        variance = max(yy + added[n] - slope * xy, LEAST_VARIANCE)
         logs[i, c] = -0.5 * (np.log(variance) + (stretch[i] * (y - slope * x)) ** 2 / variance)
     return logs

@@ -1,20 +1,16 @@
 """Means and covariances in each class and component, and the Gaussian nodes that they give."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesnet_mlc._lazy import nx
-from bayesnet_mlc._typing import Floats, Indices
+from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.encoding.rare import LEAST_ROWS
 from bayesnet_mlc.learning.gaussian.rows import MixedRows
 from bayesnet_mlc.learning.tables.sample import check_memory
-from bayesnet_mlc.learning.tables.tally import Family
-from bayesnet_mlc.network.gaussian_block import GaussianBlock
+from bayesnet_mlc.network.gaussian_block import GaussianBlock, Links
 
 LEAST_VARIANCE = 1e-10
 """Of a standardised number. It is above the rounding in the sums, so no matrix is singular."""
@@ -37,109 +33,8 @@ class Shrinkage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Links:
-    """The arcs between numbers, which are renumbered with parents first."""
-
-    order: Indices
-    """The slot in `MixedRows.values` of each number."""
-    parents: Sequence[Sequence[int]]
-
-    @classmethod
-    def of(cls, rows: MixedRows, families: Sequence[Family]) -> "Links":
-        """Pick out the arcs from a number to a number."""
-        slots = rows.slots
-        parents = {
-            slot: [slots[parent] for parent in families[at].parents if parent in slots]
-            for at, slot in slots.items()
-        }
-        order = list(parents)
-        if any(max(own, default=-1) > slot for slot, own in parents.items()):
-            order = list(nx.topological_sort(nx.DiGraph(parents)))[::-1]
-        places = {slot: place for place, slot in enumerate(order)}
-        renumbered = [sorted(places[parent] for parent in parents[slot]) for slot in order]
-        return cls(np.array(order, dtype=np.intp), renumbered)
-
-    @classmethod
-    def among(cls, n_numbers: int, linked: bool) -> "Links":
-        """Link all the numbers, or none."""
-        return cls(np.arange(n_numbers), [range(at * linked) for at in range(n_numbers)])
-
-    @cached_property
-    def arcs(self) -> tuple[Indices, Indices]:
-        """The ``starts`` and ``sources`` of a `GaussianBlock`."""
-        sources = np.array([parent for own in self.parents for parent in own], dtype=np.intp)
-        return np.cumsum([0, *map(len, self.parents)]), sources
-
-    @property
-    def n_arcs(self) -> int:
-        """The number of arcs."""
-        return len(self.arcs[1])
-
-    def gaussians(self, means: Floats, covariances: Floats) -> "Gaussians":
-        """Regress each number on its parents, in each setting."""
-        order, (starts, sources) = self.order, self.arcs
-        variances = variances_of(covariances)[:, order]
-        weights = np.empty((len(means), self.n_arcs))
-        if 0 < 2 * self.n_arcs == len(order) * (len(order) - 1):
-            # One factorisation holds all the regressions of a complete graph.
-            factors = np.linalg.cholesky(covariances[:, order[:, None], order]).astype(float)
-            sds, (children, parents) = variances_of(factors), np.tril_indices(len(order), -1)
-            weights = -np.linalg.inv(factors)[:, children, parents] * sds[:, children]
-            variances = sds**2
-        else:
-            for nodes, arcs in self._by_number_of_parents:
-                given, own = order[sources[arcs]], order[nodes, None]
-                among, with_child = given[..., None], covariances[:, given, own]
-                found = np.linalg.solve(covariances[:, among, among.mT], with_child[..., None])
-                weights[:, arcs] = found[..., 0]
-                variances[:, nodes] -= (found[..., 0] * with_child).sum(axis=-1)
-        sds = np.sqrt(variances.clip(min=LEAST_VARIANCE))
-        arrays = (np.ascontiguousarray(each) for each in (means[:, order], weights, sds))
-        return Gaussians(order, GaussianBlock(starts, sources, *arrays))
-
-    @cached_property
-    def _by_number_of_parents(self) -> list[tuple[Indices, Indices]]:
-        """Nodes whose regressions can be solved together, with their arcs as nodes × parents."""
-        groups = defaultdict(list)
-        for node, parents in enumerate(self.parents):
-            groups[len(parents)].append(node)
-        starts = self.arcs[0][:, None]
-        return [(np.array(own), starts[own] + np.arange(n)) for n, own in groups.items() if n]
-
-
-class Gaussians(NamedTuple):
-    """A joint Gaussian for each setting: a class, or a class and then a component."""
-
-    order: Indices
-    block: GaussianBlock
-
-    def log_density(self, values: Floats, settings: slice = slice(None)) -> Floats:
-        """Give settings × rows."""
-        if not len(self.order):
-            return np.zeros((len(self.block.means[settings]), values.shape[1]))
-        return self.block.settings(settings).log_density(values[self.order])
-
-    def expected(self, values: Floats, shares: Floats, settings: Indices) -> tuple[Floats, Floats]:
-        """Fill in missing numbers, as settings × numbers × rows, and sum up how unsure they are.
-
-        The sums are covariance matrices, or only variances if there are no arcs.
-        """
-        block, back, values = (
-            self.block.settings(settings),
-            self.order.argsort(),
-            values[self.order],
-        )
-        if not len(block.sources):
-            gaps = np.isnan(values)
-            doubt = shares @ gaps.T * block.sds**2
-            return np.where(gaps, block.means[..., None], values)[:, back], doubt[:, back]
-        means, _, doubt = block.conditional(values, np.arange(len(back)), shares)
-        return means[:, back], doubt[:, back[:, None], back]
-
-
-@dataclass(frozen=True)
 class Moments:
-    """What the Gaussians of each setting are estimated from."""
+    """What the Gaussians are estimated from. A setting is a class, or one of its components."""
 
     counts: Floats
     means: Floats
@@ -150,7 +45,7 @@ class Moments:
 
     @classmethod
     def of(
-        cls, rows: MixedRows, shares: Floats, linked: bool, filler: Gaussians | None = None
+        cls, rows: MixedRows, shares: Floats, linked: bool, filler: GaussianBlock | None = None
     ) -> "Moments":
         """Sum up rows whose weights are shared out as components × rows.
 
@@ -172,12 +67,14 @@ class Moments:
                 values = np.where(gaps, 0.0, values)
                 seen[own] -= weights @ gaps.T
             elif gaps.any() and filler is not None:
-                settings = np.arange(own.start, own.stop) * len(filler.block.means) // n_settings
-                values, doubt = filler.expected(values[0], weights, settings)
-                if doubt.ndim == scatter.ndim:
-                    scatter[own] += doubt
+                block = filler.settings(np.r_[own] * len(filler.means) // n_settings)
+                if len(block.links.sources):
+                    values, _, doubt = block.conditional(values[0], np.arange(n_numbers), weights)
+                    doubt *= block.sds[..., None] * block.sds[:, None]
+                    scatter[own] += doubt if linked else variances_of(doubt)
                 else:
-                    variances_of(scatter)[own] += variances_of(doubt)
+                    values = np.where(gaps, block.means[..., None], values)
+                    variances_of(scatter)[own] += weights @ gaps.T * block.sds**2
             weighted = values * weights[:, None]
             sums[own] += weighted.sum(axis=-1)
             scatter[own] += weighted @ values.mT if linked else (weighted * values).sum(axis=-1)
@@ -187,9 +84,8 @@ class Moments:
             scatter -= means[..., None] * sums[:, None]
         else:  # Where no value was seen, the whole column's variance stands in.
             overall = np.tile([float(scale.sd > 0) for scale in rows.scales], (n_settings, 1))
-            scatter = counts[:, None] * np.divide(
-                scatter - means * sums, seen, overall, where=is_seen
-            )
+            variances = np.divide(scatter - means * sums, seen, overall, where=is_seen)
+            scatter = counts[:, None] * variances
         return cls(counts, means, scatter, np.array([s.excess_kurtosis for s in rows.scales]))
 
     @cached_property
@@ -226,17 +122,42 @@ class Moments:
         """Round to half an sd the means that come from a row or two, and would give those away."""
         steps = np.sqrt(variances_of(self.covariances(shrinkage))) / 2
         is_one_value = variances_of(self.scatter) <= LEAST_VARIANCE * self.counts[:, None]
-        seen = np.vstack(
-            [shares[:, own] @ ~np.isnan(rows.values[:, own].T) for own in rows.by_class]
+        seen = np.vstack([shares[:, at] @ ~np.isnan(rows.values[:, at].T) for at in rows.by_class])
+        is_telling, rounded = (
+            is_one_value | (seen < LEAST_ROWS),
+            steps * np.round(self.means / steps),
         )
-        rounded = steps * np.round(self.means / steps)
-        return replace(
-            self, means=np.where(is_one_value | (seen < LEAST_ROWS), rounded, self.means)
-        )
+        return replace(self, means=np.where(is_telling, rounded, self.means))
 
-    def gaussians(self, links: Links, shrinkage: Shrinkage) -> Gaussians:
+    def gaussians(self, links: Links, shrinkage: Shrinkage) -> GaussianBlock:
         """Estimate the nodes."""
-        return links.gaussians(self.means, self.covariances(shrinkage))
+        return regressed(links, self.means, self.covariances(shrinkage))
+
+
+def all_links(n_numbers: int, linked: bool = True) -> Links:
+    """Make each number a child of all earlier ones, or of none."""
+    return Links.of([range(at * linked) for at in range(n_numbers)])
+
+
+def regressed(links: Links, means: Floats, covariances: Floats) -> GaussianBlock:
+    """Regress each number on its parents, in each setting."""
+    (order, starts, sources), n_parents = links, np.diff(links.starts)
+    variances, weights = variances_of(covariances).copy(), np.empty((len(means), len(sources)))
+    if 0 < 2 * len(sources) == len(order) * (len(order) - 1):
+        # One factorisation holds all the regressions of a complete graph.
+        factors, ranks = np.linalg.cholesky(covariances[:, order[:, None], order]), order.argsort()
+        sds, children = variances_of(factors), ranks.repeat(n_parents)
+        weights = -np.linalg.inv(factors)[:, children, ranks[sources]] * sds[:, children]
+        variances = sds[:, ranks] ** 2
+    else:
+        for count in set(n_parents.tolist()) - {0}:
+            nodes = np.flatnonzero(n_parents == count)
+            given = sources[arcs := starts[nodes, None] + np.arange(count)]
+            among, with_child = given[..., None], covariances[:, given, nodes[:, None]]
+            found = np.linalg.solve(covariances[:, among, among.mT], with_child[..., None])[..., 0]
+            weights[:, arcs] = found
+            variances[:, nodes] -= (found * with_child).sum(axis=-1)
+    return GaussianBlock(links, means, weights, np.sqrt(variances.clip(min=LEAST_VARIANCE)))
 
 
 def variances_of(covariances: Floats) -> Floats:

@@ -1,26 +1,25 @@
 """From the estimates to a network, whose Gaussian nodes are in the user's own units."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from bayesnet_mlc._typing import Floats
-from bayesnet_mlc.learning.gaussian.components import Structure
+from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.learning.gaussian.mixed_structures import class_information, number_information
 from bayesnet_mlc.learning.gaussian.moments import (
-    Gaussians,
-    Links,
     Moments,
     Shrinkage,
+    all_links,
+    regressed,
     variances_of,
 )
 from bayesnet_mlc.learning.gaussian.rows import MixedRows
 from bayesnet_mlc.learning.tables.sample import Sample, check_memory, joint_codes
-from bayesnet_mlc.learning.tables.tally import Blueprint, Family, Tally
-from bayesnet_mlc.network.cpd import CPD
+from bayesnet_mlc.learning.tables.tally import Blueprint, Family, Smoothing, Tally
 from bayesnet_mlc.network.gaussian import GaussianCPD
+from bayesnet_mlc.network.gaussian_block import GaussianBlock
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.variable import Variable
 
@@ -35,32 +34,6 @@ _CONSTANT_SD = 1e-6
 _GIVEN_CLASS = "conditional mutual information"
 
 
-def build_networks(
-    rows: MixedRows,
-    structures: Sequence[Structure],
-    shares: Floats,
-    moments: Moments,
-    shrinkage: Shrinkage,
-) -> list[Network]:
-    """Make a network of each structure. ``shares`` is the rows' weights, as components × rows."""
-    sample, hidden = rows.sample, []
-    if len(shares) > 1:
-        hidden = [component_name(sample.variables)]
-        sample = _with_components(sample, hidden[0], shares)
-    context = [sample.variables[0].name, *hidden]
-    moments = moments.blurred(rows, shares, shrinkage)
-    numbers, networks = (
-        _NumberNodes(rows, context, shares, moments, shrinkage),
-        [],
-    )
-    for structure in structures:
-        found = {cpd.name: cpd for cpd in _tables(sample, structure, bool(hidden))}
-        found |= {cpd.name: cpd for cpd in numbers.cpds(structure)}
-        order = [*context, *(variable.name for variable in rows.sample.variables[1:])]
-        networks.append(Network(map(found.__getitem__, order), context[:1], hidden=hidden))
-    return networks
-
-
 def component_name(variables: Sequence[Variable]) -> str:
     """Give the hidden variable a name that no other has."""
     name = "component"
@@ -69,126 +42,100 @@ def component_name(variables: Sequence[Variable]) -> str:
     return name
 
 
-def _with_components(sample: Sample, name: str, shares: Floats) -> Sample:
-    """Add a last variable, and a copy of each row for each of its states."""
-    components = np.arange(len(shares), dtype=np.int16).repeat(len(sample))
-    codes = np.vstack([np.tile(sample.codes, len(shares)), components])
-    variables = *sample.variables, Variable(name, tuple(range(len(shares))))
-    return Sample(variables, codes, shares.ravel(), 1, sample.memory_limit)
+class Estimates:
+    """Makes the network of any structure. ``shares`` is the rows' weights, as components × rows."""
 
+    def __init__(
+        self, rows: MixedRows, shares: Floats, moments: Moments, shrinkage: Shrinkage
+    ) -> None:
+        self.rows, self.shares, self.shrinkage, sample = rows, shares, shrinkage, rows.sample
+        self.moments = moments = moments.blurred(rows, shares, shrinkage)
+        self.covariances = moments.covariances(shrinkage)
+        self.means, self.sds = np.reshape([(s.mean, s.sd) for s in rows.scales], (-1, 2)).T
+        self.of_class = class_information(moments, rows.n_classes)
+        self.of_numbers: Any = number_information(moments) if moments.scatter.ndim > 2 else None
+        self.context, self.sample = [sample.variables[0]], sample
+        """The class and any hidden variable; and the rows, with a copy for each component."""
+        if (k := len(shares)) > 1:
+            self.context.append(Variable(component_name(sample.variables), tuple(range(k))))
+            codes = np.tile(sample.codes, k), np.arange(k, dtype=np.int16).repeat(len(sample))
+            variables = *sample.variables, self.context[1]
+            self.sample = Sample(
+                variables, np.vstack(codes), shares.ravel(), 1, sample.memory_limit
+            )
 
-def _tables(sample: Sample, structure: Structure, has_components: bool) -> Sequence[CPD]:
-    families = [f for f in structure.families if not sample.variables[f.child].is_continuous]
-    if has_components:  # As the last parent, the component is the first that backoff drops.
-        hidden = len(sample.variables) - 1
-        features = (family._replace(parents=(*family.parents, hidden)) for family in families[1:])
-        families = [families[0], Family(hidden, (0,)), *features]
-    tally = Tally.of([Blueprint(families, structure.smoothing)], sample)
-    tables = [structure.smoothing.table(family, tally.counts) for family in families]
-    return tally.network_of(families, tables).cpds
-
-
-@dataclass(frozen=True)
-class _NumberNodes:
-    rows: MixedRows
-    context: Sequence[str]
-    """The class, and any hidden variable."""
-    shares: Floats
-    moments: Moments
-    shrinkage: Shrinkage
-
-    def cpds(self, structure: Structure) -> list[GaussianCPD]:
-        """Make a node for each number."""
-        gaussians = structure.links.gaussians(self.moments.means, self._covariances)
-        positions, found = list(self.rows.slots), []
-        for node, slot in enumerate(gaussians.order.tolist()):
-            family, scale = structure.families[positions[slot]], self.rows.scales[slot]
-            if not scale.sd:  # A constant says nothing, even in a row where it has another value.
-                sd = _CONSTANT_SD * (abs(scale.mean) or 1.0)
-                found.append(GaussianCPD(scale.variable.name, [], scale.mean, sd))
-            elif categories := [at for at in family.parents if at not in self.rows.slots]:
-                found.append(self._under_categories(gaussians, node, categories))
+    def network(self, families: Sequence[Family], smoothing: Smoothing) -> Network:
+        """Give the class, any hidden variable, and then the features in their order."""
+        rows, tabular = self.rows, [f for f in families if f.child not in self.rows.slots]
+        if self.context[1:]:  # As the last parent, the component is the first that backoff drops.
+            features = (f._replace(parents=(*f.parents, len(families))) for f in tabular[1:])
+            tabular = [families[0], Family(len(families), (0,)), *features]
+        tally = Tally.of([Blueprint(tabular, smoothing)], self.sample)
+        tables = [smoothing.table(family, tally.counts) for family in tabular]
+        found = {cpd.name: cpd for cpd in tally.network_of(tabular, tables).cpds}
+        block = regressed(rows.links(families), self.moments.means, self.covariances)
+        for (at, slot), (variable, mean, sd, _) in zip(
+            rows.slots.items(), rows.scales, strict=True
+        ):
+            if not sd:  # A constant says nothing, even in a row where it has another value.
+                node = GaussianCPD(variable.name, [], mean, _CONSTANT_SD * (abs(mean) or 1.0))
+            elif categories := [p for p in families[at].parents if p not in rows.slots]:
+                node = self._under_categories(block, slot, categories)
             else:
-                found.append(self._cpd(gaussians, node, {}))
-        return found
-
-    def _cpd(
-        self, gaussians: Gaussians, node: int, categories: dict[Variable, float]
-    ) -> GaussianCPD:
-        """Make one node, under categories that are given with the strengths of their arcs."""
-        (order, block), scales = gaussians, self.rows.scales
-        arcs = np.arange(block.starts[node], block.starts[node + 1])
-        arcs = arcs[self._sds[order[block.sources[arcs]]] > 0]
-        sources, slot = block.sources[arcs], order[node]
-        parents, scale = order[sources], scales[slot]
-        weights = block.weights[:, arcs] * (scale.sd / self._sds[parents])
-        means = self._means[parents] + self._sds[parents] * block.means[:, sources]
-        intercept = scale.mean + scale.sd * block.means[:, node] - (weights * means).sum(axis=1)
-        shape = [self.rows.n_classes, len(self.shares)][: len(self.context)]
-        shape += [variable.size for variable in categories]
-        names = [scales[parent].variable.name for parent in parents]
-        of_class, of_component = self._class_information[:, slot].tolist()
-        others = [of_component] if self.context[1:] else []
-        others += categories.values()
-        others += self._number_information[slot, parents].tolist() if names else []
-        return GaussianCPD(
-            scale.variable.name,
-            [*self.context, *(variable.name for variable in categories), *names],
-            intercept.reshape(shape),
-            scale.sd * block.sds[:, node].reshape(shape),
-            dict(zip(names, weights.T.reshape(-1, *shape), strict=True)),
-            asinh=scale.variable.asinh,
-            limits=scale.variable.limits,
-            strengths=[(of_class, "mutual information"), *((s, _GIVEN_CLASS) for s in others)],
+                node = self._cpd(block, slot, np.arange(len(rows.slots)), {})
+            found[variable.name] = node
+        names = [variable.name for variable in (*self.context, *rows.sample.variables[1:])]
+        return Network(
+            map(found.__getitem__, names), names[:1], hidden=names[1 : len(self.context)]
         )
 
-    def _under_categories(self, whole: Gaussians, node: int, categories: list[int]) -> GaussianCPD:
+    def _cpd(
+        self, block: GaussianBlock, node: int, slots: Indices, categories: dict[Variable, float]
+    ) -> GaussianCPD:
+        """Make a node of a block on these ``slots``. Categories come with their arcs' strengths."""
+        (_, starts, sources), slot, scales = block.links, slots[node], self.rows.scales
+        arcs = np.arange(starts[node], starts[node + 1])
+        arcs = arcs[self.sds[slots[sources[arcs]]] > 0]
+        parents, (variable, mean, sd, _) = slots[sources[arcs]], scales[slot]
+        weights = block.weights[:, arcs] * (sd / self.sds[parents])
+        means = self.means[parents] + self.sds[parents] * block.means[:, sources[arcs]]
+        intercept = mean + sd * block.means[:, node] - (weights * means).sum(axis=1)
+        discrete, names = [*self.context, *categories], [scales[p].variable.name for p in parents]
+        first, *others = [*self.of_class[: len(self.context), slot].tolist(), *categories.values()]
+        others += self.of_numbers[slot, parents].tolist() if names else []
+        shape = [parent.size for parent in discrete]
+        return GaussianCPD(
+            variable.name,
+            [*(parent.name for parent in discrete), *names],
+            intercept.reshape(shape),
+            sd * block.sds[:, node].reshape(shape),
+            dict(zip(names, weights.T.reshape(-1, *shape), strict=True)),
+            asinh=variable.asinh,
+            limits=variable.limits,
+            strengths=[(first, "mutual information"), *((s, _GIVEN_CLASS) for s in others)],
+        )
+
+    def _under_categories(self, whole: GaussianBlock, slot: int, given: list[int]) -> GaussianCPD:
         """Estimate a node afresh from its complete rows, with an intercept for each state."""
-        sample, block = self.rows.sample, whole.block
-        slots = whole.order[[*block.sources[block.starts[node] : block.starts[node + 1]], node]]
-        states, n_states = joint_codes(sample.codes, sample.sizes, tuple(categories))
+        sample, (_, starts, sources) = self.rows.sample, whole.links
+        slots = np.append(sources[starts[slot] : starts[slot + 1]], slot)
+        states, n_states = joint_codes(sample.codes, sample.sizes, tuple(given))
         check_memory("An arc from a category", 8 * n_states * self.shares.size, sample.memory_limit)
         values, scales = self.rows.values[slots], [self.rows.scales[slot] for slot in slots]
         states[np.isnan(values).any(axis=0)] = -1
         shares = self.shares[:, None] * (states == np.arange(n_states)[:, None])
         rows = replace(self.rows, values=np.nan_to_num(values), scales=scales)
         own = Moments.of(rows, shares.reshape(-1, len(sample)), linked=True)
-        counts, means, scatter = (
-            each.reshape(-1, n_states, *each.shape[1:])
-            for each in (own.counts, own.means, own.scatter)
-        )
+        arrays = own.counts, own.means, own.scatter
+        counts, means, scatter = (each.reshape(-1, n_states, *each.shape[1:]) for each in arrays)
         within = replace(own, counts=counts.sum(axis=1) + 1e-9, scatter=scatter.sum(axis=1))
-        covariances = within.covariances(self.shrinkage)
-        variances_of(covariances)[...] += _LEAST_NOISE * variances_of(self._covariances)[
-            :, slots
-        ].mean(axis=0)
+        covariances, before = within.covariances(self.shrinkage), variances_of(self.covariances)
+        variances_of(covariances)[...] += _LEAST_NOISE * before[:, slots].mean(axis=0)
         means = _nearly_additive(means, counts[..., None]).reshape(-1, len(slots))
-        links = Links.among(len(slots), True)
-        gaussians = links.gaussians(means, covariances.repeat(n_states, axis=0))
-        ratios = variances_of(self._covariances)[:, slots[-1]] / covariances[:, -1, -1]
-        strength = max(np.average(np.log(ratios), weights=within.counts) / 2, 0.0)
-        strengths = {sample.variables[at]: float(strength) for at in categories}
-        return self._cpd(gaussians._replace(order=slots), len(slots) - 1, strengths)
-
-    @cached_property
-    def _covariances(self) -> Floats:
-        return self.moments.covariances(self.shrinkage)
-
-    @cached_property
-    def _means(self) -> Floats:
-        return np.array([scale.mean for scale in self.rows.scales])
-
-    @cached_property
-    def _sds(self) -> Floats:
-        return np.array([scale.sd for scale in self.rows.scales])
-
-    @cached_property
-    def _class_information(self) -> Floats:
-        return class_information(self.moments, self.rows.n_classes)
-
-    @cached_property
-    def _number_information(self) -> Floats:
-        return number_information(self.moments)
+        block = regressed(all_links(len(slots)), means, covariances.repeat(n_states, axis=0))
+        gain = np.average(np.log(before[:, slot] / covariances[:, -1, -1]), weights=within.counts)
+        strengths = {sample.variables[at]: max(float(gain) / 2, 0.0) for at in given}
+        return self._cpd(block, len(slots) - 1, slots, strengths)
 
 
 def _nearly_additive(means: Floats, counts: Floats) -> Floats:

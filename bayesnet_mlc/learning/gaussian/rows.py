@@ -12,6 +12,8 @@ from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.learning.folds import canonical_rows, deal_folds
 from bayesnet_mlc.learning.gaussian.scales import Scale
 from bayesnet_mlc.learning.tables.sample import Sample, check_memory
+from bayesnet_mlc.learning.tables.tally import Family
+from bayesnet_mlc.network.gaussian_block import Links
 from bayesnet_mlc.network.variable import ContinuousVariable
 
 # Held-out rows that are enough to rank a few settings.
@@ -61,6 +63,11 @@ class MixedRows:
         """The rows of each class."""
         starts = np.searchsorted(self.sample.codes[0], np.arange(self.n_classes + 1))
         return [slice(*span) for span in pairwise(starts.tolist())]
+
+    def links(self, families: Sequence[Family]) -> Links:
+        """Pick out the arcs from a number to a number."""
+        slots = self.slots
+        return Links.of([[slots[p] for p in families[at].parents if p in slots] for at in slots])
 
     def runs(self) -> Iterator[tuple[int, slice]]:
         """Yield short runs of rows, each with its class."""

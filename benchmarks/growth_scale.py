@@ -101,6 +101,10 @@ class Job:
         return clone(self.blank).fit(self.X, self.y)
 
     @cached_property
+    def evidence(self):
+        return self.X.drop(columns=list(self.model.schema_.left_out))
+
+    @cached_property
     def sure(self):
         return bm.conformal(self.model, self.X, self.y)
 
@@ -143,7 +147,7 @@ EVERY_MODEL = {
 }
 ONE_OF_EACH_KIND = {
     "score": lambda j: j.model.score(j.X, j.y),
-    "query": lambda j: bm.query(j.model.network_, j.target, j.X).marginals(),
+    "query": lambda j: bm.query(j.model.network_, j.target, j.evidence).marginals(),
     "top_k": lambda j: j.posterior().top_k(3),
     "top_labels": lambda j: j.posterior().top_labels(3),
     "credible_set": lambda j: j.posterior().credible_set(0.5, max_size=8),
@@ -233,10 +237,8 @@ def seconds(call, job, most=MOST_SECONDS):
         signal.setitimer(signal.ITIMER_REAL, MOST_SECONDS, 1)
         with contextlib.chdir(job.folder):
             call(job)
-    except TimeoutError:
-        return np.inf
-    except bm.BayesNetError:
-        return np.nan
+    except (TimeoutError, bm.BayesNetError):  # A command tells both by its exit status.
+        return np.inf if time.process_time() - start > most else np.nan
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
     return time.process_time() - start

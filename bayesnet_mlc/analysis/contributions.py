@@ -1,4 +1,4 @@
-"""Each feature's part in the log odds of many rows, for any model."""
+"""Each feature's part in the log odds of many rows, for any model: as numbers, or in words."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
@@ -9,11 +9,19 @@ import pandas as pd
 from scipy.special import exprel, log_expit, logsumexp
 
 from bayesnet_mlc._typing import Array, Floats
+from bayesnet_mlc.analysis.levels import in_words
 from bayesnet_mlc.analysis.shapley import Event, LinearSplitter, Split, TableSplitter, bounded
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.encoding.frame import Frame, one_warning
 from bayesnet_mlc.encoding.profile import Profile, Scope
-from bayesnet_mlc.errors import BayesNetError, TooLargeError, byte_size, listing, option
+from bayesnet_mlc.errors import (
+    BayesNetError,
+    TooLargeError,
+    byte_size,
+    check_count,
+    listing,
+    option,
+)
 from bayesnet_mlc.inference.engine import Settings
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.learning.tables.batches import seen_only
@@ -23,12 +31,16 @@ from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.pool import AnyNetwork, pooled_members
 from bayesnet_mlc.network.text import tokens_of
+from bayesnet_mlc.network.variable import MISSING_STATE
 
 BASE = "(base)"
 BLOCK_CELLS = 2**22
 """Rows are taken in blocks of about this many numbers."""
 _MOST_RESULT_BYTES = 2**32
 _NONSENSE = "qzxjqzx"
+_LEAST_PART = 0.005
+"""A smaller part would read as odds × 1.00."""
+_N_WORDS = 3
 
 
 def contributions(model: NetworkClassifier, X: Any, state: Any = None) -> pd.DataFrame:
@@ -81,6 +93,42 @@ def contributions(model: NetworkClassifier, X: Any, state: Any = None) -> pd.Dat
     parts = pd.DataFrame(table[: len(columns)].T, frame.index, columns, copy=False)
     parts.attrs = {"target": event.variable.name, "state": event.state, "exact": exact}
     return parts
+
+
+@one_warning()
+def reasons(model: NetworkClassifier, X: Any, k: int = 3, answers: Any = None) -> pd.DataFrame:
+    """Put each row's ``k`` strongest `contributions` into words, with the row's own values.
+
+    Those that favour the row's answer come first. A row with fewer reasons has empty cells.
+
+    Parameters
+    ----------
+    answers : a class or label, or one for each row, optional
+        What to give reasons for. By default, or where one is missing or no class, it is the row's
+        likeliest class or label.
+
+    Examples
+    --------
+    >>> from bayesnet_mlc import AugmentedNaiveBayes
+    >>> X, y = pd.DataFrame({"sky": ["grey", "blue"] * 2}), ["wet", "dry"] * 2
+    >>> reasons(AugmentedNaiveBayes(smoothing="laplace").fit(X, y), X[:1], 1).iloc[0, 0]
+    'sky is grey (odds of wet × 3)'
+    """
+    check_count("k", k)
+    frame = read_rows(model, X)
+    wanted = np.full(len(frame), None)
+    wanted[:] = answers
+    if model.single_target_:  # An action or an abstention is no class.
+        wanted[model.network_.variable(*model.network_.targets).encode(wanted) < 0] = None
+    if len(rows := np.flatnonzero(pd.isna(wanted))):
+        wanted[rows] = _likeliest(model, frame.rows(rows))
+    places, distinct = pd.factorize(wanted)
+    k = min(k, len(frame.names))
+    texts = np.full((len(frame), k), None, dtype=object)
+    for at, answer in enumerate(distinct):
+        rows = np.flatnonzero(places == at)
+        texts[rows] = _reasons(model, frame.rows(rows), event_of(model, answer), k)
+    return pd.DataFrame(texts, frame.index, [f"reason_{rank + 1}" for rank in range(k)])
 
 
 def event_of(model: NetworkClassifier, state: Any) -> Event:
@@ -300,3 +348,66 @@ def _sigmoid_slopes(log_odds: Floats) -> Floats:
     """Give the probability's mean slope between each of some log odds and the last of them."""
     low, high = np.minimum(log_odds[:-1], log_odds[-1]), np.maximum(log_odds[:-1], log_odds[-1])
     return np.exp(log_expit(high) + log_expit(-low)) * exprel(low - high) + 1e-300
+
+
+def _likeliest(model: NetworkClassifier, frame: Frame) -> Array:
+    events = events_of(model)
+    p = model.posterior(frame, on_impossible="mark").marginals().to_numpy()[:, list(events)]
+    names = (own[1] if model.single_target_ else own for own in events.values())
+    return np.fromiter(names, object)[p.argmax(axis=1)]
+
+
+def _reasons(model: NetworkClassifier, frame: Frame, event: Event, k: int) -> Array:
+    splitter = Splitter(model, event)
+    parts = splitter.table(frame)[0][:-1]
+    # A gap that is summed out only takes the odds back towards the base rate, which is no reason.
+    telling = _telling_blanks(model)
+    for at in np.flatnonzero(parts.any(axis=1)):
+        if (name := splitter.names[at]) not in telling and not frame.is_sparse:
+            parts[at, pd.isna(frame.column(name))] = 0
+    # Parts in favour go first, then those against, each by size.
+    keys = np.where(parts >= _LEAST_PART, -parts, 1 / (1 + abs(parts)))
+    order = np.argsort(keys, axis=0, kind="stable")[:k]
+    texts = np.full((len(frame), k), None, dtype=object)
+    is_named = model.single_target_ and isinstance(event.state, str)
+    subject = event.state if is_named else event.subject
+    for at in np.unique(order):
+        ranks, rows = np.nonzero((order == at) & (abs(parts[at]) >= _LEAST_PART))
+        if len(rows):
+            name, own = splitter.names[at], parts[at, rows]
+            cells = _statements(model, frame.rows(rows), event, name, np.sign(own))
+            factors = np.exp(own.clip(max=9)).tolist()
+            for row, rank, cell, odds in zip(rows, ranks, cells, factors, strict=True):
+                factor = f"{odds:.3g}" if odds < 1000 else "over 1,000"
+                texts[row, rank] = f"{cell} (odds of {subject} × {factor})"
+    return texts
+
+
+def _telling_blanks(model: NetworkClassifier) -> set[str]:
+    """Name the columns in which the model takes a blank as evidence."""
+    members, inputs = pooled_members(model.network_), model.network_.inputs
+    variables = [member.variable(name) for member, _ in members for name in member.features]
+    variables += [variable for node in inputs for variable in node.categories]
+    flagged = {name for node in inputs for name in node.flagged}
+    return flagged | {variable.name for variable in variables if variable.missing_state}
+
+
+def _statements(
+    model: NetworkClassifier, frame: Frame, event: Event, name: str, signs: Array
+) -> list[str]:
+    """Say what each row holds in a column. Of prose, name the words that count most."""
+    if name not in prose_of(model):
+        kind = model.schema_.kinds.get(name, "number")
+        cells = (in_words(cell, kind) for cell in frame.column(name).tolist())
+        return [f"{name} is {'missing' if cell == MISSING_STATE else cell}" for cell in cells]
+    rows = list(map(words_of, frame.texts([name])[0]))
+    words = list({word: None for row in rows for word in row})
+    found = Prober(model, model.network_, event).word_parts(name, words)
+    parts = dict(zip(words, found, strict=True))
+    statements = []
+    for row, sign in zip(rows, signs, strict=True):
+        ranked = sorted(row, key=lambda word: -sign * parts[word])[:_N_WORDS]
+        strong = [w for w in ranked if sign * parts[w] >= sign * parts[ranked[0]] / _N_WORDS > 0]
+        quoted = ", ".join(f'"{word}"' for word in strong)
+        statements.append(f"{name} has {quoted or ('no telling word' if row else 'no words')}")
+    return statements

@@ -178,9 +178,8 @@ class Effects:
         else:
             kind = self.model.schema_.kinds.get(names[0])
             convert = {"date": pd.to_datetime, "duration": pd.to_timedelta}.get(kind or "")
-            table.index = pd.Index(
-                convert(values.round(), unit="s") if convert else values, name=names[0]
-            )
+            values = convert(values.round(), unit="s") if convert else values
+            table.index = pd.Index(values, name=names[0])
             table.insert(0, "range", levels[0].names)
         return table[counts > 0]
 
@@ -207,9 +206,8 @@ class Effects:
 
     def _parts_of(self, splitter: Splitter, frame: Any) -> dict[str, Floats]:
         parts = zip(splitter.names, splitter.table(frame)[0], strict=False)
-        return {
-            n: part for n, part in parts if n in frame and n not in self.model.ignored_features_
-        }
+        ignored = self.model.ignored_features_
+        return {name: part for name, part in parts if name in frame and name not in ignored}
 
     @cached_property
     def _resampled(self) -> list[dict[str, Floats]]:
@@ -235,9 +233,8 @@ class Effects:
                 edges = edges if is_fine or len(edges or ()) < most else None
                 found = Levels.of_numbers(self.frame.floats(name), kind, most, edges)
             else:
-                found = Levels.of_states(
-                    self.frame.column(name), math.inf if is_fine else _MOST_PAIR_LEVELS
-                )
+                n_states = math.inf if is_fine else _MOST_PAIR_LEVELS
+                found = Levels.of_states(self.frame.column(name), n_states)
             self._known_levels[name, is_fine] = found
         return self._known_levels[name, is_fine]
 

@@ -160,9 +160,8 @@ class _Oddities:
 
     def _beyond(self, values: Floats) -> Floats:
         """Give what a number's distance from its usual range adds, on the scale of that tail."""
-        low, next_low, *_, next_high, high = np.nan_to_num(
-            self.profile.edges.T[..., None], posinf=0
-        )
+        edges = np.nan_to_num(self.profile.edges.T[..., None], posinf=0)
+        low, next_low, *_, next_high, high = edges
         least = np.where(high > low, (high - low) / 20, np.inf)
         with np.errstate(invalid="ignore"):
             below = (low - values) / np.maximum(next_low - low, least)

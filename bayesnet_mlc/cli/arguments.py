@@ -65,6 +65,15 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def given(**options: Any) -> dict[str, Any]:
+    """Keep the options that were stated, so that the library's defaults hold for the rest."""
+    return {
+        name: value
+        for name, value in options.items()
+        if (value if isinstance(value, list | dict) else value is not None)
+    }
+
+
 def add_training(add: Options) -> None:
     """Add the data to learn from, and the model's parameters."""
     add("data DATA", DATA)

@@ -9,22 +9,13 @@ from typing import Any
 import pandas as pd
 
 import bayesnet_mlc as bm
-from bayesnet_mlc.cli.arguments import CHUNK_ROWS
+from bayesnet_mlc.cli.arguments import CHUNK_ROWS, given
 from bayesnet_mlc.datasets.file_targets import targets_like
 from bayesnet_mlc.datasets.read import iter_with_kept
 from bayesnet_mlc.datasets.table_options import TableOptions
 from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.exchange.archive import is_archive
 from bayesnet_mlc.network.variable import UNOBSERVED, Variable
-
-
-def given(**options: Any) -> dict[str, Any]:
-    """Keep the options that were stated, so that the library's defaults hold for the rest."""
-    return {
-        name: value
-        for name, value in options.items()
-        if (value if isinstance(value, list | dict) else value is not None)
-    }
 
 
 def reading_options(arguments: Namespace) -> dict[str, Any]:

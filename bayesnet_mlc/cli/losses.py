@@ -8,8 +8,7 @@ from typing import Any
 import pandas as pd
 
 import bayesnet_mlc as bm
-from bayesnet_mlc.cli.arguments import COSTS, flag
-from bayesnet_mlc.cli.inputs import given
+from bayesnet_mlc.cli.arguments import COSTS, flag, given
 from bayesnet_mlc.cli.messages import tell
 from bayesnet_mlc.decisions.loss import Loss
 from bayesnet_mlc.errors import BayesNetError, check_share, listing

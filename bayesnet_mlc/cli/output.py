@@ -1,28 +1,31 @@
-"""Tables in each output format, on standard output or in a file."""
+"""Where results go: checks before the work, and then tables in each output format."""
 
 import csv
 import gzip
 import io
 import json
 import math
+import os
 import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from bayesnet_mlc._file_kinds import ending_of
+from bayesnet_mlc._file_kinds import MODEL, NETWORK, TABLE, ending_of, kind_by_ending, kind_by_start
 from bayesnet_mlc._files import atomic_write
 from bayesnet_mlc.cli.arguments import TABLE_FORMATS
 from bayesnet_mlc.cli.messages import printable, tell
 from bayesnet_mlc.datasets.parsers.records import import_pyarrow
-from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
+from bayesnet_mlc.errors import BayesNetError, TooLargeError, check_choice, listing
 
 Tables = Iterable[pd.DataFrame]
 """The parts of one table, which have the same columns."""
@@ -37,9 +40,76 @@ _FOREIGN_ENDINGS = ("xls", "xlsm", "ods", "feather", "arff", "xml", "html", "pdf
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[\dA-Fa-f]{4}_)")
 _EXCEL_LIMITS = {"rows": 2**20, "columns": 2**14, "characters in a cell": 2**15 - 1}
 _EXCEL_INTEGERS = 10**15  # Excel keeps 15 digits.
+_OUTPUTS = ("output", "plot", "export")
 
 
-def check_format(arguments: Namespace) -> None:
+def check_outputs(arguments: Namespace) -> None:
+    """Refuse a file that cannot be written, that is also read, or that holds something else."""
+    if arguments.module == "project":  # These commands write folders.
+        return
+    outputs = {name: path for name in _OUTPUTS if (path := getattr(arguments, name, None))}
+    if len(set(map(os.path.realpath, outputs.values()))) < len(outputs):
+        raise BayesNetError(f"Two results would go to {arguments.output}. Give each its own file.")
+    for name, path in outputs.items():
+        if os.path.isdir(path):
+            raise BayesNetError(f"Cannot write {path}: it is a folder. Name a file.")
+        if not (folder := Path(path).parent).is_dir():
+            raise BayesNetError(f"Cannot write {path}: there is no folder {folder}.")
+        if not os.access(path if os.path.exists(path) else folder, os.W_OK):
+            raise BayesNetError(f"Cannot write {path}: permission denied.")
+        stats = _inputs(arguments) if os.path.isfile(path) else ()
+        if any(os.path.samestat(os.stat(path), own) for own in stats):
+            raise BayesNetError(f"{path} is also an input, and would be lost. Choose another name.")
+        data = getattr(arguments, "data", None)
+        if data and Path(data).resolve() in Path(path).resolve().parents:
+            raise BayesNetError(f"{path} is in the folder of the data. Write it elsewhere.")
+        if name == "plot" or arguments.command == "plot":
+            from matplotlib.backend_bases import FigureCanvasBase
+
+            formats = sorted(FigureCanvasBase.get_supported_filetypes())
+            check_choice("picture format", Path(path).suffix[1:].lower(), formats)
+        elif name == "output" and "format" in arguments:
+            _check_kind(path, "a table", barred=(MODEL, NETWORK))
+        elif arguments.command == "fit":
+            _check_kind(path, "a model", barred=(TABLE, NETWORK), own_endings=("bnm",))
+        elif arguments.command in ("page", "report"):
+            _check_kind(path, "a page", barred=(TABLE, NETWORK, MODEL), own_endings=("html", "htm"))
+        else:
+            _check_kind(path, "a network", barred=(TABLE,))
+    if "format" in arguments:
+        _check_format(arguments)
+
+
+def _inputs(arguments: Namespace) -> Iterator[os.stat_result]:
+    """Find every file that another argument names, so that no command need list its inputs."""
+    for name, value in vars(arguments).items():
+        for text in value if isinstance(value, list) else [value]:
+            if isinstance(text, str) and name not in (*_OUTPUTS, "command", "module"):
+                with suppress(OSError, ValueError):
+                    yield os.fstat(0) if text == "-" else os.stat(text)
+
+
+def _check_kind(
+    path: str, written: str, barred: tuple[str, ...], own_endings: tuple[str, ...] = ()
+) -> None:
+    """Refuse a ``barred`` kind. Given ``own_endings``, replace only a file of the same kind."""
+    has_content = os.path.isfile(path) and os.path.getsize(path) > 0
+    found = (kind_by_start(path) if has_content else None) or kind_by_ending(path)
+    is_same = ending_of(path) in own_endings or found == MODEL or (has_content and _is_page(path))
+    if found in barred or (has_content and own_endings and not is_same):
+        cause = f"{'is' if has_content else 'is named like'} {found or 'a file of another kind'}"
+        advice = f", such as one that ends in .{own_endings[0]}" if own_endings else ""
+        raise BayesNetError(
+            f"{path} {cause}, and would hold {written}. Choose another name{advice}."
+        )
+
+
+def _is_page(path: str) -> bool:
+    with open(path, "rb") as file:
+        return file.read(14).lower() == b"<!doctype html"
+
+
+def _check_format(arguments: Namespace) -> None:
     """Check a table's format, before any long work."""
     form, ending = format_of(arguments), ending_of(arguments.output or "")
     if form == "parquet":

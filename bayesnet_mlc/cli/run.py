@@ -48,9 +48,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(arguments: Namespace, stack: ExitStack) -> None:
     """Check where the results will go, do the work, and write any tables that it gives."""
     from bayesnet_mlc._files import rereadable
-    from bayesnet_mlc.cli import output, paths  # Only now is the numerical stack loaded.
+    from bayesnet_mlc.cli import output  # Only now is the numerical stack loaded.
 
-    paths.check_outputs(arguments)
+    output.check_outputs(arguments)
     if getattr(arguments, "data", None):
         arguments.data = stack.enter_context(rereadable(arguments.data))
     module = import_module(f"bayesnet_mlc.cli.commands.{arguments.module}")

@@ -7,13 +7,8 @@ from typing import Any
 import pandas as pd
 
 import bayesnet_mlc as bm
-from bayesnet_mlc.cli.inputs import (
-    given,
-    model_or_network,
-    read_texts,
-    reading_options,
-    single_network,
-)
+from bayesnet_mlc.cli.arguments import given
+from bayesnet_mlc.cli.inputs import model_or_network, read_texts, reading_options, single_network
 from bayesnet_mlc.cli.messages import tell
 from bayesnet_mlc.encoding.discretise import Cuts
 from bayesnet_mlc.encoding.hierarchy import hierarchy_pairs
@@ -30,11 +25,9 @@ def model_name(arguments: Namespace, Y: Any) -> str:
     """Give the default model, or the usual one that has the options on the command line."""
     if arguments.graph or arguments.hidden or arguments.tier:
         return "bn"
-    others = (*(("tan", "pcc") if Y.ndim == 1 else ("pcc", "mlbn")), "labeltree", "bn")
-    wanted = _parameters(arguments, Y).keys()
-    return next(
-        (n for n in ("best", *others) if make_model(n).get_params().keys() >= wanted), "best"
-    )
+    usual = ("tan", "pcc") if Y.ndim == 1 else ("pcc", "mlbn")
+    names, wanted = ("best", *usual, "labeltree", "bn"), _parameters(arguments, Y).keys()
+    return next((name for name in names if make_model(name).get_params().keys() >= wanted), "best")
 
 
 def new_model(name: str, arguments: Namespace, Y: Any) -> Any:

@@ -83,9 +83,8 @@ def _digits_tour(save: Save) -> Iterator[str]:
     )
     # A segment is lit by digits of very different shapes, which no linear node can tell from the
     # rest. Its probability would be wrong, and so would every decision that rests on marginals.
-    model = bm.ProbabilisticClassifierChain("kernel", max_landmarks=_LANDMARKS).fit(
-        X_train, Y_train
-    )
+    model = bm.ProbabilisticClassifierChain("kernel", max_landmarks=_LANDMARKS)
+    model.fit(X_train, Y_train)
     yield f"All seven segments are right in {model.score(X_test, Y_test):.1%} of unseen digits."
     yield f"The strongest learned arcs, as weights on the log odds:\n\n{_strongest_arcs(model)}"
     yield save("digits-chain.png", bm.plot_network(model))

@@ -16,12 +16,12 @@ from bayesnet_mlc.decisions.decision import as_loss
 from bayesnet_mlc.decisions.loss import LabelSpace, Loss
 from bayesnet_mlc.decisions.mistakes import CostMatrix
 from bayesnet_mlc.decisions.scorer import final_step
-from bayesnet_mlc.decisions.vectors import vector_table
+from bayesnet_mlc.decisions.vectors import score_weights, vector_table
 from bayesnet_mlc.decisions.wrappers import Abstain
 from bayesnet_mlc.encoding.alignment import in_rows_of
 from bayesnet_mlc.encoding.frame import Frame, as_array, as_pandas
 from bayesnet_mlc.encoding.tags import Tags, tags_as_labels
-from bayesnet_mlc.encoding.training import checked_weights, encode_targets
+from bayesnet_mlc.encoding.training import encode_targets
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing, option, warn
 from bayesnet_mlc.evaluation.folds import Split, make_splits
 from bayesnet_mlc.evaluation.predictions import ConstantPredictions, Predictions
@@ -59,7 +59,7 @@ class Problem:
         if n_gaps := (self.codes < 0).any(axis=1).sum():
             warn(f"{n_gaps} rows have a missing target. They train, and are not scored.", 3)
         self.losses = _named_losses(losses, targets.variables, targets.single)
-        self.weights: Any = checked_weights(np.ones(len(y)) if weights is None else weights, len(y))
+        self.weights = score_weights(weights, len(y))
         self.scored = (self.codes.min(axis=1) >= 0) & (self.weights > 0)
         self.groups, self.times = _group_numbers(groups), _seconds_or_numbers(time)
         self.clusters = np.arange(len(y)) if self.groups is None else self.groups

@@ -300,7 +300,7 @@ class OutOfFold:
         part = replace(self, **tables, _log_losses=self._log_losses[rows], _rows=self._rows[rows])
         scores: dict[str, float] = {"rows": len(rows)}
         if (at := self._positive) is not None:
-            true, chosen, p = (own[:, at] for own in part._arrays)
+            true, chosen, p = (tables[name].to_numpy()[:, at] for name in tables)
             observed, predicted, both = map(part._mean, (true, chosen, true & chosen))
             scores |= {"observed": observed, "probability": part._mean(p), "predicted": predicted}
             scores["recall"] = both / observed if true.any() else np.nan

@@ -1,5 +1,6 @@
-"""Charts of how well a model does: the usual curves, reliability, and a search's course."""
+"""How well models do: the usual curves, reliability, a search's course, and average ranks."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -14,13 +15,13 @@ from sklearn import metrics
 
 from bayesnet_mlc._typing import Flags, Floats
 from bayesnet_mlc.decisions.decision import as_loss
-from bayesnet_mlc.encoding.alignment import in_row_order
-from bayesnet_mlc.encoding.frame import as_pandas, labels_of
-from bayesnet_mlc.encoding.tags import tags_as_labels
-from bayesnet_mlc.encoding.training import target_frame
+from bayesnet_mlc.decisions.vectors import true_codes
+from bayesnet_mlc.encoding.alignment import in_rows_of
 from bayesnet_mlc.errors import BayesNetError, check_count
 from bayesnet_mlc.models.base import network_of
 from bayesnet_mlc.plots import style
+from bayesnet_mlc.plots.canvas import Canvas
+from bayesnet_mlc.plots.layout.geometry import Pen, Point
 
 Curve = tuple[Floats, Floats, str]
 """The points of a curve, and its score in words."""
@@ -28,6 +29,12 @@ _SIZE = 4.6, 4.0  # Inches: half the width of a page.
 _MOST_ROWS_WITH_COUNTS = 30  # Beyond this, the counts would be smaller than they can be read.
 _ROW = 15.0  # Points for each arc: a line of text and a gap.
 _MOST_NAMED = 40  # A page holds this many rows. Past it, only some arcs are named.
+# The lengths of a critical-difference diagram, in points.
+_AXIS_LENGTH = 280.0  # With names on both sides, the diagram fills a column of text.
+_AXIS_Y = 44.0  # Leaves room above for the ticks and the critical difference.
+_OVERHANG = 12.0  # A model's line passes the end of the axis, to clear the other lines.
+_BAR_GAP = 7.0  # About twice the thickness of a bar.
+_MOST_TICKS = 12  # The numbers of more ticks would touch.
 
 
 def plot_reliability(
@@ -75,18 +82,10 @@ def _events(model: Any, X: Any, y: Any) -> tuple[Floats, Flags]:
     network = network_of(model)
     if network is model:
         raise BayesNetError("A reliability curve needs a fitted model, not its network.")
-    y = tags_as_labels(in_row_order(as_pandas(y), labels_of(X), "y"), network.targets)
-    marginals, (truth, single) = model.posterior(X).marginals(), target_frame(y)
-    if single or not truth.is_named:
-        if (n_columns := len(truth.names)) != len(network.targets):
-            raise BayesNetError(f"y has {n_columns} columns, and the model {len(network.targets)}.")
-        truth = truth.renamed(network.targets)
-    truth.require(network.targets)
-    if len(truth) != len(marginals):
-        raise BayesNetError(f"X has {len(marginals)} rows, and y has {len(truth)}.")
+    marginals, predicted, happened = model.posterior(X).marginals(), [], []
     variables = [network.variable(name) for name in network.targets]
-    predicted, happened = [], []
-    for variable, codes in zip(variables, truth.codes(variables, "warn"), strict=True):
+    truth = true_codes(variables, in_rows_of(X, y=y)[0], len(marginals))
+    for variable, codes in zip(variables, truth.T, strict=True):
         states = [variable.positive] if variable.size == 2 else list(range(variable.size))
         predicted.append(marginals[variable.name].to_numpy()[codes >= 0][:, states].ravel())
         happened.append((codes[codes >= 0, None] == states).ravel())
@@ -236,3 +235,68 @@ def plot_history(
     if "accuracy" in measure:
         ax.xaxis.set_major_formatter(PercentFormatter(1))
     return ax
+
+
+def plot_critical_difference(test: Any, *, title: str = "", ax: Axes | None = None) -> Axes:
+    """Draw models by average rank, best on the left, and join those that cannot be told apart.
+
+    Parameters
+    ----------
+    test : FriedmanResult
+        From ``bayesnet_mlc.evaluation.friedman``.
+    title : str
+    ax : Axes, optional
+    """
+    if not hasattr(test, "critical_difference"):
+        raise BayesNetError(
+            f"Pass the result of evaluation.friedman(scores), not a {type(test).__name__}."
+        )
+    ranks = test.ranks.sort_values(kind="stable")
+    names = [f"{style.fitted_name(name)}  ({rank:.2f})" for name, rank in ranks.items()]
+    groups = alike_groups(ranks.tolist(), test.critical_difference)
+    name_width, name_height = style.text_room(names)
+    left, row_height = name_width + _OVERHANG + 4, name_height + 4
+    per_rank = _AXIS_LENGTH / max(len(ranks) - 1, test.critical_difference)
+    right, n_left = left + per_rank * (len(ranks) - 1), math.ceil(len(ranks) / 2)
+    top = _AXIS_Y + _BAR_GAP * (len(groups) + 1) + row_height / 2
+    size = 2 * left + _AXIS_LENGTH, top + row_height * (n_left - 0.5)
+    note = (
+        f"Average rank; lower is better. Friedman p = {test.p_value:.2g}. A bar joins models that "
+        f"Nemenyi's test does not tell apart at {test.alpha:g}."
+    )
+    canvas = Canvas(ax, size, note=note, title=title)
+    _draw_scale(canvas, left, per_rank, len(ranks), test.critical_difference)
+    xs = left + per_rank * (ranks.to_numpy() - 1)
+    for place, (name, x) in enumerate(zip(names, xs, strict=True)):
+        side, end = (-1, left - _OVERHANG) if place < n_left else (1, right + _OVERHANG)
+        y = top + row_height * (place if place < n_left else len(ranks) - 1 - place)
+        _line(canvas, [(x, _AXIS_Y), (x, y), (end, y)], style.SLATE)
+        canvas.text(end + 4 * side, y, name, ha="left" if side > 0 else "right")
+    for level, (first, last) in enumerate(groups, start=1):
+        y = _AXIS_Y + _BAR_GAP * level
+        _line(canvas, [(xs[first] - 3, y), (xs[last] + 3, y)], style.BLUE, 3.0)
+    return canvas.ax
+
+
+def alike_groups(ranks: Sequence[float], critical_difference: float) -> list[tuple[int, int]]:
+    """Give the first and last place of each longest run of sorted ranks within the difference."""
+    lasts = np.searchsorted(ranks, np.add(ranks, critical_difference), side="right") - 1
+    return [
+        (first, int(last))
+        for first, last in enumerate(lasts)
+        if last > first and (first == 0 or last > lasts[first - 1])
+    ]
+
+
+def _draw_scale(canvas: Canvas, left: float, per_rank: float, n_models: int, gap: float) -> None:
+    _line(canvas, [(left, _AXIS_Y), (left + per_rank * (n_models - 1), _AXIS_Y)], style.INK)
+    for rank in range(1, n_models + 1, math.ceil(n_models / _MOST_TICKS)):
+        x = left + per_rank * (rank - 1)
+        _line(canvas, [(x, _AXIS_Y - 4), (x, _AXIS_Y)], style.INK)
+        canvas.text(x, _AXIS_Y - 11, str(rank), style.SMALL_FONT_SIZE)
+    _line(canvas, [(left, 17), (left + per_rank * gap, 17)], style.VERMILION, 2.0)
+    canvas.text(left, 7, f"critical difference {gap:.2f}", style.SMALL_FONT_SIZE, ha="left")
+
+
+def _line(canvas: Canvas, corners: list[Point], colour: str, width: float = 0.9) -> None:
+    canvas.arc(Pen(*corners[0]).through(*corners[1:], radius=0).route(), colour, width, head=False)

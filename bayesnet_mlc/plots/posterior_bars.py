@@ -17,27 +17,12 @@ from bayesnet_mlc.inference.query import query
 from bayesnet_mlc.models.base import network_of
 from bayesnet_mlc.network.pool import AnyNetwork, Pool
 from bayesnet_mlc.network.variable import Variable
-from bayesnet_mlc.plots import style
+from bayesnet_mlc.plots import diagram, selection, style
 from bayesnet_mlc.plots.canvas import Canvas, LegendEntry, box_key, room_in
-from bayesnet_mlc.plots.diagram import (
-    ArcStyles,
-    Colours,
-    LayoutChoice,
-    NodeLook,
-    NodeStyles,
-    chosen_layout,
-)
+from bayesnet_mlc.plots.diagram import ArcStyles, Colours, LayoutChoice, NodeStyles
 from bayesnet_mlc.plots.layout import LAYOUTS, arrange
 from bayesnet_mlc.plots.layout.geometry import Point, Size
 from bayesnet_mlc.plots.parameters import heights_of, span_of
-from bayesnet_mlc.plots.selection import (
-    find_hub,
-    neighbourhood,
-    node_names,
-    select,
-    weighted_graph,
-    without_groupings,
-)
 
 _MOST_CARDS = 40  # As many as a page holds with legible numbers, in a sparse graph.
 _MOST_TARGET_CARDS = 12  # Labels are densely linked, and with more cards their text is too small.
@@ -48,7 +33,7 @@ _CURVE, _NAME_WIDTH = (76.0, 22.0), 28  # A number's curves in points, and a nam
 _LIST_ROW, _LIST_BAR = 15.0, 150.0  # A list has room for more.
 _COLUMN_GAP = 30.0  # Wide, so that a number is not taken for that of the next name.
 _ROWS_IN_A_COLUMN = 20  # A longer list is broken into columns, to keep the shape of a page.
-_OBSERVED = NodeLook(style.tint(style.ORANGE, 0.3), style.ORANGE, style.INK)
+_OBSERVED = diagram.NodeLook(style.tint(style.ORANGE, 0.3), style.ORANGE, style.INK)
 _SIZE = style.NUMBER_FONT_SIZE
 
 
@@ -94,11 +79,11 @@ def plot_posterior(
     if isinstance(layout, str):
         check_choice("layout", layout, (*LAYOUTS, "list"))
     nodes = NodeStyles(graph := network.graph, display_names, colors, model)
-    centres = node_names(graph, focus, "focus")
-    layout = chosen_layout(layout, graph, network.layout)
+    centres = selection.node_names(graph, focus, "focus")
+    layout = diagram.chosen_layout(layout, graph, network.layout)
     names = list(network.targets or network.positions)
     if centres:
-        near = neighbourhood(graph, centres, radius, find_hub(graph))
+        near = selection.neighbourhood(graph, centres, radius, selection.find_hub(graph))
         kept = dict.fromkeys([*(name for name in names if name in near), *centres])
         names = [name for name in kept if name in network.positions]
     n_targets = min(len(names), max_nodes) if network.targets else 0
@@ -108,8 +93,9 @@ def plot_posterior(
 
     observed = [name for name in case if name in network.positions]
     keep = [*network.targets, *observed] if len(network.targets) <= _FEW_TARGETS else observed
-    graph = without_groupings(weighted_graph(network), network)
-    shown = select(graph, [n for n in centres if n in graph], radius, None, max_nodes, keep)
+    graph = selection.without_groupings(selection.weighted_graph(network), network)
+    centres = [name for name in centres if name in graph]
+    shown = selection.select(graph, centres, radius, None, max_nodes, keep)
     names = [node for node in shown.graph if node in network.positions]
     marginals, caveat = _marginals(network, names, case, method)
     cards = {marginal.variable.name: _Card(marginal, nodes) for marginal in marginals}
@@ -159,7 +145,8 @@ def _pooled_marginals(
     pool: Pool, names: list[str], case: dict[str, Any], method: str
 ) -> tuple[list[_Marginal], str]:
     """Let one member speak for each variable on whose states the members disagree."""
-    whole, groups, found, caveat = Inquiry(pool, case, None), defaultdict(list), [], ""
+    whole, groups, caveat = Inquiry(pool, case, None), defaultdict(list), ""
+    found: list[_Marginal] = []
     for name in names:
         groups[pool.member_for(name) if name in pool.differing else pool].append(name)
     for network, own in groups.items():

@@ -13,17 +13,11 @@ from bayesnet_mlc.errors import BayesNetError, counted
 from bayesnet_mlc.models.base import network_of
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.pool import AnyNetwork
-from bayesnet_mlc.plots import style
+from bayesnet_mlc.plots import selection, style
 from bayesnet_mlc.plots.canvas import Canvas, line_key, room_in
 from bayesnet_mlc.plots.diagram import ArcStyles, Colours, LayoutChoice, NodeStyles, chosen_layout
 from bayesnet_mlc.plots.layout import arrange
-from bayesnet_mlc.plots.selection import (
-    Selection,
-    find_hub,
-    select,
-    weighted_graph,
-    without_groupings,
-)
+from bayesnet_mlc.plots.selection import Selection, select
 
 
 def plot_network(
@@ -82,9 +76,9 @@ def plot_network(
     ['rain', 'wet']
     """
     network = network_of(model)
-    graph = weighted_graph(network)
+    graph = selection.weighted_graph(network)
     absent = "" if support is None else _weigh_by_support(graph, support)
-    graph = without_groupings(graph, network)
+    graph = selection.without_groupings(graph, network)
     nodes = NodeStyles(graph, display_names, colors, model)
     layout = chosen_layout(layout, graph, network.layout)
     shown = select(graph, focus, radius, strongest, max_nodes, with_badges=layout == "auto")
@@ -183,7 +177,7 @@ def plot_difference(
 
 def _union(whole: nx.DiGraph, arcs: pd.DataFrame, nodes: NodeStyles) -> tuple[nx.DiGraph, str]:
     """Give the graph of the arcs worth showing, and a note on the others."""
-    hub = find_hub(whole)
+    hub = selection.find_hub(whole)
     plain = (arcs["parent"] == hub) & (arcs["status"] == "shared")
     graph = nx.create_empty_copy(whole)
     for parent, child, status in arcs[~plain].itertuples(index=False):

@@ -11,7 +11,7 @@ from scipy import stats
 
 import bayesnet_mlc as bm
 from bayesnet_mlc.evaluation import friedman, published_table3
-from bayesnet_mlc.plots.critical_difference import alike_groups
+from bayesnet_mlc.plots.performance import alike_groups
 
 
 def test_average_ranks_of_the_paper():

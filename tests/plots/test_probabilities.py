@@ -208,7 +208,7 @@ def test_reliability_pools_the_classes_and_skips_unknown_ones():
     model = bm.AugmentedNaiveBayes("naive").fit(X, y)
     ax = bm.plot_reliability(model, X, pd.Series(["x", "x", "y", None, None, None]))
     assert ax.lines[-1].get_xydata() == pytest.approx(np.array([[1 / 3, 1 / 3]]))
-    with pytest.raises(bm.BayesNetError, match="X has 6 rows, and y has 2"):
+    with pytest.raises(bm.BayesNetError, match="X has 6 rows and y has 2"):
         bm.plot_reliability(model, X, y[:2])
 
 

@@ -1,36 +1,26 @@
 """The commands that answer for new cases: predict, query and conformal."""
 
+import json
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 import bayesnet_mlc as bm
-from bayesnet_mlc.cli.answer_tables import (
-    AnswerTables,
-    joined_lists,
-    labels_of,
-    numbered,
-    ranked_lines,
-)
-from bayesnet_mlc.cli.inputs import (
-    constraints_of,
-    evidence_of,
-    features_of,
-    given,
-    interventions_of,
-    labelled_rows,
-    model_or_network,
-    new_rows,
-    saved_model,
-    targets_of,
-)
+from bayesnet_mlc.cli import inputs
+from bayesnet_mlc.cli.arguments import given
 from bayesnet_mlc.cli.losses import loss_of, refuse_decision_options, states_a_loss
 from bayesnet_mlc.cli.messages import tell
 from bayesnet_mlc.cli.output import Tables, format_of, side_by_side
-from bayesnet_mlc.decisions.decision import own_loss
+from bayesnet_mlc.decisions.decision import LossLike, as_loss, own_loss
 from bayesnet_mlc.encoding.frame import Frame
+from bayesnet_mlc.encoding.tags import tag_of_label
 from bayesnet_mlc.errors import BayesNetError, listing
+from bayesnet_mlc.inference.posterior import Posterior
+from bayesnet_mlc.network.variable import Variable
 
 _NESTED = ("json", "jsonl", "parquet")  # The formats in which a cell can be a list.
 _MOST_CHUNK_CELLS = 2**22  # Rows × targets. With thousands of labels, a chunk has fewer rows.
@@ -48,9 +38,9 @@ def predict(arguments: Namespace) -> Tables:
             "--reasons gives a line for each row as it is. Leave out --top-k, --top-labels, "
             "--evidence and --do."
         )
-    model, answers = saved_model(arguments), AnswerTables()
+    model, answers = inputs.saved_model(arguments), AnswerTables()
     model.set_params(**_inference_options(arguments, model))
-    usual, targets, labels = own_loss(model), targets_of(model), labels_of(model)
+    usual, targets, labels = own_loss(model), inputs.targets_of(model), labels_of(model)
     if as_tags and not labels:
         raise BayesNetError("--tags is for a model of binary labels. Leave it out.")
     is_usual = not (k or arguments.proba or states_a_loss(arguments))
@@ -79,15 +69,15 @@ def predict(arguments: Namespace) -> Tables:
 
 def _posteriors(model: Any, arguments: Namespace) -> Iterator[tuple[Any, Any, Any, Any]]:
     """Yield each chunk of the file, its kept columns, its features and their posterior."""
-    network, evidence = model.network_, evidence_of(arguments.evidence, model)
+    network, evidence = model.network_, inputs.evidence_of(arguments.evidence, model)
     options = given(on_impossible=arguments.on_impossible)
-    options["constraints"] = constraints_of(arguments, network.targets)
+    options["constraints"] = inputs.constraints_of(arguments, network.targets)
     stated = {name for name, _ in (*arguments.evidence, *arguments.do)}
     chunk_rows = max(1, min(arguments.chunk_rows, _MOST_CHUNK_CELLS // len(network.targets)))
-    for chunk, kept in new_rows(arguments, model, chunk_rows):
-        features = model.schema_.read(features_of(chunk, model))
+    for chunk, kept in inputs.new_rows(arguments, model, chunk_rows):
+        features = model.schema_.read(inputs.features_of(chunk, model))
         features.require([name for name in network.features if name not in stated])
-        do = interventions_of(arguments, chunk)
+        do = inputs.interventions_of(arguments, chunk)
         yield chunk, kept, features, model.posterior(features, evidence, do=do, **options)
 
 
@@ -97,17 +87,17 @@ def query(arguments: Namespace) -> Tables:
         refuse_decision_options(arguments, "Name its loss with --loss.")
     if arguments.keep and arguments.data is None:
         raise BayesNetError("--keep copies a column of a file. Name the file with --data.")
-    source, answers = model_or_network(arguments.source, arguments.trust), AnswerTables()
+    source, answers = inputs.model_or_network(arguments.source, arguments.trust), AnswerTables()
     network, seed = getattr(source, "network_", source), getattr(source, "random_state", None)
     read = source.schema_.as_evidence if hasattr(source, "schema_") else lambda rows: rows
     options = _inference_options(arguments, source) | given(on_impossible=arguments.on_impossible)
     options["random_state"] = seed if isinstance(seed, int) else 0
     for cases, kept in _cases(source, network, arguments):
-        do = interventions_of(arguments, None if kept is None else cases)
+        do = inputs.interventions_of(arguments, None if kept is None else cases)
         if do and kept is not None:  # What is set replaces the file's own column.
             cases = cases.drop(columns=list(do.keys() - dict(arguments.evidence)), errors="ignore")
         asked = arguments.variables or _unobserved(network, {**cases, **(do or {})})
-        options["constraints"] = constraints_of(arguments, asked)
+        options["constraints"] = inputs.constraints_of(arguments, asked)
         posterior = bm.query(network, asked, read(cases), do=do and read(do), **options)
         if states_a_loss(arguments):
             rows = None if kept is None else kept.assign(**cases)
@@ -123,14 +113,14 @@ def query(arguments: Namespace) -> Tables:
 
 def _cases(source: Any, network: Any, arguments: Namespace) -> Iterator[tuple[Any, Any]]:
     """Yield the evidence, a chunk of the file at a time, each with its kept columns."""
-    evidence = evidence_of(arguments.evidence, source)
+    evidence = inputs.evidence_of(arguments.evidence, source)
     if arguments.data is None:
         yield evidence, None
         return
     known = [*network.positions, *(name for node in network.inputs for name in node.features)]
     asked = arguments.variables or [name for name in network.targets if name not in evidence]
     usable = set(known) - set(asked) | {name for name, _ in arguments.do}
-    for chunk, kept in new_rows(arguments, source):
+    for chunk, kept in inputs.new_rows(arguments, source):
         names = dict(zip(chunk, Frame(chunk).respelt(known).names, strict=True))
         cases = chunk.rename(columns=names).filter([n for n in names.values() if n in usable])
         if cases.columns.empty:
@@ -169,21 +159,20 @@ def conformal(arguments: Namespace) -> Tables:
     """Calibrate on one file, and answer for another."""
     if (arguments.precision is None) == (arguments.data is None):
         raise BayesNetError("Name either a file of rows to answer, or a --precision to reach.")
-    model = saved_model(arguments)
-    X, y = labelled_rows(arguments, model, arguments.calibration)
+    model = inputs.saved_model(arguments)
+    X, y = inputs.labelled_rows(arguments, model, arguments.calibration)
     if arguments.precision is not None:
         yield bm.precision_thresholds(model, X, y, arguments.precision).reset_index()
         return
-    sure = bm.conformal(
-        model, X, y, **given(coverage=arguments.coverage), by_class=arguments.by_class
-    )
+    coverage = given(coverage=arguments.coverage)
+    sure = bm.conformal(model, X, y, **coverage, by_class=arguments.by_class)
     tell(f"calibrated on {len(X):,} rows for a coverage of {sure.coverage}")
     if arguments.report:
-        report = sure.report(*labelled_rows(arguments, model, arguments.data))
+        report = sure.report(*inputs.labelled_rows(arguments, model, arguments.data))
         yield report.reset_index(names="label")
         return
-    for chunk, kept in new_rows(arguments, model):
-        rows = features_of(chunk, model)
+    for chunk, kept in inputs.new_rows(arguments, model):
+        rows = inputs.features_of(chunk, model)
         if arguments.labels:
             yield side_by_side(kept, sure.labels(rows).convert_dtypes())
             continue
@@ -191,3 +180,135 @@ def conformal(arguments: Namespace) -> Tables:
         if n_empty := len(rows) - sets.index.get_level_values(0).nunique():
             tell(f"{n_empty:,} rows have an empty set, and so no line")
         yield numbered(ranked_lines(sets), kept)
+
+
+class AnswerTables:
+    """Makes flat tables, each indexed by its lines' cases, and counts approximate answers."""
+
+    def __init__(self) -> None:
+        self._n_rows = self._n_unproved = self._n_estimated_risks = self._n_estimated = 0
+
+    def decisions(
+        self, posterior: Posterior, loss: LossLike, with_risk: bool, as_tags: bool = False
+    ) -> pd.DataFrame:
+        """Give a line a case: the prediction or its list of tags, and on request its risk."""
+        decision = posterior.decide(loss)
+        table = decision.tags().to_frame() if as_tags else decision.prediction
+        answered = table.notna().any(axis=1)
+        self._n_rows += len(decision)
+        if as_loss(loss).by_row and not decision.method.startswith("thresholds"):
+            self._n_unproved += int((answered & ~decision.exact).sum())
+        else:  # Thresholds are never proved, and no option changes that. Marginals can be exact.
+            self._n_estimated += len(decision) * (not posterior.exact)
+        if not with_risk:
+            return table
+        self._n_estimated_risks += int((answered & ~decision.risk_exact).sum())
+        parts = table, decision.risk.to_frame(), decision.exact.to_frame()
+        return side_by_side(*parts).set_axis(posterior.index)
+
+    def with_probabilities(
+        self, table: pd.DataFrame, posterior: Posterior, labels: Sequence[Variable]
+    ) -> pd.DataFrame:
+        """Put each line's tags in order of their probabilities, and add a list of those."""
+        names, lists = [tag_of_label(label.name) for label in labels], []
+        proba = AnswerTables().probabilities(posterior, labels).to_numpy()
+        self._n_estimated = self._n_estimated if posterior.exact else self._n_rows
+        for tags, row in zip(table["tags"], proba.tolist(), strict=True):
+            own = dict(zip(names, row, strict=True))
+            tags = tags and sorted(tags, key=own.__getitem__, reverse=True)
+            lists.append((tags, tags and [own[tag] for tag in tags]))
+        both = pd.DataFrame(lists, columns=["tags", "probabilities"], dtype=object)
+        return side_by_side(both, table.drop(columns="tags"))
+
+    def top_k(self, posterior: Posterior, k: int) -> pd.DataFrame:
+        """Give up to ``k`` lines a case: rank, vector and probability."""
+        return ranked_lines(self._counted(posterior, posterior.top_k(k)))
+
+    def top_labels(self, posterior: Posterior, k: int) -> pd.DataFrame:
+        """Give up to ``k`` lines a case: rank, label and probability."""
+        return self._counted(posterior, posterior.top_labels(k)).set_index("row")
+
+    def probabilities(
+        self, posterior: Posterior, positives_of: Sequence[Variable] = ()
+    ) -> pd.DataFrame:
+        """Give a line a case and a column a state, or only the positive states of these labels."""
+        table = self._counted(posterior, posterior.marginals())
+        if positives_of:
+            table = table.iloc[:, [2 * at + v.positive for at, v in enumerate(positives_of)]]
+        return table.set_axis([f"P({name}={state})" for name, state in table.columns], axis=1)
+
+    def marginals(self, posterior: Posterior) -> pd.DataFrame:
+        """Give a line for each state of each variable of each case, and one for each number."""
+        numbers = [name for name in posterior.targets if name in posterior.network.continuous]
+        if not numbers:
+            return _lines(self._counted(posterior, posterior.marginals()), ["variable", "state"])
+        moments, parts = self._counted(posterior, posterior.moments()), []
+        if len(numbers) < len(posterior.targets):
+            states = _lines(posterior.marginals(), ["variable", "state"])
+            parts.append(states.astype({"state": object}))
+        for name in numbers:
+            parts.append(moments[name].assign(variable=name)[["variable", "mean", "sd"]])
+        return pd.concat(parts).rename_axis(columns=None).sort_index(kind="stable")
+
+    def joint(self, posterior: Posterior) -> pd.DataFrame:
+        """Give a line for each vector of each case."""
+        joint = posterior.joint()
+        return _lines(self._counted(posterior, joint), list(joint.columns.names))
+
+    def report(self) -> None:
+        """Say on standard error which answers are not exact."""
+        for count, what in (
+            (self._n_unproved, "have a decision that is not proved optimal under the model"),
+            (self._n_estimated_risks, "have an estimated risk"),
+            (self._n_estimated, "have an answer that is not proved exact"),
+        ):
+            if count:
+                tell(
+                    f"approximate: {count:,} of {self._n_rows:,} rows {what}. "
+                    "See --method, --samples and --max-nodes."
+                )
+
+    def _counted(self, posterior: Posterior, table: pd.DataFrame) -> pd.DataFrame:
+        self._n_rows += len(posterior.index)
+        if not table.attrs["exact"]:
+            self._n_estimated += len(posterior.index)
+        return table
+
+
+def _lines(wide: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    n_cases, width = wide.shape
+    labels = wide.columns.to_frame(index=False).set_axis(names, axis=1)
+    numbers = pd.DataFrame({"probability": wide.to_numpy().ravel()})
+    lines = side_by_side(labels.iloc[np.tile(np.arange(width), n_cases)], numbers)
+    return lines.set_axis(wide.index.repeat(width))
+
+
+def labels_of(model: Any) -> list[Variable]:
+    """Give a model's targets if they are binary labels, and else none."""
+    targets = inputs.targets_of(model)
+    are_labels = not model.single_target_ and all(variable.size == 2 for variable in targets)
+    return targets if are_labels else []
+
+
+def joined_lists(table: pd.DataFrame, labels: Sequence[Variable]) -> pd.DataFrame:
+    """Write lists in one cell each, with a separator that no tag holds, or else as JSON."""
+    free = [mark for mark in ";|" if not any(mark in label.name for label in labels)]
+
+    def joined(cell: Any) -> Any:
+        if not isinstance(cell, list):
+            return cell
+        return free[0].join(map(str, cell)) if free else json.dumps(cell, ensure_ascii=False)
+
+    lists = table.filter(["tags", "probabilities"])
+    return table.assign(**{name: column.map(joined) for name, column in lists.items()})
+
+
+def ranked_lines(vectors: pd.DataFrame) -> pd.DataFrame:
+    """Turn the ranks of a table that is laid out like `top_k` into its first column."""
+    ranks = pd.DataFrame({"rank": vectors.index.get_level_values(-1)})
+    return side_by_side(ranks, vectors).set_axis(vectors.index.get_level_values(0))
+
+
+def numbered(table: pd.DataFrame, kept: pd.DataFrame) -> pd.DataFrame:
+    """Put each line's case first, counted from 0, and then that case's kept columns."""
+    return side_by_side(pd.DataFrame({"row": table.index}), kept.loc[table.index], table)

@@ -12,17 +12,9 @@ import pandas as pd
 
 import bayesnet_mlc as bm
 from bayesnet_mlc import evaluation
-from bayesnet_mlc.cli import cluster
-from bayesnet_mlc.cli.answer_tables import AnswerTables, labels_of
-from bayesnet_mlc.cli.inputs import (
-    constraints_of,
-    features_of,
-    given,
-    new_rows,
-    targets_of,
-    validation_options,
-    weights_of,
-)
+from bayesnet_mlc.cli import cluster, inputs
+from bayesnet_mlc.cli.arguments import given
+from bayesnet_mlc.cli.commands.answers import AnswerTables, labels_of
 from bayesnet_mlc.cli.losses import cost_loss, loss_of, states_a_loss
 from bayesnet_mlc.cli.messages import tell
 from bayesnet_mlc.cli.output import Tables, side_by_side, write_plot
@@ -48,13 +40,13 @@ def fit(arguments: Namespace) -> None:
         rows = counted(data.X.npartitions, "part")
     else:
         X, Y = training_data(arguments)
-        weights = weights_of(arguments, X)
+        weights = inputs.weights_of(arguments, X)
         name, model = _unfitted(arguments, Y)
         model.fit(X, Y, weights)
         rows = counted(len(X), "row")
     if arguments.min_tags is not None or arguments.max_tags:
         # The bounds go on the model's loss, which only its fit may have settled.
-        model.set_params(loss=loss_of(arguments, own_loss(model), targets_of(model)))
+        model.set_params(loss=loss_of(arguments, own_loss(model), inputs.targets_of(model)))
     bm.save(model, arguments.output)
     tell(f"fitted {name} to {rows}, and saved {model.network_} in {arguments.output}")
     tell_of_em(model)
@@ -69,7 +61,7 @@ def _unfitted(arguments: Namespace, Y: Any) -> tuple[str, Any]:
         model.set_params(loss=loss_of(arguments, model.loss, targets))
         if targets:
             model.loss.check(LabelSpace(targets))
-    if rules := constraints_of(arguments, list(Y) if Y.ndim == 2 else []):
+    if rules := inputs.constraints_of(arguments, list(Y) if Y.ndim == 2 else []):
         if "constraints" not in model.get_params():
             raise BayesNetError(f"Constraints are for labels, and {name} has one class column.")
         model.set_params(constraints=rules)
@@ -81,16 +73,13 @@ def evaluate(arguments: Namespace) -> Tables:
     from bayesnet_mlc.evaluation.problem import MOST_SCORED_CELLS
 
     X, Y = training_data(arguments)
-    options, n_folds = validation_options(arguments, X), arguments.folds or N_FOLDS
+    options, n_folds = inputs.validation_options(arguments, X), arguments.folds or N_FOLDS
     names = arguments.model or [model_name(arguments, Y)]
     models = {name: new_model(name, arguments, Y) for name in names}
     first, is_report = models[names[0]], arguments.report or arguments.plot or arguments.by
     is_sampled = arguments.groups or arguments.time or arguments.weight
-    if (
-        Y.ndim == 2
-        and Y.size > MOST_SCORED_CELLS
-        and not (is_report or is_sampled or arguments.loss)
-    ):
+    is_plain = not (is_report or is_sampled or arguments.loss)
+    if is_plain and Y.ndim == 2 and Y.size > MOST_SCORED_CELLS:
         tell(f"Ranking {Y.shape[1]:,} tags in {len(X):,} rows, {n_folds} folds")
         scores = {name: evaluation.ranking_report(m, X, Y, n_folds) for name, m in models.items()}
         return [pd.DataFrame(scores).reset_index()]
@@ -134,11 +123,8 @@ def _report(model: Any, X: Any, Y: Any, arguments: Namespace, options: dict[str,
     if arguments.by:
         return held.subgroups(arguments.by).reset_index()
     kind = arguments.report or "labels"
-    table = (
-        held.gains(arguments.state)
-        if kind == "gains"
-        else getattr(held, _REPORTS.get(kind, kind))()
-    )
+    make = getattr(held, _REPORTS.get(kind, kind))
+    table = make(arguments.state) if kind == "gains" else make()
     return table.reset_index(drop=table.index.name is None, allow_duplicates=True)
 
 
@@ -149,7 +135,7 @@ def bootstrap(arguments: Namespace) -> Tables:
         check_share("--level", arguments.level)
     check_share("--consensus", arguments.consensus or 0, closed=True)
     X, Y = training_data(arguments)
-    weights, name = weights_of(arguments, X), arguments.model or model_name(arguments, Y)
+    weights, name = inputs.weights_of(arguments, X), arguments.model or model_name(arguments, Y)
     if name == "best" and not arguments.model:  # Its graphs could not be compared between fits.
         name = "tan" if Y.ndim == 1 else "pcc"
     model = new_model(name, arguments, Y).fit(X, Y, weights)
@@ -159,7 +145,7 @@ def bootstrap(arguments: Namespace) -> Tables:
     if arguments.plot:
         write_plot(arguments.plot, bm.plot_network, model, support=fits)
     if arguments.interval:
-        chunks = new_rows(arguments, model, path=arguments.interval)
+        chunks = inputs.new_rows(arguments, model, path=arguments.interval)
         return (_intervals(model, partial(fits.interval, **level), *chunk) for chunk in chunks)
     if arguments.consensus is None:
         return [fits.arcs()]
@@ -168,7 +154,7 @@ def bootstrap(arguments: Namespace) -> Tables:
 
 def _intervals(model: Any, interval: Callable[[Any], Any], rows: Any, kept: Any) -> pd.DataFrame:
     """Give each probability of the model, followed by its interval's two ends."""
-    rows = features_of(rows, model)
+    rows = inputs.features_of(rows, model)
     proba = AnswerTables().probabilities(model.posterior(rows), labels_of(model))
     ends = [np.hstack(end) if isinstance(end, list) else end for end in interval(rows)]
     names = [name + part for name in proba for part in ("", " low", " high")]

@@ -11,15 +11,8 @@ import pandas as pd
 
 import bayesnet_mlc as bm
 from bayesnet_mlc._files import atomic_write
-from bayesnet_mlc.cli.inputs import (
-    evidence_of,
-    given,
-    model_or_network,
-    read_texts,
-    reading_options,
-    single_network,
-    weights_of,
-)
+from bayesnet_mlc.cli import inputs
+from bayesnet_mlc.cli.arguments import given
 from bayesnet_mlc.cli.messages import printable, tell
 from bayesnet_mlc.cli.output import Tables, aligned, format_of, side_by_side, write_plot, write_text
 from bayesnet_mlc.cli.training import tell_of_em
@@ -35,8 +28,8 @@ _OUTDATED = ("tally_", "structure_score_", "log_likelihoods_", "n_iter_", "conve
 
 def refit(arguments: Namespace) -> None:
     """Refit, write the result, and say how EM went."""
-    source = model_or_network(arguments.source, arguments.trust)
-    reading = reading_options(arguments)
+    source = inputs.model_or_network(arguments.source, arguments.trust)
+    reading = inputs.reading_options(arguments)
     rows = bm.read_table(arguments.data, like=source, **reading)
     options = given(em_steps=arguments.em_steps, em_tol=arguments.em_tol)
     options |= given(memory_limit=arguments.memory_limit)
@@ -44,7 +37,8 @@ def refit(arguments: Namespace) -> None:
     if is_model := hasattr(source, "network_"):
         arguments.weight = arguments.weight or source.schema_.read_options.get("weight")
     # Read like the source, a column that it doesn't know would stay text.
-    weights = arguments.weight and weights_of(arguments, bm.read_table(arguments.data, **reading))
+    table = arguments.weight and bm.read_table(arguments.data, **reading)
+    weights = inputs.weights_of(arguments, table)
     if is_model and not arguments.prior_strength and not arguments.hidden:
         if options.keys() - source.get_params():
             raise BayesNetError(f"{type(source).__name__} runs no EM. Leave out the options of EM.")
@@ -59,7 +53,7 @@ def refit(arguments: Namespace) -> None:
             "another way. Leave them out, and put the old rows in the file beside the new ones."
         )
     else:
-        network = single_network(source, hidden=arguments.hidden)
+        network = inputs.single_network(source, hidden=arguments.hidden)
         fitted = network.fit(rows, arguments.prior_strength or 0, sample_weight=weights, **options)
         _write(_changed(source, fitted, arguments.output), arguments.output)
     network = getattr(fitted, "network_", fitted)
@@ -76,8 +70,8 @@ def _is_counted(model: Any) -> bool:
 
 def replace(arguments: Namespace) -> None:
     """Exchange or add the nodes whose tables are given."""
-    source = model_or_network(arguments.source, arguments.trust)
-    network = single_network(source)
+    source = inputs.model_or_network(arguments.source, arguments.trust)
+    network = inputs.single_network(source)
     nodes = [_read_node(path, network) for path in arguments.tables]
     _write(_changed(source, network.replace(*nodes), arguments.output), arguments.output)
     tell(f"replaced {listing(node.name for node in nodes)}, and wrote {arguments.output}")
@@ -85,7 +79,7 @@ def replace(arguments: Namespace) -> None:
 
 def _read_node(path: str, network: Any) -> Any:
     """Read a table that has a column for each parent, and one called NAME=STATE for each state."""
-    cells = read_texts(path)
+    cells = inputs.read_texts(path)
     parents = [column for column in cells if column in network.positions or "=" not in column]
     states = [column for column in cells if column not in parents]
     known = [name for name in network.positions if states and states[0].startswith(f"{name}=")]
@@ -132,7 +126,7 @@ def show(arguments: Namespace) -> Tables | None:
         raise BayesNetError("--export names its own file and format. Leave out -o and --format.")
     if arguments.bins is not None and not arguments.export:
         raise BayesNetError("--bins belongs to an export. Name its file with --export.")
-    source = model_or_network(arguments.source, arguments.trust)
+    source = inputs.model_or_network(arguments.source, arguments.trust)
     network = getattr(source, "network_", source)
     if arguments.export:
         _export(source, network, arguments.export, arguments.bins)
@@ -208,8 +202,8 @@ def _cpd(node: Any) -> Any:
 
 def plot(arguments: Namespace) -> None:
     """Draw a model or a network into a file."""
-    source = model_or_network(arguments.source, arguments.trust)
-    evidence, layout = evidence_of(arguments.evidence, source), arguments.layout
+    source = inputs.model_or_network(arguments.source, arguments.trust)
+    evidence, layout = inputs.evidence_of(arguments.evidence, source), arguments.layout
     options = given(focus=arguments.focus, max_nodes=arguments.max_nodes)
     options |= given(layout=layout or dict(arguments.position), colors=dict(arguments.color))
     is_posterior = arguments.posterior or evidence or layout == "list"
@@ -243,7 +237,7 @@ def page(arguments: Namespace) -> None:
         state_names.setdefault(name, {})[state] = text
     as_stated = "note", "fitted_on", "target", "loss", "allow_training_rows"
     bm.write_page(
-        model_or_network(arguments.source, arguments.trust),
+        inputs.model_or_network(arguments.source, arguments.trust),
         arguments.output,
         title=arguments.title or Path(arguments.source.removesuffix(".gz")).stem,
         support=_support(arguments.support),

@@ -5,9 +5,9 @@ from typing import Any
 
 import bayesnet_mlc as bm
 from bayesnet_mlc.analysis.monitoring import drift_of_batches
+from bayesnet_mlc.cli.arguments import given
 from bayesnet_mlc.cli.inputs import (
     evidence_of,
-    given,
     labelled_rows,
     model_or_network,
     new_rows,

@@ -4,17 +4,8 @@ import networkx as nx
 import numpy as np
 
 from bayesnet_mlc._typing import Floats
-from bayesnet_mlc.plots.layout.geometry import (
-    Layout,
-    Pen,
-    Point,
-    Size,
-    Sizes,
-    best_fit,
-    ports,
-    seriation,
-    swapped,
-)
+from bayesnet_mlc.plots.layout import geometry
+from bayesnet_mlc.plots.layout.geometry import Layout, Pen, Point, Size, Sizes
 from bayesnet_mlc.plots.selection import magnitude
 
 _BUS_OFFSET = 11.0  # The hub's arcs run this far from the row, which leaves room for their heads.
@@ -25,10 +16,11 @@ def arc_layout(graph: nx.DiGraph, hub: str | None, sizes: Sizes, room: Size) -> 
     order = _order(graph.subgraph(node for node in graph if node != hub), list(graph))
     # A row reads best, then a roomy column. A tight column is the last resort.
     candidates = [(_in_a_row(graph, hub, order, sizes, 14, room), 1.4)]
+    turned = geometry.swapped(sizes)
     for gap, liking in ((18, 1.25), (4, 1.0)):
-        column = _in_a_row(graph, hub, order, swapped(sizes), gap, room[::-1]).transposed()
+        column = _in_a_row(graph, hub, order, turned, gap, room[::-1]).transposed()
         candidates.append((column, liking))
-    return best_fit(candidates, room)
+    return geometry.best_fit(candidates, room)
 
 
 def _order(graph: nx.DiGraph, listed: list[str]) -> list[str]:
@@ -40,7 +32,7 @@ def _order(graph: nx.DiGraph, listed: list[str]) -> list[str]:
     links = np.zeros((len(nodes), len(nodes)))
     for parent, child, arc in graph.edges(data=True):
         links[nodes.index(parent), nodes.index(child)] = magnitude(arc)
-    return [nodes[at] for at in seriation(np.maximum(links, links.T))]
+    return [nodes[at] for at in geometry.seriation(np.maximum(links, links.T))]
 
 
 def _in_a_row(
@@ -55,12 +47,11 @@ def _in_a_row(
     # In this order, the arcs at a node nest and do not cross.
     ways = [(a, corners[b][0] - corners[a][0], arc) for arc in arcs for a, b in (arc, arc[::-1])]
     ends = [(node, sides[arc], (way > 0, -way), arc) for node, way, arc in ways]
-    offsets = ports(ends, lambda node: sizes[node][0] - 12, pitch=6)
+    offsets = geometry.ports(ends, lambda node: sizes[node][0] - 12, pitch=6)
     xs = {arc: [corners[n][0] + sizes[n][0] / 2 + offsets[arc, n] for n in arc] for arc in arcs}
     # Flatten the half circles as far as the room's shape asks, within reason.
-    depth = sum(
-        max((np.ptp(xs[a]) for a in arcs if sides[a] == side), default=0) for side in (-1, 1)
-    )
+    spans = np.array([sides[arc] * np.ptp(own) for arc, own in xs.items()])
+    depth = spans.max(initial=0) - spans.min(initial=0)
     allowed = 0.85 * starts[-1] * room[1] / room[0] - height
     roundness = float(np.clip(allowed / max(depth, 1), 0.2, 0.5))
     routes = {arc: _bow(a, b, sides[arc], height / 2, roundness) for arc, (a, b) in xs.items()}

@@ -17,16 +17,8 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d
 from scipy.optimize import isotonic_regression, linprog
 
 from bayesnet_mlc._typing import Floats
-from bayesnet_mlc.plots.layout.geometry import (
-    Arc,
-    Layout,
-    Pen,
-    Size,
-    Sizes,
-    best_fit,
-    ports,
-    swapped,
-)
+from bayesnet_mlc.plots.layout import geometry
+from bayesnet_mlc.plots.layout.geometry import Arc, Layout, Pen, Size, Sizes
 
 # Distances in points, chosen by eye for 9-point names.
 _GUTTERS = 36.0, 72.0  # The least and most between columns: room for a bend, and for a head.
@@ -61,10 +53,11 @@ def layer_layout(graph: nx.DiGraph, hub: str | None, sizes: Sizes, room: Size) -
     """Lay a graph out in layers, in the direction and the number of columns that suit the room."""
     parts = [_Layering(part) for part in _components(graph, hub)]
     across = list(_candidates(graph, hub, parts, sizes))
-    down = list(_candidates(graph, hub, parts, swapped(sizes)))
+    down = list(_candidates(graph, hub, parts, geometry.swapped(sizes)))
     # People expect a network to run downward, but a class to stand above its comb of arcs.
     bias = 0.8 if hub else 1.15
-    return best_fit([*across, *((one.transposed(), liking * bias) for one, liking in down)], room)
+    down = [(one.transposed(), liking * bias) for one, liking in down]
+    return geometry.best_fit([*across, *down], room)
 
 
 def _components(graph: nx.DiGraph, hub: str | None) -> list[nx.DiGraph]:
@@ -169,7 +162,7 @@ class Grid:
                 key = (np.sign(there.y - here.y), -there.y) if is_turn else (0, there.y)
                 ends.append((node, side, key, arc))
         pitch = 9 if max(height for _, height in self.sizes.values()) > 30 else 5
-        offsets = ports(ends, lambda node: 0.6 * self.sizes[node][1], pitch)
+        offsets = geometry.ports(ends, lambda node: 0.6 * self.sizes[node][1], pitch)
         return {arc: self._route(arc, path, offsets) for arc, path in self.paths.items()}
 
     def layout(self, graph: nx.DiGraph, hub: str | None) -> Layout:
@@ -237,7 +230,10 @@ class _Layering:
         offsets: Lengths = {}
         for layer, least in zip(self.layers, packed, strict=True):
             offsets.update(zip(layer, least - least.mean(), strict=True))
-        pulls = {item: self._pulls(item) for item in self.links}
+        # Slots, which are tuples, pull hardest. That straightens long arcs.
+        force = {item: 2.0 if isinstance(item, tuple) else 1.0 for item in self.links}
+        near = self.links.to_undirected()
+        pulls = {item: {o: force[o] * force[item] for o in near[item]} for item in near}
         sweep = list(zip(self.layers, packed, strict=True)) if len(self.layers) > 1 else []
         for _ in range(_N_RELAXATIONS):
             sweep.reverse()
@@ -248,13 +244,6 @@ class _Layering:
                 shifts = isotonic_regression(sums / totals - least, weights=totals).x
                 offsets.update(zip(layer, (shifts + least).tolist(), strict=True))
         return offsets
-
-    def _pulls(self, item: Hashable) -> Lengths:
-        """Pull hardest between slots, which are tuples. That straightens long arcs."""
-        neighbours = nx.all_neighbors(self.links, item)
-        return {
-            other: 2.0 ** sum(isinstance(n, tuple) for n in (item, other)) for other in neighbours
-        }
 
 
 def _closest_offsets(layer: list[Hashable], breadths: Lengths) -> Floats:

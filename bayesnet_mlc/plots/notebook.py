@@ -1,1 +1,0 @@
-from bayesnet_mlc.plots.structure import graph_html as graph_html

@@ -1,1 +1,0 @@
-from bayesnet_mlc.plots.label_sets import plot_probability_tree as plot_probability_tree

@@ -1,1 +1,0 @@
-from bayesnet_mlc.plots.performance import plot_reliability as plot_reliability

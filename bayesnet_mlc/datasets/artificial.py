@@ -36,10 +36,8 @@ def artificial_network(kind: str) -> Network:
     x = Input(_features(kind))
     return Network(
         [
-            LogisticCPD(
-                name, (0, 1), [*arcs], [*arcs.values()], intercept, input=x, weights=weights
-            )
-            for name, (weights, arcs, intercept) in _LOG_ODDS[kind].items()
+            LogisticCPD(name, (0, 1), [*arcs], [*arcs.values()], bias, input=x, weights=weights)
+            for name, (weights, arcs, bias) in _LOG_ODDS[kind].items()
         ]
     )
 

@@ -158,7 +158,7 @@ class Grid:
         return rows[1:]
 
     def _filled(self, rows: Iterator[Row], forget_empty: bool) -> Iterator[Row]:
-        width, blank_lines = 0, []
+        width, blank_lines = 0, list[int]()
         for number, cells in rows:
             if "".join(cells).strip():
                 width = max(width, len(cells))

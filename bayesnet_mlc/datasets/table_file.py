@@ -63,6 +63,7 @@ class TableFile:
         self.path, self.relation, self._form = path, "", _format_of(path, options)
         self._options = replace(options, for_learning=targets is not None)
         self._targets, self._keep = targets, keep or ()
+        self._blocks: Callable[[], Iterable[Block]] = list
         self._found: dict[str, Any] = {}
         self._units: dict[str, str] = {}
         self._are_loose: dict[str, bool] = {}

@@ -48,9 +48,8 @@ class Cuts:
         if np.ndim(self.closed) == 1:
             object.__setattr__(self, "closed", tuple(self.closed))
         if len(self._sides) != len(self.points) or not set(self._sides) <= {"left", "right"}:
-            raise BayesNetError(
-                f"closed must be 'right', 'left' or one of those a point, not {self.closed!r}."
-            )
+            wanted = "'right', 'left' or one of those a point"
+            raise BayesNetError(f"closed must be {wanted}, not {self.closed!r}.")
         if self.labels is None:
             return
         labels = tuple(self.labels) if np.ndim(self.labels) == 1 else ()

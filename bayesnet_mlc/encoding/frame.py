@@ -5,6 +5,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence, S
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property, lru_cache
+from itertools import cycle
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -26,7 +27,7 @@ _KIND_OF_DTYPE = dict.fromkeys("iuf", "number") | {"b": "boolean", "M": "date", 
 _ANY_OBJECTS = np.dtypes.ObjectDType, pd.CategoricalDtype
 _PLAIN_TYPES = {np.dtypes.Float64DType}, {np.dtypes.Int64DType}
 _FEW_ROWS = 1000  # Copying these costs less than taking a DataFrame apart by column.
-_warned: ContextVar[list[bool] | None] = ContextVar("warned", default=None)
+_warned: ContextVar[list[bool]] = ContextVar("warned")
 
 
 class Frame:
@@ -71,7 +72,7 @@ class Frame:
         self.derived: dict[str, tuple[str, str]] = {}
         self.omitted: tuple[str, ...] = ()
         self._kept: dict[tuple[str, str], Any] = {}  # Views of the same rows share this cache.
-        if "c" in {dtype.kind for dtype in (self.dtypes if self._is_pandas else [self.data.dtype])}:
+        if "c" in {dtype.kind for dtype in self._dtypes}:
             raise BayesNetError("Complex data not supported. Pass real and imaginary parts apart.")
 
     @classmethod
@@ -99,21 +100,12 @@ class Frame:
     @cached_property
     def is_sparse(self) -> bool:
         """Whether the data is a sparse matrix, or a DataFrame with sparse columns."""
-        if self._is_pandas:
-            return pd.SparseDtype in set(map(type, self.dtypes))
-        return sparse.issparse(self.data)
+        return sparse.issparse(self.data) or pd.SparseDtype in set(map(type, self._dtypes))
 
     @cached_property
     def types(self) -> dict[str, Any]:
         """The type of each column."""
-        return dict(zip(self.names, self.dtypes, strict=True))
-
-    @cached_property
-    def dtypes(self) -> list[Any]:
-        """The same types, in order."""
-        return (
-            self._bare.dtypes.tolist() if self._is_pandas else [self.data.dtype] * len(self.names)
-        )
+        return dict(zip(self.names, cycle(self._dtypes)))
 
     @property
     def attrs(self) -> dict[str, Any]:
@@ -312,6 +304,11 @@ class Frame:
         return self.data.columns.tolist()
 
     @cached_property
+    def _dtypes(self) -> list[Any]:
+        """The type of each column, or the one type of a matrix, however wide that is."""
+        return self._bare.dtypes.tolist() if self._is_pandas else [self.data.dtype]
+
+    @cached_property
     def _bare(self) -> pd.DataFrame:
         """The DataFrame without its ``attrs``, which pandas would copy for every column."""
         return pd.DataFrame(self.data, copy=False) if self.attrs else self.data
@@ -321,7 +318,7 @@ class Frame:
         """The data as one matrix, or None if its columns must be taken one by one."""
         if not self._is_pandas:
             return self.data.tocsc() if self.is_sparse else self.data
-        is_plain = set(map(type, self.dtypes)) in _PLAIN_TYPES and len(self) <= _FEW_ROWS
+        is_plain = set(map(type, self._dtypes)) in _PLAIN_TYPES and len(self) <= _FEW_ROWS
         return self.data.to_numpy() if is_plain else None
 
     def _cells(self, name: str) -> Any:
@@ -396,8 +393,7 @@ def labels_of(data: Any) -> pd.Index | None:
 @contextmanager
 def one_warning() -> Iterator[None]:
     """Warn of unseen categories at most once, however many blocks or members meet them."""
-    outer = _warned.get()
-    token = _warned.set([] if outer is None else outer)
+    token = _warned.set(_warned.get([]))
     try:
         yield
     finally:
@@ -414,10 +410,9 @@ def _report_unknown(found: Mapping[Variable, Any], on_unknown: str) -> None:
             valid = f"Valid states: {variable.describe_states()}."
             raise BayesNetError(f"Unknown state {values} of {variable.name!r}. {valid}")
         places.append(f"{values} in {variable.name!r}")
-    if on_unknown == "ignore" or (warned := _warned.get()):
+    if on_unknown == "ignore" or (warned := _warned.get([])):
         return
-    if warned is not None:
-        warned.append(True)
+    warned.append(True)
     more = f" and more in {len(places) - 5} other columns" if len(places) > 5 else ""
     what = "Values that are no numbers, or far beyond those in training,"
     if any(variable.edges is None for variable in found):

@@ -1,6 +1,5 @@
 """The one rule for a target's positive state: the user's word, the spelling, then the rarer."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,16 +23,15 @@ def with_positive_states(
         Labels with the same two states are counted together, so that they agree on the rarer.
     positive : a state, or a dict of states by label, optional
     """
-    chosen = _stated(variables, positive)
     pairs = {variable.states for variable in variables if variable.size == 2}
-    open_pairs = {pair for pair in pairs if spelt_positive(*map(match_key, pair)) is None}
-    lead_of_second: Counter[tuple[Any, ...]] = Counter()
+    unspelt = [pair for pair in pairs if spelt_positive(*map(match_key, pair)) is None]
+    lead_of_second = dict.fromkeys(unspelt, 0)
     for at, variable in enumerate(variables):
-        if variable.states in open_pairs:
+        if variable.states in lead_of_second:
             lead = np.count_nonzero(codes[at] == 1) - np.count_nonzero(codes[at] == 0)
             lead_of_second[variable.states] += int(lead)
-    rarer = {variable.name: 0 for variable in variables if lead_of_second[variable.states] > 0}
-    chosen = rarer | chosen
+    chosen = {v.name: 0 for v in variables if lead_of_second.get(v.states, 0) > 0}
+    chosen |= {} if positive is None else _stated(variables, positive)
     return tuple(
         replace(variable, positive_state=variable.states[chosen[variable.name]])
         if variable.name in chosen and chosen[variable.name] != variable.positive
@@ -44,22 +42,15 @@ def with_positive_states(
 
 def _stated(variables: Sequence[Variable], positive: Any) -> dict[str, int]:
     """Give the code of each positive state that the user named. One may serve many labels."""
-    if positive is None:
-        return {}
     by_name = {variable.name: variable for variable in variables}
     if not isinstance(positive, Mapping):
-        names = [v.name for v in variables if v.code(positive) >= 0] or [variables[0].name]
-        positive = dict.fromkeys(names, positive)
-    codes = {}
+        fitting = [v.name for v in variables if v.code(positive) >= 0] or [variables[0].name]
+        positive = dict.fromkeys(fitting, positive)
+    names = f"{option('positive')} names"
     for name, state in positive.items():
         if name not in by_name:
-            raise BayesNetError(
-                f"{option('positive')} names {name!r}, and the targets are {listing(by_name)}."
-            )
-        codes[name] = by_name[name].code(state)
-        if codes[name] < 0:
-            raise BayesNetError(
-                f"{option('positive')} names the state {state!r}, and {name!r} has "
-                f"{listing(by_name[name].states)}."
-            )
-    return codes
+            raise BayesNetError(f"{names} {name!r}, and the targets are {listing(by_name)}.")
+        if by_name[name].code(state) < 0:
+            states = listing(by_name[name].states)
+            raise BayesNetError(f"{names} the state {state!r}, and {name!r} has {states}.")
+    return {name: by_name[name].code(state) for name, state in positive.items()}

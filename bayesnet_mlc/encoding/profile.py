@@ -78,7 +78,7 @@ class Profile:
         shapes: list[Any] = [(self.counts.shape, (len(self.names), n_bins))]
         shapes += [(self.edges.shape[:-1], (len(self.numbers),))]
         shapes += [(self.pair_counts.shape, (len(self.pairs), n_bins, n_bins))]
-        shapes += [(own.shape, _sizes(scope)) for scope, own in self.state_counts.items()]
+        shapes += [(c.shape, tuple(v.size for v in s)) for s, c in self.state_counts.items()]
         if any(found != wanted for found, wanted in shapes):
             raise BayesNetError("The counts of the training rows do not fit their columns.")
 
@@ -101,18 +101,12 @@ class Profile:
             edges = safe_quantiles(frame.numbers(numbers), LEVELS)
         widths = [_MOST_STATES if own is None else len(own) for own in categories.values()]
         n_bins = 2 + max([edges.shape[1], *widths])
-        return cls(
-            numbers,
-            edges,
-            categories,
-            training.prose,
-            {name: _rare_share(frame, name) for name in hashed},
-            np.zeros((len(frame.names), n_bins)),
-            np.empty((0, 2), np.intp),
-            np.empty((0, n_bins, n_bins)),
-            {} if network is None else _state_counts(training, schema, network),
-            rate,
-        )._with_rows(frame)
+        rare_shares = {name: _rare_share(frame, name) for name in hashed}
+        no_counts = np.zeros((len(frame.names), n_bins))
+        no_pairs = np.empty((0, 2), np.intp), np.empty((0, n_bins, n_bins))
+        state_counts = {} if network is None else _state_counts(training, schema, network)
+        columns = numbers, edges, categories, training.prose, rare_shares
+        return cls(*columns, no_counts, *no_pairs, state_counts, rate)._with_rows(frame)
 
     def plus(self, frame: Frame) -> "Profile":
         """Add a batch of rows, in the same bins."""
@@ -169,9 +163,12 @@ class Profile:
         if is_first:
             pairs = self._related(bins[:, :: len(frame) // _ROWS_FOR_PAIRING + 1])
         joint = _tally(bins[pairs[:, 0]] * n_bins + bins[pairs[:, 1]], n_bins**2)
-        joint = joint.reshape(-1, n_bins, n_bins) + (0 if is_first else self.pair_counts)
-        counts = self.counts + _tally(bins, n_bins)
-        return replace(self, counts=counts, pairs=pairs, pair_counts=joint)
+        joint, counts = joint.reshape(-1, n_bins, n_bins), np.zeros_like(self.counts)
+        counts[pairs[:, 0]], counts[pairs[:, 1]] = joint.sum(axis=2), joint.sum(axis=1)
+        is_unpaired = ~counts.any(axis=1)
+        counts[is_unpaired] = _tally(bins[is_unpaired], n_bins)
+        joint += 0 if is_first else self.pair_counts
+        return replace(self, counts=self.counts + counts, pairs=pairs, pair_counts=joint)
 
     def _category_bins(self, frame: Frame, name: str) -> Codes:
         if name in self.prose:
@@ -256,10 +253,6 @@ def _hashed(value: Any) -> int:
     return crc32(text.encode(errors="replace")) % _MOST_STATES
 
 
-def _sizes(scope: Scope) -> tuple[int, ...]:
-    return tuple(variable.size for variable in scope)
-
-
 def _scopes(network: AnyNetwork) -> list[Scope]:
     """List the discrete features, and the linked pairs of any network that links only pairs.
 
@@ -273,7 +266,7 @@ def _scopes(network: AnyNetwork) -> list[Scope]:
         scopes |= dict.fromkeys((variable,) for variable in own.values())
         if max(map(len, families)) == 2 and not member.groupings:
             scopes |= dict.fromkeys(tuple(family) for family in families if len(family) == 2)
-    is_small = sum(math.prod(_sizes(scope)) for scope in scopes) <= _MOST_PAIR_CELLS
+    is_small = sum(math.prod(v.size for v in scope) for scope in scopes) <= _MOST_PAIR_CELLS
     return [scope for scope in scopes if is_small or len(scope) == 1]
 
 
@@ -285,7 +278,7 @@ def _state_counts(
     frame = schema.read(training.features) if schema.derived else training.features
     codes = dict(zip(singles, frame.codes(singles, "ignore"), strict=True))
     for scope in scopes:
-        shape = [size + 1 for size in _sizes(scope)]  # The code of a gap wraps round to the end.
+        shape = [variable.size + 1 for variable in scope]  # A gap's code wraps round to the end.
         cells = np.ravel_multi_index([codes[variable] for variable in scope], shape, mode="wrap")
         counts = np.bincount(cells, training.weights, math.prod(shape)).reshape(shape)
         counted[scope] = counts[(slice(-1),) * len(scope)].astype(float)

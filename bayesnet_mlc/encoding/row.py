@@ -59,8 +59,9 @@ class RowReader:
         self._edges = [variable.edges or () for variable in numbers]
         self._gap_codes = [variable.code(None) for variable in numbers]
         self._continuous = [variable.name for variable in numbers if variable.is_continuous]
-        limits = [getattr(each, "limits", None) or (-math.inf, math.inf) for each in numbers]
-        self._lows, self._highs = zip(*limits, strict=True) if self._continuous else ((), ())
+        continuous = numbers[: len(self._continuous)]
+        limits = [getattr(each, "limits", None) or (-math.inf, math.inf) for each in continuous]
+        self._lows, self._highs = [low for low, _ in limits], [high for _, high in limits]
         self._unobserved = dict.fromkeys(network.continuous, np.full(1, np.nan))
         places = {variable.name: at for at, variable in enumerate([*numbers, *categories])}
         self._arrange = _getter([places.get(name, -1) for name in network.positions])

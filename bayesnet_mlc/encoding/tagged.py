@@ -50,18 +50,14 @@ class TaggedSet(TrainingSet):
         features = Frame.of(X)
         index = labels_of(y) if features.labels is None else features.labels
         labels, tags, is_known = read_tags(in_row_order(y, index, "y"), features, positive)
-        if shared := [label.name for label in labels if label.name in features]:
-            raise BayesNetError(
-                f"{listing(shared)} is both a feature and a target. Drop it from X, or rename it."
-            )
+        if shared := listing(label.name for label in labels if label.name in features):
+            remedy = "Drop it from X, or rename it."
+            raise BayesNetError(f"{shared} is both a feature and a target. {remedy}")
         n_bundles = min(len(labels), _N_BUNDLES)
         bundles = tags @ np.eye(n_bundles, dtype=np.float32)[np.arange(len(labels)) % n_bundles]
         table = Frame((bundles > 0).astype(np.int8), [label.name for label in labels[:n_bundles]])
-        plain, weights = (
-            TrainingSet.checked(features, table),
-            in_row_order(weights, index, "sample_weight"),
-        )
-        weights = checked_weights(weights, len(features))
+        plain = TrainingSet.checked(features, table)
+        weights = checked_weights(in_row_order(weights, index, "sample_weight"), len(features))
         targets = replace(plain.targets, are_tags=True)
         whole = cls(plain.features, targets, weights, labels=labels, tags=tags)
         is_kept = is_known if weights is None else is_known & (weights > 0)
@@ -137,12 +133,10 @@ def _of_targets(targets: Targets, features: Any) -> tuple[tuple[Variable, ...], 
         return labels, cells[targets.codes[0]], is_known
     for variable, codes in zip(targets.variables, targets.codes, strict=True):
         if variable.size != 2 or ((codes < 0) & is_known).any():
-            fault = (
-                "has gaps" if variable.size == 2 else f"has the states {listing(variable.states)}"
-            )
+            fault = "gaps" if variable.size == 2 else f"the states {listing(variable.states)}"
             raise BayesNetError(
                 f"A label tree needs to know of every tag whether a row has it, and "
-                f"{variable.name!r} {fault}. Make it 0 or 1 in every row, or use a chain."
+                f"{variable.name!r} has {fault}. Make it 0 or 1 in every row, or use a chain."
             )
     is_positive = [variable.positive for variable in targets.variables] == targets.codes.T
     return targets.variables, sparse.csr_array(is_positive, dtype=np.float32), is_known

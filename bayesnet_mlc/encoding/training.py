@@ -55,10 +55,8 @@ def target_frame(y: Any) -> tuple[Frame, bool]:
         raise BayesNetError("This model requires y to be passed, but the target y is None.")
     if isinstance(y := tags_as_labels(y), Frame):
         return y, False
-    if sparse.issparse(y := as_pandas(y)):
-        y = y.toarray()
-    if isinstance(y, pd.Categorical):
-        y = pd.Series(y)
+    y = y.toarray() if sparse.issparse(y) else as_pandas(y)
+    y = pd.Series(y) if isinstance(y, pd.Categorical) else y
     if isinstance(y, pd.Series):
         return Frame(y.to_frame(y.name if isinstance(y.name, str) else "class")), True
     if not isinstance(y, pd.DataFrame) and (y := as_array(y)).ndim == 1:
@@ -235,10 +233,8 @@ class TrainingSet:
         if targets.single:
             _warn_of_respelt_classes(targets.variables[0])
         targets = replace(targets, are_tags=y is not given or sparse.issparse(y))
-        if targets.codes.shape[1] != len(features):
-            raise BayesNetError(
-                f"X has {len(features)} rows and y has {targets.codes.shape[1]}. They must match."
-            )
+        if (n_rows := targets.codes.shape[1]) != len(features):
+            raise BayesNetError(f"X has {len(features)} rows and y has {n_rows}. They must match.")
         if shared := [name for name in targets.names if name in features]:
             is_unnamed = getattr(y, "name", None) is None and not hasattr(y, "columns")
             raise BayesNetError(
@@ -297,11 +293,12 @@ def _are_single_cases(frame: Frame, targets: Codes | None) -> bool:
     n_rows = len(frame)
     patterns, n_possible = np.zeros(n_rows, np.intp), 1.0
     for codes, _ in map(frame.factorized, frame.names):
-        if (n_values := int(codes.max()) + 1) > _OWN_SHARE * n_rows:
-            return True
-        patterns = pd.factorize(patterns * (n_values + 1) + codes)[0]
-        n_possible *= max(n_values, 1)
-        if patterns.max() >= _OWN_SHARE * n_rows and n_possible > 2 * n_rows:
+        codes, values = pd.factorize(codes)
+        patterns = pd.factorize(patterns * len(values) + codes)[0]
+        n_possible *= len(values)
+        # With few possible rows, a table whose classes never overlap may list them all.
+        n_distinct = patterns.max() + 1 if n_possible > 2 * n_rows else len(values)
+        if n_distinct > _OWN_SHARE * n_rows:
             return True
     if targets is None:
         return False

@@ -214,21 +214,17 @@ class Variable:
                 f"{self.name!r} has {self.size:,} states, and the limit is {MAX_STATES:,}. "
                 "Group its rare values, or leave it out."
             )
-        hashable = all(issubclass(each, Hashable) for each in set(map(type, self.states)))
-        if not self.states or not hashable or len(set(self.states)) != self.size:
-            raise BayesNetError(
-                f"{self.name!r} needs one or more distinct states, not [{listing(self.states)}]."
-            )
-        if self.positive_state is not None and self.positive_state not in self.states:
-            raise BayesNetError(
-                f"The positive state {self.positive_state!r} is no state of {self.name!r}, which "
-                f"has {listing(self.states)}."
-            )
+        name, states = self.name, self.states
+        is_hashable = all(issubclass(each, Hashable) for each in set(map(type, states)))
+        if not (states and is_hashable and len(set(states)) == len(states)):
+            wanted = "one or more distinct states"
+            raise BayesNetError(f"{name!r} needs {wanted}, not [{listing(states)}].")
+        if self.positive_state is not None and self.positive_state not in states:
+            problem = f"The positive state {self.positive_state!r} is no state of {name!r}"
+            raise BayesNetError(f"{problem}, which has {listing(states)}.")
         if self.ordered and not are_rising(self.own_states):
-            raise BayesNetError(
-                f"The ordered states of {self.name!r} must be rising numbers, not "
-                f"[{listing(self.states)}]."
-            )
+            wanted = f"rising numbers, not [{listing(states)}]"
+            raise BayesNetError(f"The ordered states of {name!r} must be {wanted}.")
         n_edges = self.size - 1 - self.missing_state
         if self.edges is not None and not (are_rising(self.edges) and len(self.edges) == n_edges):
             raise BayesNetError(
@@ -293,15 +289,11 @@ class ContinuousVariable(Variable):
 
     def transformed(self, numbers: Floats) -> Floats:
         """Put numbers on the scale on which they are modelled."""
-        if self.asinh is None:
-            return numbers
-        return np.arcsinh((numbers - self.asinh[0]) / self.asinh[1])
+        return np.arcsinh((numbers - self.asinh[0]) / self.asinh[1]) if self.asinh else numbers
 
     def restored(self, transformed: Floats) -> Floats:
         """Undo `transformed`."""
-        if self.asinh is None:
-            return transformed
-        return self.asinh[0] + self.asinh[1] * np.sinh(transformed)
+        return self.asinh[0] + self.asinh[1] * np.sinh(transformed) if self.asinh else transformed
 
     def log_slope(self, numbers: Floats) -> Floats:
         """Give what the transform adds to each log density, which is 0 for a missing number."""

@@ -8,11 +8,11 @@ import datetime as dt
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -20,17 +20,8 @@ import numpy as np
 import pandas as pd
 
 from bayesnet_mlc._typing import Array, Floats
-from bayesnet_mlc.values import times
-from bayesnet_mlc.values.numbers import (
-    CURRENCIES,
-    EXACT_INTEGERS,
-    MOST_SHARE,
-    PERCENT,
-    is_number,
-    to_number,
-    unit_of,
-    without_unit,
-)
+from bayesnet_mlc.values import numbers, times
+from bayesnet_mlc.values.numbers import CURRENCIES, EXACT_INTEGERS, PERCENT, to_number, unit_of
 
 UNITS = {"date": "seconds since 1970", "clock": "hours since midnight", "duration": "seconds"}
 """The kinds of time, and the unit in which each is modelled."""
@@ -60,17 +51,17 @@ _KIND_OF_TYPE: dict[Any, str] = {
     Real | Decimal: "number",
     object: "text",
 }
-_KINDS_SEEN: dict[type, str] = {}
 
 Example = tuple[int, str]
 """A line number, and a cell on that line."""
 
 
-def kind_of_type(cls: type) -> str:
-    """Say which kind of value a cell of this type is."""
-    if cls not in _KINDS_SEEN:
-        _KINDS_SEEN[cls] = next(k for types, k in _KIND_OF_TYPE.items() if issubclass(cls, types))
-    return _KINDS_SEEN[cls]
+def _kind_of_type(cls: type) -> str:
+    return next(kind for types, kind in _KIND_OF_TYPE.items() if issubclass(cls, types))
+
+
+kind_of_type: Callable[[type], str] = cache(_kind_of_type)
+"""Says which kind of value a cell of some type is."""
 
 
 def hours_of(clock: dt.time) -> float:
@@ -111,11 +102,11 @@ class Reading:
             return times.to_clock(text) if self.kind == "clock" else times.to_duration(text)
         if self.unit not in text:  # Beside 1.5k, 900 is in another unit.
             return math.nan
-        text = without_unit(text, self.unit)
+        text = numbers.without_unit(text, self.unit)
         if self.style:
             return to_number(text, self.style)
-        numbers = {n for mark in ".," if not math.isnan(n := to_number(text, mark))}
-        return numbers.pop() if len(numbers) == 1 else math.nan
+        found = {n for mark in ".," if not math.isnan(n := to_number(text, mark))}
+        return found.pop() if len(found) == 1 else math.nan
 
     def texts(self, texts: Array) -> Floats:
         """Read an array of texts."""
@@ -146,16 +137,14 @@ class Reading:
             return pd.Timedelta(cell).total_seconds()
         return hours_of(cell) if kind == "clock" else float(cell)
 
-    def typed(self, numbers: Floats) -> Any:
+    def typed(self, values: Floats) -> Any:
         """Give what was read in the type that pandas has for its kind."""
         if self.kind == "date":
-            return times.as_dates(numbers, self.zone).array
-        if self.kind == "duration":
-            return np.round(1e6 * numbers).astype("timedelta64[us]")
+            return times.as_dates(values, self.zone).array
         if self.kind == "clock":
-            clocks = times.as_dates(3600 * numbers, None)
+            clocks = times.as_dates(3600 * values, None)
             return np.where(clocks.isna(), None, clocks.time)
-        return numbers
+        return np.round(1e6 * values).astype("timedelta64[us]") if self.kind in UNITS else values
 
 
 @dataclass(frozen=True)
@@ -239,20 +228,16 @@ class Tally:
             return False
         # Whole numbers before single letters, such as 12A and 12B, are more likely seats.
         is_measure = not self.is_whole or any("." in text for text in self.some_strays)
-        return is_measure and all(map(_is_quantity, self.some_strays))
+        bare = (numbers.without_unit(text, unit_of(text)) for text in self.some_strays)
+        return is_measure and all(map(numbers.is_number, bare))
 
     def has_slips(self, first_line: int) -> bool:
         """Say whether these are values with slips, rather than categories such as 2, 4 and more."""
         if self.n_strays == 1 and self.n_fits > 1:
-            return (
-                self.are_measures or len(self.some_values) > 2 or self.first_stray[0] == first_line
-            )
+            is_first = self.first_stray[0] == first_line
+            return self.are_measures or len(self.some_values) > 2 or is_first
         are_few = len(self.some_strays) <= 2 or _FITS_PER_SLIP * self.n_strays < self.n_fits
         return self.are_measures and are_few and 0 < self.n_strays < self.n_fits
-
-
-def _is_quantity(text: str) -> bool:
-    return is_number(without_unit(text, unit_of(text)))
 
 
 class Survey:
@@ -294,12 +279,9 @@ class Survey:
     def best(self, kind: str | None = None) -> list[Tally]:
         """Give the tallies with the fewest strays: of one kind, or else of the likeliest."""
         tallies = [each for each in self.tallies if kind in (None, each.reading.kind)]
-        best = max(tallies, key=lambda each: (each.n_fits, -each.n_strays), default=None)
-        return [
-            each
-            for each in tallies
-            if best and (each.n_fits, each.reading.kind) == (best.n_fits, best.reading.kind)
-        ]
+        tallies.sort(key=lambda each: (-each.n_fits, each.n_strays))
+        rivals = [each for each in tallies if each.reading.kind == tallies[0].reading.kind]
+        return [each for each in rivals if each.n_fits == rivals[0].n_fits]
 
     @property
     def unit(self) -> str | None:
@@ -320,22 +302,18 @@ class Survey:
         for sign in filter("".join(batch).__contains__, "%" + CURRENCIES):
             signed = np.array([sign in text for text in batch])
             self._signs[sign] += counts[signed].sum()
-            for place in np.flatnonzero(~signed & (sizes > MOST_SHARE))[: sign == "%"]:
+            for place in np.flatnonzero(~signed & (sizes > numbers.MOST_SHARE))[: sign == "%"]:
                 self.first_bare = self.first_bare or texts.example(start + place)
 
     def _start(self, firsts: Array) -> None:
         """Add the readings that the first cells suggest. The others would only cost time."""
-        numbers, unit = self.tallies, unit_of(firsts[0])
-        if unit and unit not in (PERCENT, *CURRENCIES):
-            numbers = [Tally(Reading("number", each.reading.style, unit)) for each in numbers]
+        if (unit := unit_of(firsts[0])) and unit not in (PERCENT, *CURRENCIES):
+            self.tallies = [Tally(Reading("number", t.reading.style, unit)) for t in self.tallies]
         is_open = not self._order and any(map(times.needs_order, firsts))
         orders: Sequence[str | None] = times.ORDERS if is_open else [self._order]
         dates = (times.to_date(text, order) for text in firsts for order in orders)
         zone = times.zone_name(next(filter(None, dates), None))
-        others = [
-            *(Reading("date", order, zone=zone) for order in orders),
-            *map(Reading, ("clock", "duration")),
-        ]
-        others = [each for each in others if not np.isnan(each.texts(firsts)).all()]
         # Of two that fit, the earlier wins: 20240131 is a number, and 15:30 a time of day.
-        self.tallies = [*numbers, *map(Tally, others)]
+        others = [Reading("date", order, zone=zone) for order in orders]
+        others += [Reading("clock"), Reading("duration")]
+        self.tallies += [Tally(each) for each in others if not np.isnan(each.texts(firsts)).all()]

@@ -101,9 +101,8 @@ def to_date(text: str, order: str | None = None) -> datetime | None:
             return datetime.fromisoformat(text)
     if len(text) > 80:
         return None
-    if not (
-        parts := _TIMESTAMP.fullmatch(_CLOCK_FIRST.sub(r"\2 \1", text) if ":" in text[:3] else text)
-    ):
+    clock_last = _CLOCK_FIRST.sub(r"\2 \1", text) if ":" in text[:3] else text
+    if not (parts := _TIMESTAMP.fullmatch(clock_last)):
         return _day(text, order)
     day, hours = _day(parts[1] + (parts[4] or ""), order), to_clock(parts[2])
     zone = to_zone(parts[3]) if parts[3] else None
@@ -157,9 +156,8 @@ def to_clock(text: str) -> float:
     if hour > (12 if half else 23):
         return math.nan
     hour = hour % 12 + 12 * (half == "p") if half else hour
-    return (
-        3600 * hour + 60 * int(found[2] or 0) + float((found[3] or "0").replace(",", "."))
-    ) / 3600
+    seconds = float((found[3] or "0").replace(",", "."))
+    return (3600 * hour + 60 * int(found[2] or 0) + seconds) / 3600
 
 
 def to_duration(text: str) -> float:
@@ -175,9 +173,8 @@ def to_duration(text: str) -> float:
             text = re.sub("[pt]", "", text.lower()) if "P" in text else text.lower()
             # It also wants seconds on a clock, and its own names for units.
             text = re.sub(r"(?<=[\d ])d(?![a-z])", "D", text) + ":00" * (text.count(":") == 1)
-            text = re.sub(
-                r"(?<=[\d ])w(eeks?)?(?![a-z])", "W", re.sub(r"(hr|min|sec)s", r"\1", text)
-            )
+            text = re.sub(r"(hr|min|sec)s", r"\1", text)
+            text = re.sub(r"(?<=[\d ])w(eeks?)?(?![a-z])", "W", text)
             return pd.Timedelta(text).total_seconds()
     return math.nan
 
@@ -233,9 +230,8 @@ def date_part(seconds: Any, part: str, zone: str | None) -> Any:
     """
     if zone and isinstance(seconds, np.ndarray):
         dates = as_dates(seconds, zone)
-        seconds = seconds + np.asarray(
-            (dates.tz_localize(None) - dates.tz_convert(None)).total_seconds()
-        )
+        offsets = dates.tz_localize(None) - dates.tz_convert(None)
+        seconds = seconds + np.asarray(offsets.total_seconds())
     elif zone and seconds == seconds:
         offset = (_UTC_EPOCH + timedelta(seconds=seconds)).astimezone(to_zone(zone)).utcoffset()
         seconds += offset.total_seconds() if offset else 0

@@ -231,9 +231,8 @@ class _Rows:
         width, words = len(self._attributes), line.split(",")
         if _NOT_PLAIN.search(line) or len(words) != width:
             words = self._value.findall(values := self._inside(self._dense_row, line))
-            words = (
-                self._word.findall(values) if len(words) < width and "," not in values else words
-            )
+            if len(words) < width and "," not in values:
+                words = self._word.findall(values)
         if len(words) != width:
             remedy = "Quote a value with % in it" if "%" in line else "Write ? for a missing value"
             raise ValueError(f"the row has {len(words)} values for {width} attributes. {remedy}.")

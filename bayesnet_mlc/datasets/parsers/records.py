@@ -5,7 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -36,13 +36,12 @@ def read_parquet(path: FilePath, in_batches: bool) -> Iterator[pd.DataFrame]:
     """Yield the rows of a file or of a folder of parts, without pandas' own row numbers."""
     pyarrow = import_pyarrow()
     try:
-        with ExitStack() as stack:
-            if os.path.isdir(path):
+        with nullcontext() if os.path.isdir(path) else open_bytes(path) as stream:
+            if stream is None:
                 source = _parts(pyarrow, path)
             else:
                 parquet = pyarrow.dataset.ParquetFileFormat()
-                file = pyarrow.PythonFile(stack.enter_context(open_bytes(path)), "r")
-                part = parquet.make_fragment(file)
+                part = parquet.make_fragment(pyarrow.PythonFile(stream, "r"))
                 source = pyarrow.dataset.FileSystemDataset([part], part.physical_schema, parquet)
             if len(set(source.schema.names)) < len(source.schema):
                 raise FileFormatError(f"{path} has two columns of one name. Rename one of them.")
@@ -50,13 +49,9 @@ def read_parquet(path: FilePath, in_batches: bool) -> Iterator[pd.DataFrame]:
             if in_batches and source.count_rows() > _BATCH_ROWS:
                 tables = source.to_batches(names, batch_size=_BATCH_ROWS, fragment_readahead=1)
                 # Whole numbers with a null anywhere are objects in every batch.
-                field = pyarrow.dataset.field
-                loose = [
-                    name
-                    for name in names
-                    if re.match("u?int|bool", str(source.schema.field(name).type))
-                    and source.count_rows(filter=field(name).is_null())
-                ]
+                field, types = pyarrow.dataset.field, {f.name: str(f.type) for f in source.schema}
+                wholes = [name for name in names if re.match("u?int|bool", types[name])]
+                loose = [n for n in wholes if source.count_rows(filter=field(n).is_null())]
             else:
                 groups = [group for part in source.get_fragments() for group in part.row_groups]
                 check_size(sum(group.total_byte_size for group in groups), path)
@@ -119,11 +114,8 @@ def read_json(path: FilePath, options: TableOptions) -> pd.DataFrame:
     records = dict(_records(read_text(path, options.encoding), path))
     for number, record in records.items():
         if not isinstance(record, dict):
-            raise line_error(
-                path,
-                number,
-                f'a row must be an object such as {{"age": 34}}, not {excerpt(str(record))}.',
-            )
+            wanted = 'an object such as {"age": 34}'
+            raise line_error(path, number, f"a row must be {wanted}, not {excerpt(str(record))}.")
     names = dict.fromkeys(name for record in records.values() for name in record)
     if not names:
         raise FileFormatError(f"{path} is empty: it holds no table.")
@@ -145,10 +137,7 @@ def _records(text: str, source: FilePath) -> Iterator[tuple[int, Any]]:
         try:
             value = json.loads(line)
         except (ValueError, RecursionError) as error:
-            raise line_error(
-                source,
-                number + getattr(error, "lineno", 1) - 1,
-                f"this is not JSON ({getattr(error, 'msg', error)}). Write each row as one object "
-                "on one line.",
-            ) from None
+            cause, offset = getattr(error, "msg", error), getattr(error, "lineno", 1) - 1
+            problem = f"this is not JSON ({cause}). Write each row as one object on one line."
+            raise line_error(source, number + offset, problem) from None
         yield from enumerate(value, start=1) if is_array else [(number, value)]

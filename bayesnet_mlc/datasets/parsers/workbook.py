@@ -4,7 +4,6 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -29,7 +28,7 @@ def workbook_rows(path: FilePath, options: TableOptions) -> Iterator[Row]:
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     content = read_bytes(path)
-    with _reading(path):
+    try:
         uncalculated = _inspect(content, path) if content.startswith(b"PK") else {}
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         load = partial(book.get_sheet_by_name, load_merged_cells=True)
@@ -42,6 +41,13 @@ def workbook_rows(path: FilePath, options: TableOptions) -> Iterator[Row]:
             check_choice("sheet", name, [each.name for each in sheets])
             sheet = load(name)
         rows = sheet.to_python(skip_empty_area=False)
+    except (BayesNetError, MemoryError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # A panic in calamine is no ordinary exception.
+        raise FileFormatError(
+            f"{path} cannot be read as a workbook ({error}). Save it again as xlsx or CSV, without "
+            "a password."
+        ) from error
     if cell := uncalculated.get(sheet.name):
         raise FileFormatError(
             f"{path} has a formula in {cell} that was never calculated, so it holds no value. Open "
@@ -83,19 +89,6 @@ def _inspect(content: bytes, source: FilePath) -> dict[str, str]:
             if b"<f" in xml and (found := _NOT_CALCULATED.search(xml)):
                 uncalculated[sheet.get("name", "")] = found[1].decode()
     return uncalculated
-
-
-@contextmanager
-def _reading(source: FilePath) -> Iterator[None]:
-    try:
-        yield
-    except (BayesNetError, MemoryError, KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:  # A panic in calamine is no ordinary exception.
-        raise FileFormatError(
-            f"{source} cannot be read as a workbook ({error}). Save it again as xlsx or CSV, "
-            "without a password."
-        ) from error
 
 
 def _find_sheet(sheets: list[Any], source: FilePath) -> Any:

@@ -4,6 +4,7 @@ from .analysis.conformal import Conformal as Conformal
 from .analysis.conformal import conformal as conformal
 from .analysis.conformal import precision_thresholds as precision_thresholds
 from .analysis.contributions import contributions as contributions
+from .analysis.contributions import reasons as reasons
 from .analysis.effects import effect as effect
 from .analysis.effects import importance as importance
 from .analysis.explanation import explain as explain
@@ -12,7 +13,6 @@ from .analysis.label_dependence import label_dependence as label_dependence
 from .analysis.monitoring import drift as drift
 from .analysis.monitoring import unusual as unusual
 from .analysis.next_observation import value_of_information as value_of_information
-from .analysis.reasons import reasons as reasons
 from .analysis.sensitivity import sensitivity as sensitivity
 from .analysis.smallest_change import smallest_change as smallest_change
 from .analysis.suspects import suspect_labels as suspect_labels
@@ -86,13 +86,13 @@ from .network.variable import Variable as Variable
 from .page.document import write_page as write_page
 from .plots.case_analysis import plot_explanation as plot_explanation
 from .plots.case_analysis import plot_sensitivity as plot_sensitivity
-from .plots.critical_difference import plot_critical_difference as plot_critical_difference
 from .plots.effects import plot_effects as plot_effects
 from .plots.heat_maps import plot_cmi as plot_cmi
 from .plots.heat_maps import plot_label_dependence as plot_label_dependence
 from .plots.label_sets import plot_probability_tree as plot_probability_tree
 from .plots.label_sets import plot_top_k as plot_top_k
 from .plots.parameters import plot_cpd as plot_cpd
+from .plots.performance import plot_critical_difference as plot_critical_difference
 from .plots.performance import plot_history as plot_history
 from .plots.performance import plot_reliability as plot_reliability
 from .plots.posterior_bars import plot_posterior as plot_posterior

@@ -12,8 +12,7 @@ from sklearn.multioutput import MultiOutputClassifier
 
 import bayesnet_mlc as bm
 from bayesnet_mlc.evaluation.comparison import compare
-from bayesnet_mlc.evaluation.protocol import PAPER_SETS, PaperSplits, paper_dataset
-from bayesnet_mlc.evaluation.published import LOSSES
+from bayesnet_mlc.evaluation.published import LOSSES, PAPER_SETS, PaperSplits, paper_dataset
 from benchmarks.chain_accuracy import print_table
 from benchmarks.classifier_accuracy import lightgbm
 from benchmarks.harness import report

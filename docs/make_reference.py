@@ -37,6 +37,7 @@ INTERNAL = re.compile(
     "(number_)?answers|ranked_table|unchecked|"
     "assemble|attached|bind|chunk_memory|describe_states|design_columns|ends|flat_tables|"
     "form_for_queries|function_logits|has_general_nodes|is_attached|is_linear|groupings|memo|"
+    "names_at|"
     "parent_logits|parent_weights|position|require_shared|rows_per_chunk|samples_per_row|shares|"
     "tabulate|through|with_variable|.*_starts|_.*|set_.*"
 )

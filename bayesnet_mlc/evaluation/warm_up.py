@@ -45,6 +45,7 @@ def _parts(X: pd.DataFrame, labels: pd.DataFrame) -> Iterator[str]:
     _ask(bm.BayesNetClassifier().fit(X, y), X)
     network = _ask(bm.MultiLabelBayesNet().fit(X, few), X).network_
     network.fit(X.join(few))
+    _ask(bm.MultiLabelBayesNet().fit(X, labels), X)
 
     yield "chains"
     words = sparse.csr_array(np.eye(_N_ROWS)[:, ::2])

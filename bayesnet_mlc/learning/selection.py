@@ -23,8 +23,6 @@ _LEAST_SHARE_SAVED, _LEAST_SAVED, _NOISY_CELLS = 0.03, 0.004, 2000
 _MOST_LOSS = -np.log(1e-3)
 # Enough to settle the weights of a few members to two decimals.
 _POOLING = EM(steps=500, tolerance=1e-8)
-# Each member counts as having won this many rows, as the best on few rows is mostly the luckiest.
-_PRIOR_ROWS = 4
 # A lighter member would add its whole cost to every query, for almost no gain.
 _LEAST_WEIGHT = 0.1
 # Only members that model the features can sum out missing cells, which the held-out rows may not
@@ -105,6 +103,7 @@ def select(
     least = losses.min(axis=1)
     likelihoods = np.exp(least[:, None] - losses) + np.finfo(float).tiny
     row_weights, alone = row_weights / row_weights.mean(), np.eye(len(readable))
+    n_cells = len(losses) * n_targets
 
     def log_loss(weights: Floats) -> float:
         return float(np.average(least - np.log(likelihoods @ weights), weights=row_weights))
@@ -112,6 +111,7 @@ def select(
     def best_among(offered: Flags, n_members: int) -> Floats:
         if n_members == 1:
             return min(alone[offered], key=log_loss)
+        # Even a member that beats the average is not kept alone, since that is mostly its luck.
         return pool_weights(likelihoods[:, offered], row_weights, n_members) @ alone[offered]
 
     best = weights = best_among(np.ones(len(alone), dtype=bool), max_members)
@@ -125,7 +125,7 @@ def select(
     if favourite is not None and favourite.any():
         is_close = favourite & about_as_good(means, pooled, n_cells=1)
     else:
-        is_close = readable & about_as_good(means, pooled, len(losses) * n_targets)
+        is_close = readable & about_as_good(means, pooled, n_cells)
     if is_close.any():
         weights = alone[np.lexsort((means, ~generative, ~is_close))[0]]
     return verdict(means, weights, pooled)
@@ -134,15 +134,14 @@ def select(
 def pool_weights(likelihoods: Floats, row_weights: Floats, max_members: int) -> Floats:
     """Give the members' weights with the least log loss, from rows × members of likelihoods.
 
-    A Dirichlet prior keeps them nearly equal unless the evidence is strong. The lightest member
+    A Dirichlet(2) prior keeps them away from 0 unless the evidence is strong. The lightest member
     is dropped for as long as it weighs very little, or there are too many.
     """
 
     def expect(weights: Floats) -> tuple[float, Floats]:
         mixed = likelihoods @ weights
-        counts = weights * ((row_weights / mixed) @ likelihoods) + _PRIOR_ROWS * (weights > 0)
-        log_prior = _PRIOR_ROWS * np.log(weights[weights > 0]).sum()
-        return row_weights @ np.log(mixed) + log_prior, counts
+        counts = weights * ((row_weights / mixed) @ likelihoods) + (weights > 0)
+        return row_weights @ np.log(mixed) + np.log(weights[weights > 0]).sum(), counts
 
     weights = np.ones(likelihoods.shape[1])
     for n_members in range(len(weights), 0, -1):

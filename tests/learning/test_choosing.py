@@ -31,7 +31,7 @@ def test_pool_weights_maximise_the_likelihood_under_their_prior():
     likelihoods = np.random.default_rng(0).random((300, 2)) ** [1, 1.5]
 
     def cost(w):
-        return -np.log(likelihoods @ [w, 1 - w]).sum() - 4 * np.log(w * (1 - w))
+        return -np.log(likelihoods @ [w, 1 - w]).sum() - np.log(w * (1 - w))
 
     expected = minimize_scalar(cost, bounds=(0.01, 0.99)).x
     assert pool_weights(likelihoods, np.ones(300), 2)[0] == pytest.approx(expected, abs=0.003)

@@ -42,13 +42,13 @@ def pooled():
     return bm.AutoClassifier(candidates=QUICK).fit(*ring(400))
 
 
-def test_the_pool_beats_the_member_that_would_else_be_chosen_on_new_rows(pooled):
+def test_the_pool_beats_each_of_its_members_on_new_rows(pooled):
     X, y = ring(3000, seed=1)
     pool, table = pooled.network_, pooled.selection_
     own = [bm.query(member, "out", X).marginals().to_numpy() for member in pool.members]
     assert_allclose(pooled.predict_proba(X), np.tensordot(pool.weights, own, 1), atol=1e-12)
+    assert log_loss(y, pooled.predict_proba(X)) < min(log_loss(y, proba) for proba in own)
     kept = table[table["weight"] > 0].sort_values("weight", ascending=False)
-    assert log_loss(y, pooled.predict_proba(X)) < log_loss(y, own[kept["log_loss"].argmin()])
     assert_allclose(kept["weight"], pool.weights)
     assert_allclose(kept["log_loss"], [log_loss(y, proba) for proba in own], atol=0.1)
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from scipy.special import logit
 
 from bayesnet_mlc._parallel import parallel_map
-from bayesnet_mlc._typing import Floats, Matrix
+from bayesnet_mlc._typing import Floats, Indices, Matrix
 from bayesnet_mlc.encoding.rare import LEAST_ROWS
 from bayesnet_mlc.learning.chains.boosting import BinnedDesign, Tree
 from bayesnet_mlc.learning.chains.labels import Labels
@@ -40,6 +40,8 @@ _MOST_LEAVES = 20_000
 """A leaf holds a few rows, so that it singles out none, and more to keep the leaves this few."""
 _COLUMNS_TRIED = 2.5
 """Times the usual root of the columns, since a random cut that leaves too few rows is wasted."""
+_NO_WEIGHT = 1e-30
+"""Lost in every sum, but scikit-learn counts a row towards a leaf's size only if it has weight."""
 _MOST_TARGETS = 16
 """More outcomes are projected on this many random directions (Joly and others, ECML 2014)."""
 _BASE_RATE_SHARE = 0.03
@@ -164,28 +166,38 @@ def _forest(
 def _forest_round(
     bins: Matrix, outcomes: Floats, weights: Floats, seed: tuple[int, int]
 ) -> tuple[list[Tree], Floats]:
+    """Grow a tree without each group of rows, and give its scores for that group.
+
+    The group has no say in the cuts, but its rows help to fill the leaves, whose final values are
+    means of all their rows. So the cuts can be finer, and still no leaf singles out a row.
+    """
     from sklearn.tree import ExtraTreeRegressor
 
     random, (n_rows, n_outcomes) = np.random.default_rng(seed), outcomes.shape
     trees, held_out = [], np.zeros(outcomes.shape)
     groups = random.permutation(n_rows) % _GROUPS
     for group in range(_GROUPS):
-        targets, seen = outcomes, weights * ((groups != group) | (n_rows == 1))
+        is_held = groups == group
+        targets, seen = outcomes, weights * (~is_held | (n_rows == 1))
         if n_outcomes > _MOST_TARGETS:
             targets = outcomes @ random.normal(size=(n_outcomes, _MOST_TARGETS))
         grown = ExtraTreeRegressor(
             max_features=min(bins.shape[1], round(_COLUMNS_TRIED * math.sqrt(bins.shape[1]))),
             min_samples_leaf=max(LEAST_ROWS, math.ceil(n_rows / _MOST_LEAVES)),
+            min_weight_fraction_leaf=seen[seen > 0].min() / seen.sum() / 2,  # One seen row.
             random_state=random.integers(2**31),
-        ).fit(bins, targets, seen)
+        ).fit(bins, targets * (seen > 0)[:, None], seen + _NO_WEIGHT)
         leaves, nodes = grown.apply(bins), grown.tree_
-        shares = seen / np.bincount(leaves, seen)[leaves]
-        members = sparse.csr_array(
-            (shares, (leaves, np.arange(n_rows))), (nodes.node_count, n_rows)
-        )
-        values = members @ sparse.csr_array(outcomes)
-        held_out[groups == group] = values[leaves[groups == group]].toarray()
+        means = partial(_leaf_means, outcomes, leaves, nodes.node_count)
+        held_out[is_held] = means(seen)[leaves[is_held]].toarray()
         children = np.column_stack([nodes.children_left, nodes.children_right]).astype(np.int32)
         columns = np.where(children[:, 0] < 0, LEAF, nodes.feature).astype(np.int32)
-        trees.append(Tree(columns, np.floor(nodes.threshold).astype(np.int32), children, values))
+        cuts = np.floor(nodes.threshold).astype(np.int32)
+        trees.append(Tree(columns, cuts, children, means(weights)))
     return trees, held_out
+
+
+def _leaf_means(outcomes: Floats, leaves: Indices, n_nodes: int, weights: Floats) -> Matrix:
+    shares = weights / np.bincount(leaves, weights)[leaves]
+    members = sparse.csr_array((shares, (leaves, np.arange(len(leaves)))), (n_nodes, len(leaves)))
+    return members @ sparse.csr_array(outcomes)

@@ -1,7 +1,7 @@
 """Out-of-fold predictions, and the tables that people report from them."""
 
+from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
@@ -36,7 +36,6 @@ Answers = tuple[str, Codes, Floats, Floats]
 """For some rows: the name of the loss, the decisions, the marginals and the log losses."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class OutOfFold:
     """Each row's prediction by a model that was not fitted on it. `out_of_fold` makes it.
 
@@ -48,6 +47,8 @@ class OutOfFold:
         The name of the loss under which the predictions were decided.
     truth, predicted, probabilities : DataFrame
         Test rows × events: whether each happened, whether it was predicted, and its probability.
+    positive
+        The positive one of two classes, and otherwise None.
     constant : OutOfFold
         The same for the best answer that ignores the features.
 
@@ -58,22 +59,24 @@ class OutOfFold:
     [50, 50, 50]
     """
 
-    loss: str
-    truth: pd.DataFrame
-    predicted: pd.DataFrame
-    probabilities: pd.DataFrame
-    constant: "OutOfFold | None"
-    _log_losses: Floats
-    _problem: Problem
-    _rows: Indices
+    def __init__(
+        self, problem: Problem, rows: Indices, answers: Answers, constant: Any = None
+    ) -> None:
+        self._problem, self._rows, self._answers, self.constant = problem, rows, answers, constant
+        space, (self.loss, codes, marginals, self._log_losses) = problem.space, answers
+        events, targets, states = _events(space)
+        true, chosen = (own[:, targets] == states for own in (problem.codes[rows], codes))
+        self._arrays: Any = true, chosen, marginals[:, space.starts[targets] + states]
+        tables = (pd.DataFrame(own, problem.index[rows], events) for own in self._arrays)
+        self.truth, self.predicted, self.probabilities = tables
+        self._is_class, self._weights = len(space) == 1, problem.weights[rows]
+        # Where all weights are 1, counts stay whole numbers.
+        self._given_weights = self._weights if (self._weights != 1).any() else None
+        self._positive = int(space.positive[0]) if space.sizes.tolist() == [2] else None
+        self.positive = None if self._positive is None else events[self._positive]
 
     def __repr__(self) -> str:
         return f"<OutOfFold predictions of {len(self.truth):,} rows, under {self.loss} loss>"
-
-    @property
-    def positive(self) -> Any:
-        """The positive one of two classes, and otherwise None."""
-        return None if self._positive is None else self.truth.columns[self._positive]
 
     def label_report(self) -> pd.DataFrame:
         """Give the table of `label_report`."""
@@ -117,8 +120,7 @@ class OutOfFold:
         summary.loc["accuracy", ["low", "high"]] = right.proportion_ci(level, method="wilson")
         if self.constant is not None:
             # The folds' constants differ by chance, which is no ranking of the rows.
-            scores = self.constant._scores | {"auc": 0.5, "ks": 0.0}
-            summary["constant"] = pd.Series(scores)
+            summary["constant"] = pd.Series(self.constant._scores | {"auc": 0.5, "ks": 0.0})
         return summary
 
     def subgroups(self, by: Any) -> pd.DataFrame:
@@ -231,29 +233,6 @@ class OutOfFold:
         truth, p = self.truth.iloc[:, shown], self.probabilities.iloc[:, shown]
         return performance.draw_curves(kind, truth, p, self._weights, ax)
 
-    @property
-    def _is_class(self) -> bool:
-        return len(self._problem.space) == 1
-
-    @property
-    def _positive(self) -> int | None:
-        """The position of the positive one of two classes."""
-        space = self._problem.space
-        return int(space.positive[0]) if space.sizes.tolist() == [2] else None
-
-    @cached_property
-    def _arrays(self) -> tuple[Flags, Flags, Floats]:
-        return self.truth.to_numpy(), self.predicted.to_numpy(), self.probabilities.to_numpy()
-
-    @cached_property
-    def _weights(self) -> Floats:
-        return self._problem.weights[self._rows]
-
-    @property
-    def _given_weights(self) -> Floats | None:
-        """None where all are 1, so that counts stay whole numbers."""
-        return self._weights if (self._weights != 1).any() else None
-
     @cached_property
     def _auc_terms(self) -> Floats:
         true, _, p = self._arrays
@@ -295,12 +274,10 @@ class OutOfFold:
         return np.average(terms, axis=0, weights=self._weights)
 
     def _subgroup_scores(self, rows: Indices) -> dict[str, float]:
-        assert self.constant is not None
-        tables = {n: getattr(self, n).iloc[rows] for n in ("truth", "predicted", "probabilities")}
-        part = replace(self, **tables, _log_losses=self._log_losses[rows], _rows=self._rows[rows])
+        part = OutOfFold(self._problem, self._rows[rows], _taken([self._answers], rows))
         scores: dict[str, float] = {"rows": len(rows)}
         if (at := self._positive) is not None:
-            true, chosen, p = (tables[name].to_numpy()[:, at] for name in tables)
+            true, chosen, p = (own[:, at] for own in part._arrays)
             observed, predicted, both = map(part._mean, (true, chosen, true & chosen))
             scores |= {"observed": observed, "probability": part._mean(p), "predicted": predicted}
             scores["recall"] = both / observed if true.any() else np.nan
@@ -393,16 +370,15 @@ def _answers(said: Predictions, problem: Problem, loss: Any, split: Split) -> li
 def _gathered(problem: Problem, splits: list[Split], folds: list[list[Answers]]) -> OutOfFold:
     tested = np.concatenate([test for _, test in splits])
     order = np.argsort(tested, kind="stable")
-    rows, (events, targets, states) = tested[order], _events(problem.space)
-    index = problem.index[rows]
-    truth, found = pd.DataFrame(problem.codes[rows][:, targets] == states, index, events), []
-    for answers in zip(*folds, strict=True):
-        names, *parts = zip(*answers, strict=True)
-        codes, marginals, log_losses = (np.concatenate(part)[order] for part in parts)
-        predicted = pd.DataFrame(codes[:, targets] == states, index, events)
-        p = pd.DataFrame(marginals[:, problem.space.starts[targets] + states], index, events)
-        found.append(OutOfFold(names[0], truth, predicted, p, None, log_losses, problem, rows))
-    return replace(found[0], constant=found[1])
+    own, constant = (_taken(answers, order) for answers in zip(*folds, strict=True))
+    return OutOfFold(problem, tested[order], own, OutOfFold(problem, tested[order], constant))
+
+
+def _taken(parts: Sequence[Answers], rows: Indices) -> Answers:
+    """Join some answers, and pick rows of them."""
+    names, *arrays = zip(*parts, strict=True)
+    codes, marginals, log_losses = (np.concatenate(own)[rows] for own in arrays)
+    return names[0], codes, marginals, log_losses
 
 
 def _subgroups(column: pd.Series) -> Levels:

@@ -155,13 +155,13 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **options: Any) 
     return legend
 
 
-def save_figure(ax: Axes, path: str | os.PathLike[str], *, dpi: float = 130) -> None:
+def save_figure(ax: Axes, path: str | os.PathLike[str]) -> None:
     """Write the Axes' figure atomically, in the format that the file's ending names; close it."""
     with _laid_out(ax) as figure:
         ending = Path(path).suffix.lstrip(".").lower()
         check_choice("picture format", ending, sorted(figure.canvas.get_supported_filetypes()))
         with atomic_write(path) as file:
-            figure.savefig(file, format=ending, dpi=dpi, facecolor=WHITE)
+            figure.savefig(file, format=ending, dpi=130, facecolor=WHITE)
 
 
 def as_svg(draw: Callable[[], Any]) -> str:

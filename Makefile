@@ -16,7 +16,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/.core
 	$(BIN)/bayesnet-mlc demo
 
+# Without the first step, both workers would compile the same loops at the same time.
 test: $(VENV)/.dev browser
+	$(BIN)/bayesnet-mlc compile
 	$(ONE_THREAD) $(BIN)/pytest -q -n 2 --dist loadfile
 
 # Later releases of Playwright send commands that Firefox ESR lacks, and none can make it print.

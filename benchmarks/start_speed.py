@@ -17,7 +17,7 @@ from sklearn.multioutput import ClassifierChain
 import bayesnet_mlc as bm
 from benchmarks.harness import report, report_speed
 
-N_ROWS, ROUNDS = 100, 7
+N_ROWS, ROUNDS = 100, 5
 # Linux's own figure, since getrusage counts the parent's memory too.
 PEAK = "; print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
 PEER = "import joblib, pandas; joblib.load('peer.joblib').predict(pandas.read_csv('rows.csv'))"

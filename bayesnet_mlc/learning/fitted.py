@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayesnet_mlc.inference.settings import Budget
+from bayesnet_mlc.inference.engine import Budget
 from bayesnet_mlc.limits import MEMORY_LIMIT
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network

@@ -18,13 +18,12 @@ from bayesnet_mlc.decisions.constraints import count_bounds
 from bayesnet_mlc.decisions.decision import as_loss
 from bayesnet_mlc.decisions.thresholds import fit_thresholds, has_thresholds
 from bayesnet_mlc.decisions.usual import own_loss, usual_loss
-from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.profile import Profile
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.tagged import TaggedSet
 from bayesnet_mlc.encoding.training import TrainingSet, weight_scale
 from bayesnet_mlc.errors import BayesNetError, ImpossibleEvidenceError, check_choice
-from bayesnet_mlc.inference.settings import Budget
+from bayesnet_mlc.inference.engine import Budget
 from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.learning.folds import canonical_training, deal_folds
 from bayesnet_mlc.learning.partitions import Batch, Partitions, draw, read_batches, read_sample
@@ -102,7 +101,7 @@ class NetworkClassifier(Predictions, ClassifierMixin, BaseEstimator, metaclass=A
         sample_weight : array of shape (n_samples,), optional
             A row of weight 2 counts as two rows. Weights that are all below 1, or far below
             it on average, are relative, and are scaled to a mean of 1. So are a survey's heavy
-            weights, on rows that nearly all differ in some column.
+            weights, unless the rows form a table of counts.
         """
         if not is_dask_frame(X):
             return self._fit_checked(training_set(self, X, y, sample_weight))
@@ -112,7 +111,8 @@ class NetworkClassifier(Predictions, ClassifierMixin, BaseEstimator, metaclass=A
         batches = read_batches(X, y, sample_weight, seed_of(self))
         if sample_weight is not None:
             drawn = draw(batches)
-            if (scale := weight_scale(drawn.weights, Frame.of(drawn.X))) != 1:
+            rows = self._read(drawn.X, drawn.y, drawn.weights)
+            if (scale := weight_scale(drawn.weights, rows.features, rows.targets.codes)) != 1:
                 batches = read_batches(X, y, sample_weight * scale, seed_of(self))
 
         def screened(batch: Batch) -> TrainingSet:

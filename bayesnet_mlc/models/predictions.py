@@ -19,8 +19,8 @@ from bayesnet_mlc.encoding.evidence import Evidence, bytes_per_case
 from bayesnet_mlc.encoding.frame import Frame, one_warning
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.errors import option, warn
+from bayesnet_mlc.inference.engine import Budget, Settings
 from bayesnet_mlc.inference.posterior import Posterior
-from bayesnet_mlc.inference.settings import Budget, Settings
 from bayesnet_mlc.learning.fitted import ModelOptions
 from bayesnet_mlc.models.predictor import Predictor
 from bayesnet_mlc.network.label_forest import LabelForest

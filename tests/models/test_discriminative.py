@@ -54,7 +54,7 @@ def test_the_tables_give_the_optimisers_own_probabilities_on_the_same_graph(stru
         found = bm.query(network, ["class"], pd.DataFrame(rows).drop(columns="class")).marginals()
         terms = zip(regression.terms, regression._spans, strict=True)
         tables = np.concatenate([term.table(coefficients[span, 0]) for term, span in terms])
-        expected = softmax(tables[regression._all.cells[whole]].sum(axis=1), axis=1)
+        expected = softmax(tables[regression._all.cells[:, whole]].sum(axis=0), axis=1)
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-10)
         assert all(type(cpd) is bm.TableCPD for cpd in network.cpds)
     if structure != "auto":  # Arcs are chosen on more bins than counts would have.

@@ -43,30 +43,31 @@ class ScoredRows(NamedTuple):
 
 
 @inlined
-def _ratio(counts: Floats, b: int, a: int, c: int, removed: float, smoothing: Any) -> float:
-    """Give an arc's factor at one cell, once ``removed`` is taken out of that cell."""
-    plain_pull, pull, backs_off, size = smoothing
-    plain = counts[0, a, c] - removed + plain_pull / size
-    plain /= counts[0, 0, c] - removed + plain_pull
-    prior = plain if backs_off else 1 / size
-    return (counts[b, a, c] - removed + pull * prior) / ((counts[b, 0, c] - removed + pull) * plain)
+def _ratio(
+    pair: float, parent: float, child: float, total: float, removed: float, prior: Any
+) -> float:
+    """Give an arc's factor from a cell's count and its margins, once ``removed`` is taken out."""
+    plain_pull, pull, backs_off, size = prior
+    plain = (child - removed + plain_pull / size) / (total - removed + plain_pull)
+    share = plain if backs_off else 1 / size
+    return (pair - removed + pull * share) / ((parent - removed + pull) * plain)
 
 
 @compiled
 def _factors(arcs: Arcs, j: int, as_logs: bool) -> tuple[Floats, Floats, Floats, Any]:
-    """Tabulate arc j's factor as counted, and less one row. Give what `_ratio` needs too."""
-    counts = arcs.counts[arcs.starts[j] : arcs.stops[j]]
-    n_b, n_a, n_c = counts.shape
-    smoothing = arcs.pull, arcs.pulls[arcs.parents[j]], arcs.backs_off, n_a - 1
+    """Tabulate arc j's factor as counted, and less one row. Give its counts and prior too."""
+    n = arcs.counts[arcs.starts[j] : arcs.stops[j]]
+    n_b, n_a, n_c = n.shape
+    prior = arcs.pull, arcs.pulls[arcs.parents[j]], arcs.backs_off, n_a - 1
     factors = np.full((2, n_b, n_a, n_c), 0.0 if as_logs else 1.0)  # So a missing cell has none.
     for removed in range(2):
         for b in range(1, n_b):
             for a in range(1, n_a):
                 for c in range(n_c):
-                    ratio = _ratio(counts, b, a, c, removed, smoothing)
+                    ratio = _ratio(n[b, a, c], n[b, 0, c], n[0, a, c], n[0, 0, c], removed, prior)
                     if ratio > 0:  # Or no whole row is in this cell.
                         factors[removed, b, a, c] = math.log(ratio) if as_logs else ratio
-    return factors[0], factors[1], counts, smoothing
+    return factors[0], factors[1], n, prior
 
 
 @compiled
@@ -74,17 +75,18 @@ def add_arcs(matrices: Floats, places: Indices, sign: float, arcs: Arcs, rows: S
     """Add ``sign`` times the logarithm of arc j's factor to ``matrices[places[j]]``."""
     (codes, truth, _, removed), context = rows, arcs.context
     for j in range(len(places)):
-        full, held, counts, smoothing = _factors(arcs, j, True)
+        full, held, n, prior = _factors(arcs, j, True)
         matrix, parent, child = matrices[places[j]], codes[arcs.parents[j]], codes[arcs.child]
         for i in range(len(truth)):
             b, a = np.uintp(parent[i] + 1), np.uintp(child[i] + 1)
-            mine = context[np.uintp(truth[i])]
-            own = held[b, a, np.uintp(mine)]
+            c = context[np.uintp(truth[i])]
+            own = held[b, a, np.uintp(c)]
             if removed[i] != 1 and a > 0 and b > 0:
-                own = math.log(_ratio(counts, b, a, mine, removed[i], smoothing))
+                own = _ratio(n[b, a, c], n[b, 0, c], n[0, a, c], n[0, 0, c], removed[i], prior)
+                own = math.log(own)
             for k in range(len(context)):
                 other = full[b, a, np.uintp(context[k])]
-                matrix[i, k] += sign * (own if context[k] == mine else other)
+                matrix[i, k] += sign * (own if context[k] == c else other)
 
 
 @compiled
@@ -101,33 +103,33 @@ def try_arcs(
     (kind, costs, choices, _), context = scoring, arcs.context
     losses, risks = np.empty(len(arcs.parents)), np.empty(costs.shape[1])
     for j in range(len(losses)):
-        full, held, counts, smoothing = _factors(arcs, j, False)
+        full, held, n, prior = _factors(arcs, j, False)
         parent, child, loss, limit = codes[arcs.parents[j]], codes[arcs.child], 0.0, bound[0]
         for i in range(len(truth)):
             if loss > limit:
                 break
             b, a, true = np.uintp(parent[i] + 1), np.uintp(child[i] + 1), np.uintp(truth[i])
-            mine = context[true]
-            own = held[b, a, np.uintp(mine)]
+            c = context[true]
+            own = held[b, a, np.uintp(c)]
             if removed[i] != 1 and a > 0 and b > 0:
-                own = _ratio(counts, b, a, mine, removed[i], smoothing)
+                own = _ratio(n[b, a, c], n[b, 0, c], n[0, a, c], n[0, 0, c], removed[i], prior)
             if kind == ERRORS:
                 low, high = proba[i, true] * own * (1 - TIE), proba[i, true] * own * (1 + TIE)
                 # The old rival settles most wrong rows, and with two outcomes it settles every row.
                 rival = np.uintp(rivals[i])
                 other = full[b, a, np.uintp(context[rival])]
-                mass = proba[i, rival] * (own if context[rival] == mine else other)
+                mass = proba[i, rival] * (own if context[rival] == c else other)
                 wrong = mass > (low if rival < true else high)
                 for k in range(len(context) if len(context) > 2 and not wrong else 0):
                     other = full[b, a, np.uintp(context[k])]
-                    mass = proba[i, k] * (own if context[k] == mine else other)
+                    mass = proba[i, k] * (own if context[k] == c else other)
                     wrong |= mass > (low if k < truth[i] else high)
                 loss += weights[i] * wrong
                 continue
             total, risks[:] = 0.0, 0.0
             for k in range(len(context)):
                 other = full[b, a, np.uintp(context[k])]
-                mass = proba[i, k] * (own if context[k] == mine else other)
+                mass = proba[i, k] * (own if context[k] == c else other)
                 total += mass
                 for option in range(len(risks)):
                     risks[option] += mass * costs[k, option]

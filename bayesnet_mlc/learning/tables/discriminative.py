@@ -161,7 +161,7 @@ class _Weighted(NamedTuple):
     """Rows as one or more fits weigh them."""
 
     cells: Array
-    """Rows × terms: where each row falls in the terms' tables, which stand end to end."""
+    """Terms × rows: where each row falls in the terms' tables, which stand end to end."""
     truth: Indices
     weights: Floats
     """Rows × fits."""
@@ -190,17 +190,17 @@ class Regression:
         self._variances = np.concatenate([term.variances for term in self.terms])[:, None, None]
         self._spans = _end_to_end(len(term.variances) for term in self.terms)
         self._cells = _end_to_end(math.prod(term.shape) for term in self.terms)
-        cells = np.zeros((len(sample), len(self.terms)), dtype=np.int32)
+        cells = np.zeros((len(self.terms), len(sample)), dtype=np.int32)
         for at, scope in enumerate(scopes, start=1):
             own = np.ravel_multi_index(sample.codes[list(scope)] + 1, self.terms[at].shape)
-            cells[:, at] = self._cells[at].start + own
+            cells[at] = self._cells[at].start + own
         truth = sample.codes[0].astype(np.intp)
         self._all = _Weighted(cells, truth, sample.weights[:, None].copy())
 
     def tune(self) -> Tuned:
         """Weaken the penalty for as long as the log loss of held-out rows falls."""
         rows, weights = self.rows.tuning, self.rows.held_weights
-        held = _Weighted(self._all.cells[rows], self._all.truth[rows], weights)
+        held = _Weighted(self._all.cells.take(rows, axis=1), self._all.truth[rows], weights)
         counted = held._replace(weights=self.rows.tuning_weights - weights)
 
         def path() -> Iterator[Tuned]:
@@ -314,26 +314,29 @@ def _log_loss(
     tables: Floats, cells: Array, truth: Indices, weights: Floats, by_cell: Floats
 ) -> float:
     """Give the weighted log loss of logits that add up cells, and add its gradient ``by_cell``."""
-    loss, logits = 0.0, np.empty(tables.shape[1])
-    n_classes = len(logits) // weights.shape[1]
+    loss, logits = 0.0, np.zeros((len(truth), tables.shape[1]))
+    for own in cells:
+        for i in range(len(own)):
+            cell = np.uintp(own[i])
+            for k in range(logits.shape[1]):
+                logits[i, k] += tables[cell, k]
+    scores = logits.reshape(len(truth), weights.shape[1], -1)
     for i in range(len(truth)):
-        logits[:] = 0.0
-        for term in range(cells.shape[1]):
-            for k in range(len(logits)):
-                logits[k] += tables[np.uintp(cells[i, term]), k]
-        for fit in range(weights.shape[1]):
-            first, weight, top, total = fit * n_classes, weights[i, fit], -np.inf, 0.0
-            for k in range(first, first + n_classes):
-                top = max(top, logits[k])
-            gap = top - logits[first + truth[i]]
-            for k in range(first, first + n_classes):
-                logits[k] = math.exp(logits[k] - top)
-                total += logits[k]
+        for fit in range(scores.shape[1]):
+            weight, top, total = weights[i, fit], -np.inf, 0.0
+            for k in range(scores.shape[2]):
+                top = max(top, scores[i, fit, k])
+            gap = top - scores[i, fit, truth[i]]
+            for k in range(scores.shape[2]):
+                scores[i, fit, k] = math.exp(scores[i, fit, k] - top)
+                total += scores[i, fit, k]
             loss += weight * (gap + math.log(total))
-            for k in range(first, first + n_classes):
-                logits[k] *= weight / total
-            logits[first + truth[i]] -= weight
-        for term in range(cells.shape[1]):
-            for k in range(len(logits)):
-                by_cell[np.uintp(cells[i, term]), k] += logits[k]
+            for k in range(scores.shape[2]):  # The logits give way to their gradient.
+                scores[i, fit, k] *= weight / total
+            scores[i, fit, truth[i]] -= weight
+    for own in cells:
+        for i in range(len(own)):
+            cell = np.uintp(own[i])
+            for k in range(logits.shape[1]):
+                by_cell[cell, k] += logits[i, k]
     return loss

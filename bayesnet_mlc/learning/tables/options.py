@@ -88,7 +88,7 @@ def has_structure(options: TableOptions, *names: str) -> bool:
 
 def smoothing_of(options: TableOptions) -> Smoothing:
     """Give the way from counts to probabilities."""
-    return Smoothing(options.smoothing, float(options.alpha), float(options.backoff))
+    return Smoothing(options.smoothing, float(options.alpha), float(options.backoff), widens=True)
 
 
 def encoding_of(options: TableOptions) -> Encoding:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesnet_mlc._compiled import compiled
-from bayesnet_mlc._options import NOT_NEGATIVE, check_options, checked, one_of
+from bayesnet_mlc._options import FLAG, NOT_NEGATIVE, check_options, checked, one_of
 from bayesnet_mlc._typing import Floats, Indices
 from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.learning.tables.sample import Counts, Scope
@@ -20,6 +20,8 @@ from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.variable import Variable
 
 SMOOTHINGS = one_of("backoff", "laplace", "bdeu")
+# Two variables with more states than this leave most of their pairs to a row or two.
+_NARROW_STATES = 16
 
 
 class Family(NamedTuple):
@@ -51,6 +53,8 @@ class Smoothing:
     kind: str = checked("backoff", SMOOTHINGS)
     alpha: float = checked(1.0, NOT_NEGATIVE)
     backoff: float = checked(5.0, NOT_NEGATIVE)
+    widens: bool = checked(False, FLAG)
+    """Whether backoff grows with the states of a wide pair. In older saved models it does not."""
 
     def __post_init__(self) -> None:
         check_options(self)  # These also come from saved models, whose options no fit has checked.
@@ -65,7 +69,8 @@ class Smoothing:
         They are spread evenly or, if it ``backs_off``, as in the table without the last parent.
         """
         if backs_off:
-            return self.backoff
+            width = (shape[-2] * shape[-1]) ** 0.5 / _NARROW_STATES
+            return self.backoff * (np.maximum(width, 1.0) if self.widens else 1.0)
         return self.alpha / math.prod(shape[:-1]) if self.kind == "bdeu" else self.alpha * shape[-1]
 
     def table(self, family: Family, counts: Counts) -> Floats:

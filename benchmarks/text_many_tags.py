@@ -63,10 +63,10 @@ def ours(train, test, folder):
     return top["label"].to_numpy().reshape(-1, 5), fit, rank, others
 
 
-def peer_features(train):
+def peer_features(train, lengths=None):
     options = {"sublinear_tf": True, "min_df": 2, "dtype": np.float32}
     words = TfidfVectorizer(ngram_range=(1, 2), **options)
-    pieces = TfidfVectorizer(analyzer="char_wb", ngram_range=(4, 5), **options)
+    pieces = TfidfVectorizer(analyzer="char_wb", ngram_range=lengths or (4, 5), **options)
     features = make_pipeline(make_union(words, pieces), Normalizer())
     X, seconds = timed(features.fit_transform, train["text"])
     names = pd.Index(train["tags"].explode().unique())
@@ -79,13 +79,13 @@ def cells(X):
         yield list(zip(X.indices[start:stop].tolist(), X.data[start:stop].tolist(), strict=True))
 
 
-def omikuji(train, test, folder):
+def omikuji(train, test, folder, lengths=None, k=5):
     from omikuji import Model
 
     silent = os.open(os.devnull, os.O_WRONLY)
     for stream in (1, 2):  # Its progress bars have no switch, and this process is its own.
         os.dup2(silent, stream)
-    features, X, labels, names, seconds = peer_features(train)
+    features, X, labels, names, seconds = peer_features(train, lengths)
     with tempfile.NamedTemporaryFile("w") as file:  # Writing this is not in its time.
         print(*X.shape, len(names), file=file)
         for own, row in zip(labels, cells(X), strict=True):
@@ -98,7 +98,7 @@ def omikuji(train, test, folder):
 
     def rank():
         rows = cells(features.transform(test["text"]).sorted_indices())
-        return [[label for label, _ in model.predict(row, top_k=5)] for row in rows]
+        return [[label for label, _ in model.predict(row, top_k=k)] for row in rows]
 
     top, rank_seconds = timed(rank)
     return names[top], seconds + fit, rank_seconds, {}

@@ -115,7 +115,7 @@ class Conformal:
 
     def contains(self, X: Any, y: Any) -> pd.Series:
         """Say for each row whether its set holds ``y``. No set is listed, so any size will do."""
-        rows, codes = _with_codes(self.model, X, y)
+        rows, codes = rows_and_codes(self.model, X, y)
         if (codes == MISSING).any():
             raise BayesNetError("y has missing cells. Fill them, or leave such rows out.")
         is_held = _scores(self.model, rows, codes) >= self._cut(codes)
@@ -356,7 +356,7 @@ def _row_keys(model: NetworkClassifier, rows: Frame) -> Array:
     return keys
 
 
-def _with_codes(model: NetworkClassifier, X: Any, y: Any) -> tuple[Frame, Codes]:
+def rows_and_codes(model: NetworkClassifier, X: Any, y: Any) -> tuple[Frame, Codes]:
     """Read rows by the schema, and their targets as rows × targets."""
     rows, network = model.schema_.read(X), model.network_
     (y,) = in_rows_of(X, y=y)
@@ -368,7 +368,7 @@ def _labelled_rows(
     model: NetworkClassifier, X: Any, y: Any, whole: bool = True
 ) -> tuple[Frame, Codes]:
     """Keep the rows in which all targets are known, or any if they need not be ``whole``."""
-    rows, codes = _with_codes(model, X, y)
+    rows, codes = rows_and_codes(model, X, y)
     kept = (np.all if whole else np.any)(codes != MISSING, axis=1)
     if not kept.all():
         n_rows, where = counted(int((~kept).sum()), "row"), listing(rows.index[~kept], most=5)

@@ -121,7 +121,7 @@ class FBetaLoss(OverlapLoss):
         return chosen
 
     def _best_sets_of_rows(self, space: LabelSpace, beliefs: Beliefs) -> Choice:
-        if beliefs.constraints is not None and len(space) <= MOST_LISTED_LABELS:
+        if (bounds := beliefs.constraints) is not None and len(space) <= MOST_LISTED_LABELS:
             return self._try_all(space, beliefs)
         codes = np.empty((len(beliefs.index), len(space)), dtype=np.int16)
         exact, dropped = np.zeros(len(codes), dtype=bool), np.full(len(codes), np.inf)
@@ -132,6 +132,8 @@ class FBetaLoss(OverlapLoss):
                 codes[at], dropped[at] = space.from_flags(chosen), table.dropped
                 # What was dropped can add at most its own mass to the F-measure of any rival.
                 exact[at] = (table.dropped == 0) | (lead > table.dropped)
+                if bounds is not None:  # Where the best set is forbidden, the search finds another.
+                    dropped[at[~bounds.allows(chosen)]] = np.inf
             if not len(rows := np.flatnonzero(~exact & (dropped < np.inf))):
                 break
             part = beliefs.take(rows)

@@ -194,6 +194,9 @@ class _Rebound:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.beliefs, name)
 
+    def take(self, rows: Any) -> "_Rebound":
+        return _Rebound(self.beliefs.take(rows), self.constraints)
+
 
 def _taken_over(wrapper: Abstain | LabelCount) -> dict[str, Any]:
     """Give a wrapper's loss as an object, and the traits that the two share."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from os import PathLike
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,20 +21,19 @@ from bayesnet_mlc.encoding.tags import check_label_cells
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.learning import partitions
 from bayesnet_mlc.learning.chains.chain_fit import as_seed
+from bayesnet_mlc.learning.chains.options import InputOptions
 from bayesnet_mlc.learning.label_tree.learner import FittedLabelTree, TreeOptions, fit_to_tags
 from bayesnet_mlc.learning.partitions import Batch, Partitions
 from bayesnet_mlc.learning.selection import Verdict, selection_table
 from bayesnet_mlc.models.base import NetworkClassifier, PartitionLearner
-from bayesnet_mlc.models.chains import ProbabilisticClassifierChain
 
 SampleOf = tuple[Floats, Partitions[Batch]]
 
 _MOST_TREES = 32
-_AS_IN_CHAINS = ProbabilisticClassifierChain._options
 
 
 @dataclass(eq=False, repr=False)
-class LabelTree(NetworkClassifier):
+class LabelTree(NetworkClassifier, InputOptions):
     """A mixture of probabilistic label trees, for thousands of tags and their hierarchy.
 
     A tag's probability is the product of those along its path, each given the node above it
@@ -76,9 +75,6 @@ class LabelTree(NetworkClassifier):
     _: KW_ONLY
     n_trees: int = checked(4, whole_number(1, most=_MOST_TREES))
     C: float | str = checked("auto", one_of("auto") | POSITIVE)
-    categorical: Any = "auto"
-    text: Any = "auto"
-    text_encoder: Any = None
     loss: LossLike = "auto"
     method: str = "auto"
     constraints: Sequence[Constraint] = ()
@@ -86,7 +82,6 @@ class LabelTree(NetworkClassifier):
     text_features_: list[str] = field(init=False)
 
     _naming_options = ("categorical",)
-    _options: ClassVar = {name: _AS_IN_CHAINS[name] for name in ("text", "text_encoder")}
 
     def label_table(self, X: Any, y: Any) -> pd.DataFrame:
         """Give ``y`` as this model reads it: a column for every tag, with ancestors filled in."""

@@ -3,7 +3,6 @@
 import re
 import sys
 import unicodedata
-from abc import ABC, abstractmethod
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -22,11 +21,14 @@ from bayesnet_mlc._typing import Array, Floats, Matrix
 from bayesnet_mlc.errors import BayesNetError, check_choice, listing
 from bayesnet_mlc.values.words import fold
 
-UNSPACED = "".join(
-    rf"\p{{Script={script}}}"
-    for script in ("Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan")
-)
+_SPELT_SCRIPTS = "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan"
+_SPELT = "".join(rf"\p{{Script={script}}}" for script in _SPELT_SCRIPTS)
+UNSPACED = rf"\p{{Script=Han}}{_SPELT}"
 """Scripts without spaces between words. Each character is a token, so pairs stand in for words."""
+
+RUN, RUN_LENGTHS = regex.compile(rf"[{_SPELT}ー]+"), (3, 4)
+"""Where characters are sounds, a word takes more than two, so longer stretches are phrases too."""
+_IN_RUN = "…"  # It marks such a stretch, and no normalised text has it.
 
 _LETTERS = rf"(?:(?![{UNSPACED}])[\p{{L}}\p{{N}}\p{{M}}_])+"
 TOKEN = regex.compile(rf"{_LETTERS}(?:'{_LETTERS})?|\S\p{{M}}*")
@@ -51,28 +53,9 @@ _OWN_COLUMN_LENGTH = 0.5
 
 Texts = Sequence[Sequence[str]]
 """For each column of prose, the text of each row. A missing cell is an empty text."""
-
-
-class TextFeatures(ABC):
-    """The fitted way from the texts in ``columns`` to numbers."""
-
-    columns: tuple[str, ...]
-    width: int
-    """The number of design columns."""
-
-    @property
-    @abstractmethod
-    def names(self) -> Sequence[str]:
-        """What each design column stands for."""
-
-    @abstractmethod
-    def encode(self, texts: Texts) -> Matrix:
-        """Give a row of numbers for each row of texts."""
-
-    def contributions(self, row: Sequence[str], weights: Floats) -> dict[tuple[str, str], float]:
-        """Split ``encode(row) @ weights`` by (column, word), as finely as the encoding allows."""
-        total = self.encode([[text] for text in row]) @ weights
-        return {(" + ".join(self.columns), ""): total.item()}
+Tokens = Sequence[Sequence[list[str]]]
+Layout = tuple[str, tuple[int, ...], float]
+"""The first three fields of a block of `Terms`."""
 
 
 class TermCounts(NamedTuple):
@@ -138,12 +121,12 @@ class Terms:
             raise BayesNetError("A vocabulary needs rising hashes, in a range of at most 32 bits.")
 
     @classmethod
-    def learn(cls, layout: "_Layout", counts: TermCounts, n_rows: int, most_terms: int) -> "Terms":
+    def learn(cls, layout: Layout, counts: TermCounts, n_rows: int, most_terms: int) -> "Terms":
         """Keep the terms that most rows hold, less any that would give a person away."""
         found = np.flatnonzero(counts.n_rows >= _LEAST_ROWS)
         terms = map(counts.terms.__getitem__, found.tolist())
         listed = zip(terms, *(numbers[found].tolist() for numbers in counts[1:]), strict=True)
-        kept = sorted((-own[1], own[0], own[2]) for own in listed if _is_safe(layout.kind, *own))
+        kept = sorted((-own[1], own[0], own[2]) for own in listed if _is_safe(layout[0], *own))
         common: dict[str, int] = {}
         rare: dict[str, int] = {}
         for minus_rows, term, n_texts in kept[:most_terms]:
@@ -163,8 +146,8 @@ class Terms:
             sources, terms = sources.repeat(list(map(len, pieces))), [*chain.from_iterable(pieces)]
         found = np.array([*map(self._positions.get, terms, repeat(-1))], np.intp)
         if self.hashes.size:
-            others = np.flatnonzero(found < 0)
-            hashes = _hashes(map(terms.__getitem__, others.tolist())) % self.n_hashes
+            others = [at for at in np.flatnonzero(found < 0).tolist() if _IN_RUN not in terms[at]]
+            hashes = _hashes(map(terms.__getitem__, others)) % self.n_hashes
             at = self.hashes.searchsorted(hashes) % self.hashes.size
             found[others] = np.where(self.hashes[at] == hashes, len(self.terms) + at, -1)
         return sources[found >= 0], found[found >= 0]
@@ -174,7 +157,7 @@ class Terms:
         return dict(zip(self.terms, count()))
 
 
-class Vocabulary(TextFeatures):
+class Vocabulary:
     """TF-IDF of words, pairs of words and pieces of words, in any language.
 
     Only common terms are written out. Rare ones are known by short hashes, and rare numbers are
@@ -210,28 +193,30 @@ class Vocabulary(TextFeatures):
     def from_census(cls, columns: Sequence[str], census: Census, most_terms: int) -> "Vocabulary":
         """Share ``most_terms`` among the blocks. What one leaves over goes to the next."""
         layouts, blocks = _layouts(len(columns)), []
+        shares = [length**2 for _, _, length in layouts]
         for at, (layout, counts) in enumerate(zip(layouts, census.blocks, strict=True)):
-            room = int(most_terms * layout.length**2 / sum(own.length**2 for own in layouts[at:]))
+            room = int(most_terms * shares[at] / sum(shares[at:]))
             blocks.append(Terms.learn(layout, counts, census.n_rows, room))
             most_terms -= len(blocks[-1].weights)
         return cls(columns, blocks)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
+        """What each design column stands for."""
         patterns = {"words": '"{1}" in {0}', "phrases": '"{1}"', "pieces": 'piece "{1}"'}
         names, numbers = list[str](), count()
         for block in self.blocks:
-            names += map(
-                partial(patterns[block.kind].format, self.columns[block.columns[0]]), block.terms
-            )
+            column = self.columns[block.columns[0]]
+            names += map(partial(patterns[block.kind].format, column), block.terms)
             names += (f"rare term {next(numbers)}" for _ in block.hashes)
         return tuple(names)
 
     def encode(self, texts: Texts) -> Matrix:
+        """Give a row of numbers for each row of texts."""
         return self._values(_tokenise(texts, self.folded))
 
     def contributions(self, row: Sequence[str], weights: Floats) -> dict[tuple[str, str], float]:
-        # A term's contribution is shared equally among the places where it occurs.
+        """Split ``encode(row) @ weights`` by (column, word). A term's places share equally."""
         by_term = self.encode([[text] for text in row]).toarray()[0] * weights
         places = []
         for block, start in zip(self.blocks, self._starts, strict=True):
@@ -245,37 +230,42 @@ class Vocabulary(TextFeatures):
             shares[place] += by_term[term] / repeats[term]
         return dict(shares)
 
-    def _values(self, tokens: Sequence[Sequence[list[str]]]) -> Matrix:
-        counter, n_blocks = count(), len(self.blocks)
-        numbers: list[dict[str, int]] = [defaultdict(counter.__next__) for _ in self.blocks]
-        # There is a row for each block of each row, and each distinct word is looked up once.
-        words, stops = array("i"), array("i", [0])
-        for row in zip(*tokens, strict=True):
-            for block, own in zip(self.blocks, numbers, strict=True):
-                texts = [row[at] for at in block.columns]
-                words.extend(map(own.__getitem__, _whole_terms(block.kind, texts)))
-                stops.append(len(words))
-        sources, columns = [], []
-        for block, start, own in zip(self.blocks, self._starts, numbers, strict=True):
-            positions, places = block.places(own)
-            sources.append(np.array([*own.values()], np.int32)[positions])
-            columns.append(start + places)
-        order, n_words = np.concatenate(sources).argsort(), next(counter)
-        starts = np.concatenate(sources)[order].searchsorted(np.arange(n_words + 1))
-        values = _ones(words, stops, n_words) @ _ones(
-            np.concatenate(columns)[order], starts, self.width
-        )
-        values.sort_indices()  # A row's sums must not depend on the other rows' words.
-        cells = (1 + np.log(values.data)) * self._weights[values.indices]
-        sizes = np.diff(values.indptr)
-        lengths = np.sqrt(np.add.reduceat(cells**2, values.indptr[:-1][sizes > 0]))
+    def _values(self, tokens: Tokens) -> Matrix:
+        count_terms = self._counts_of_one if len(tokens[0]) == 1 else self._counts
+        counts, columns, starts = count_terms(tokens)
+        cells, sizes = (1 + np.log(counts)) * self._weights[columns], np.diff(starts)
+        lengths = np.sqrt(np.add.reduceat(cells**2, starts[:-1][sizes > 0]))
         wanted = np.resize([block.length for block in self.blocks], len(sizes))[sizes > 0]
         cells *= (wanted / lengths).repeat(sizes[sizes > 0])
-        parts = cells, values.indices, values.indptr[::n_blocks].copy()
+        parts = cells, columns, starts[:: len(self.blocks)].copy()
         return sparse.csr_array(parts, shape=(len(tokens[0]), self.width))
 
+    def _counts(self, tokens: Tokens) -> tuple[Array, ...]:
+        """Count the terms, as sorted CSR arrays with a row for each block of each row."""
+        parts = []
+        for block, start in zip(self.blocks, self._starts, strict=True):
+            rows = zip(*(tokens[at] for at in block.columns), strict=True)
+            held, words = _numbered(_whole_terms(block.kind, row) for row in rows)
+            sources, places = block.places(words)  # Each distinct word is looked up once.
+            starts = sources.searchsorted(np.arange(len(words) + 1))
+            parts.append((held, _ones(start + places, starts, self.width)))
+        by_row = np.arange(len(parts) * len(tokens[0])).reshape(len(parts), -1).T.ravel()
+        held, terms = zip(*parts, strict=True)
+        counts = sparse.block_diag(held, "csr")[by_row] @ sparse.vstack(terms, "csr")
+        counts.sort_indices()  # A row's sums must not depend on the other rows' words.
+        return counts.data, counts.indices, counts.indptr
 
-class TransformedText(TextFeatures):
+    def _counts_of_one(self, tokens: Tokens) -> tuple[Array, ...]:
+        """Do the same without SciPy, whose matrices would take most of a lone row's time."""
+        found = [
+            start + block.places(_whole_terms(block.kind, (tokens[c][0] for c in block.columns)))[1]
+            for block, start in zip(self.blocks, self._starts, strict=True)
+        ]
+        columns, counts = np.unique(np.concatenate(found), return_counts=True)
+        return counts, columns, columns.searchsorted([*self._starts, self.width])
+
+
+class TransformedText:
     """A fitted scikit-learn transformer, which gets each row's texts joined by line breaks."""
 
     def __init__(self, columns: Sequence[str], transformer: Any, width: int) -> None:
@@ -286,8 +276,7 @@ class TransformedText(TextFeatures):
         cls, columns: Sequence[str], texts: Texts, transformer: Any
     ) -> tuple["TransformedText", Matrix]:
         """Fit the transformer. Also give the rows' encoding."""
-        documents = _joined(texts)
-        values = _checked(transformer.fit_transform(documents), len(documents))
+        values = _encoded(transformer.fit_transform, texts)
         return cls(columns, transformer, values.shape[1]), values
 
     @cached_property
@@ -295,21 +284,23 @@ class TransformedText(TextFeatures):
         return tuple(f"text {at}" for at in range(self.width))
 
     def encode(self, texts: Texts) -> Matrix:
-        if not (documents := _joined(texts)):
+        if not len(texts[0]):
             return np.empty((0, self.width))
-        return _checked(self.transformer.transform(documents), len(documents))
+        return _encoded(self.transformer.transform, texts)
+
+    def contributions(self, row: Sequence[str], weights: Floats) -> dict[tuple[str, str], float]:
+        total = self.encode([[text] for text in row]) @ weights  # No word has a part of its own.
+        return {(" + ".join(self.columns), ""): total.item()}
 
 
-class _Layout(NamedTuple):
-    kind: str
-    columns: tuple[int, ...]
-    length: float
+TextFeatures = Vocabulary | TransformedText
+"""The fitted way from the texts in some ``columns`` to ``width`` numbers."""
 
 
-def _layouts(n_columns: int) -> list[_Layout]:
+def _layouts(n_columns: int) -> list[Layout]:
     everywhere = tuple(range(n_columns))
-    own = [_Layout("words", (at,), _OWN_COLUMN_LENGTH) for at in everywhere if n_columns > 1]
-    return [*own, _Layout("phrases", everywhere, 1.0), _Layout("pieces", everywhere, 1.0)]
+    own = [("words", (at,), _OWN_COLUMN_LENGTH) for at in everywhere if n_columns > 1]
+    return [*own, ("phrases", everywhere, 1.0), ("pieces", everywhere, 1.0)]
 
 
 def tokens_of(text: str, folded: bool = True) -> list[str]:
@@ -320,7 +311,7 @@ def tokens_of(text: str, folded: bool = True) -> list[str]:
     return TOKEN.findall((fold(plain) if folded else plain.lower()).replace("’", "'"))
 
 
-def _tokenise(texts: Texts, folded: bool = True) -> list[list[list[str]]]:
+def _tokenise(texts: Texts, folded: bool = True) -> Tokens:
     # Interned, each occurrence of a word costs a pointer rather than a string.
     return [[list(map(sys.intern, tokens_of(text, folded))) for text in own] for own in texts]
 
@@ -329,31 +320,37 @@ def _whole_terms(kind: str, texts: Iterable[Sequence[str]]) -> list[str]:
     terms: list[str] = []
     for tokens in texts:
         terms += tokens
-        terms += map(" ".join, pairwise(tokens)) if kind == "phrases" else ()
+        if kind == "phrases":
+            terms += map(" ".join, pairwise(tokens))
+            for run in () if (text := "".join(tokens)).isascii() else RUN.findall(text):
+                terms += (f"{_IN_RUN}{own}{_IN_RUN}" for own in _stretches(run, RUN_LENGTHS))
     return terms
 
 
+def _stretches(text: str, lengths: tuple[int, ...]) -> list[str]:
+    return [text[at : at + n] for n in lengths for at in range(len(text) - n + 1)]
+
+
 def _pieces(word: str) -> list[str]:
-    padded = f" {word} "
-    return [padded[at : at + n] for n in PIECE_LENGTHS for at in range(len(padded) - n + 1)]
+    return _stretches(f" {word} ", PIECE_LENGTHS)
 
 
 def _hashes(terms: Iterable[str]) -> Array:
-    return np.fromiter(
-        map(crc32, map(str.encode, terms, repeat("utf-8"), repeat("replace"))), np.uint32
-    )
+    as_bytes = map(str.encode, terms, repeat("utf-8"), repeat("replace"))
+    return np.fromiter(map(crc32, as_bytes), np.uint32)
 
 
 def _is_safe(kind: str, term: str, n_rows: int, n_texts: int, n_words: int) -> bool:
     """Say whether a term may be kept at all. Numbers and pieces are few enough to try them all."""
-    is_common = n_rows >= _LEAST_COMMON
+    if _IN_RUN in term:  # Rare stretches would overlap to spell a name, so none is hashed.
+        return n_texts >= _LEAST_COMMON and not _DIGITS.search(term)
     if kind == "pieces":
         return (n_texts >= _LEAST_COMMON or n_words >= _LEAST_WORDS) and not _DIGITS.search(term)
     # The pairs of one text that came twice would link up to give it back.
-    return is_common or not (_NUMBER.search(term) or (n_texts == 1 and " " in term))
+    return n_rows >= _LEAST_COMMON or not (_NUMBER.search(term) or (n_texts == 1 and " " in term))
 
 
-def _census(tokens: Sequence[Sequence[list[str]]]) -> Census:
+def _census(tokens: Tokens) -> Census:
     blocks = []
     for kind, columns, _ in _layouts(len(tokens)):
         copies = Counter(zip(*(map(tuple, tokens[at]) for at in columns), strict=True))
@@ -386,17 +383,11 @@ def _ones(columns: ArrayLike, stops: ArrayLike, width: int) -> Matrix:
     return sparse.csr_array((np.ones(len(indices)), indices, starts), (len(starts) - 1, width))
 
 
-def _joined(texts: Texts) -> list[str]:
-    return ["\n".join(row) for row in zip(*texts, strict=True)]
-
-
-def _checked(values: Any, n_rows: int) -> Matrix:
-    is_sparse = sparse.issparse(values)
-    matrix = (sparse.csr_array if is_sparse else np.asarray)(values, dtype=np.float64)
-    if (
-        matrix.shape[:-1] != (n_rows,)
-        or not np.isfinite(matrix.data if is_sparse else matrix).all()
-    ):
+def _encoded(transform: Any, texts: Texts) -> Matrix:
+    values, n_rows = transform(["\n".join(row) for row in zip(*texts, strict=True)]), len(texts[0])
+    matrix = (sparse.csr_array if sparse.issparse(values) else np.asarray)(values, dtype=np.float64)
+    cells = matrix.data if sparse.issparse(values) else matrix
+    if matrix.shape[:-1] != (n_rows,) or not np.isfinite(cells).all():
         raise BayesNetError(
             f"text_encoder must turn a list of {n_rows} texts into as many rows of finite "
             f"numbers. It gave an array of shape {matrix.shape}."

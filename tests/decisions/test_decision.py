@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesnet_mlc as bm
-from bayesnet_mlc.decisions.decision import decide, expected_loss
+from bayesnet_mlc.decisions.decision import Decision, expected_loss
 from tests.decisions import joints
 from tests.decisions.joints import Joint, binary, random_joint
 
@@ -21,25 +21,25 @@ THREE_STATES = [bm.Variable("colour", ("red", "green", "blue"))]
 @pytest.mark.parametrize(("states", "negative"), [((0, 1), 0), (("yes", "no"), "no")])
 def test_a_tie_gives_the_negative_state(loss, states, negative):
     joint = Joint([bm.Variable("a", states)], [0.5, 0.5])
-    assert decide(joint, loss).values.tolist() == [[negative]]
+    assert Decision(joint, loss).values.tolist() == [[negative]]
 
 
 @pytest.mark.parametrize("loss", NAMED)
 def test_positive_state_need_not_be_the_second(loss):
     joint = random_joint(binary(3))
     mirrored = Joint([bm.Variable(f"y{at}", (1, 0)) for at in range(3)], joint.table[:, ::-1])
-    assert_allclose(decide(mirrored, loss).values, decide(joint, loss).values)
-    assert_allclose(decide(mirrored, loss).risk, decide(joint, loss).risk)
+    assert_allclose(Decision(mirrored, loss).values, Decision(joint, loss).values)
+    assert_allclose(Decision(mirrored, loss).risk, Decision(joint, loss).risk)
 
 
 def test_prediction_keeps_values_types_and_index():
     index = pd.Index(["only"], name="id")
-    decision = decide(Joint(MIXED, np.eye(8)[3]), "subset", index)
+    decision = Decision(Joint(MIXED, np.eye(8)[3]), "subset", index)
     expected = pd.DataFrame({"a": ["yes"], "b": [False], "y0": [1]}, index)
     pd.testing.assert_frame_equal(decision.prediction, expected)
     assert decision.values.tolist() == [["yes", False, 1]]
     assert decision.risk.to_dict() == {"only": 0}
-    assert decide(random_joint(binary(2)), "hamming").values.dtype == np.int64
+    assert Decision(random_joint(binary(2)), "hamming").values.dtype == np.int64
 
 
 @pytest.mark.parametrize("variables", [MIXED, binary(3)])
@@ -47,7 +47,7 @@ def test_prediction_keeps_values_types_and_index():
 def test_impossible_rows_are_marked(variables, loss):
     joint, index = random_joint(variables, n_rows=2), pd.Index(list("abc"))
     possible = np.array([True, False, True])
-    marked, plain = decide(joint, loss, index, possible=possible), decide(joint, loss)
+    marked, plain = Decision(joint, loss, index, possible=possible), Decision(joint, loss)
     assert marked.prediction.loc["b"].isna().all()
     assert pd.isna(marked.values[1]).all()
     assert marked.values[possible].tolist() == plain.values.tolist()
@@ -59,21 +59,21 @@ def test_impossible_rows_are_marked(variables, loss):
 @pytest.mark.parametrize("n_labels", [2, 11])
 @pytest.mark.parametrize("loss", [*NAMED, joints.hamming, bm.Abstain(0.1)])
 def test_no_rows(loss, n_labels):
-    decision = decide(random_joint(binary(n_labels), n_rows=0), loss)
+    decision = Decision(random_joint(binary(n_labels), n_rows=0), loss)
     assert decision.prediction.shape == (0, n_labels)
     assert decision.risk.empty
 
 
 def test_pickle_keeps_the_risk_and_drops_the_function():
     for loss in ("f1", lambda y, h: float(y[0] != h[1])):
-        decision = decide(random_joint(binary(3)), loss)
+        decision = Decision(random_joint(binary(3)), loss)
         copy = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(decision))))
         assert copy.prediction.equals(decision.prediction)
         assert copy.risk.equals(decision.risk)
 
 
 def test_displays_summarise_and_escape():
-    decision = decide(Joint([bm.Variable("<b>", ("<i>", "x"))], [0.9, 0.1]), "subset")
+    decision = Decision(Joint([bm.Variable("<b>", ("<i>", "x"))], [0.9, 0.1]), "subset")
     assert repr(decision).startswith("Decision under subset loss, by table: 1 of 1 rows proved")
     page = decision._repr_html_()
     assert "&lt;b&gt;" in page
@@ -93,7 +93,7 @@ def test_a_proposal_may_come_in_any_container():
 
 def test_a_proposal_with_the_same_row_labels_is_lined_up():
     joint, index = random_joint(binary(3)), pd.Index(list("abcdef"))
-    decision = decide(joint, "f1", index)
+    decision = Decision(joint, "f1", index)
     assert_allclose(expected_loss(joint, "f1", decision.prediction[::-1], index), decision.risk)
 
 
@@ -115,7 +115,7 @@ def test_bad_proposals(proposal, message):
 @pytest.mark.parametrize("loss", NAMED[2:])
 def test_set_losses_refuse_a_many_valued_target_by_name(loss):
     with pytest.raises(bm.BayesNetError, match="binary labels, and 'colour' has 3 states"):
-        decide(random_joint([*binary(1), *THREE_STATES]), loss)
+        Decision(random_joint([*binary(1), *THREE_STATES]), loss)
 
 
 @pytest.mark.parametrize(
@@ -142,14 +142,14 @@ def test_set_losses_refuse_a_many_valued_target_by_name(loss):
 )
 def test_bad_losses(make_loss, message):
     with pytest.raises(bm.BayesNetError, match=message):
-        decide(random_joint(THREE_STATES), make_loss())
+        Decision(random_joint(THREE_STATES), make_loss())
 
 
 def test_losses_that_do_not_fit_the_labels():
     joint = random_joint(binary(2), constraints=[bm.AtLeastOne("y0"), bm.AtLeastOne("y1")])
     with pytest.raises(bm.BayesNetError, match="for one class column, and there are 2 targets"):
-        decide(joint, bm.CostMatrix(np.eye(2)))
+        Decision(joint, bm.CostMatrix(np.eye(2)))
     with pytest.raises(bm.BayesNetError, match="needs 3 labels, and there are 2"):
-        decide(joint, "precision@3")
+        Decision(joint, "precision@3")
     with pytest.raises(bm.ImpossibleEvidenceError, match="Raise k"):
-        decide(joint, "precision@1")
+        Decision(joint, "precision@1")

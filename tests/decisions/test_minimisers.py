@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesnet_mlc as bm
-from bayesnet_mlc.decisions.decision import decide, expected_loss
+from bayesnet_mlc.decisions.decision import Decision, expected_loss
 from tests.decisions import joints
 from tests.decisions.joints import Joint, binary, random_joint
 
@@ -31,7 +31,7 @@ each_loss = pytest.mark.parametrize(("loss", "plain"), VECTOR_LOSSES.values(), i
 
 
 def assert_optimal(joint, loss, plain, options=None):
-    decision = decide(joint, loss)
+    decision = Decision(joint, loss)
     least = joint.least_risks(plain, options)
     assert_allclose(joint.risks(plain, decision.values.tolist()), least, atol=1e-11)
     assert_allclose(decision.risk, least, atol=1e-11)
@@ -82,8 +82,8 @@ def test_ranking_beats_every_order(name):
 
 def test_normalised_ranking_is_not_by_marginals():
     joint = random_joint(binary(5), n_rows=100)
-    regret = expected_loss(joint, "normalized_rank", decide(joint, "rank"))
-    regret -= decide(joint, "normalized_rank").risk
+    regret = expected_loss(joint, "normalized_rank", Decision(joint, "rank"))
+    regret -= Decision(joint, "normalized_rank").risk
     assert regret.min() > -1e-12
     assert regret.max() > 1e-3
 
@@ -141,8 +141,8 @@ def test_f_measure_is_exact_with_many_labels(beta):
 
 def test_jaccard_with_many_labels_is_a_flagged_local_optimum():
     joint = few_vectors(11, n_rows=20)
-    decision = decide(joint, "jaccard")
-    gain = expected_loss(joint, "jaccard", decide(joint, "f1")) - decision.risk
+    decision = Decision(joint, "jaccard")
+    gain = expected_loss(joint, "jaccard", Decision(joint, "f1")) - decision.risk
     assert not decision.exact.any()
     assert gain.min() > -1e-12
     assert gain.max() > 0
@@ -154,26 +154,26 @@ def test_jaccard_with_many_labels_is_a_flagged_local_optimum():
 
 def test_function_with_many_labels_is_flagged_and_no_worse_than_simple_answers():
     joint = few_vectors(9)
-    decision = decide(joint, joints.jaccard)
+    decision = Decision(joint, joints.jaccard)
     assert not decision.exact.any()
     for other in ("hamming", "subset"):
         assert (
-            decision.risk <= expected_loss(joint, "jaccard", decide(joint, other)) + 1e-12
+            decision.risk <= expected_loss(joint, "jaccard", Decision(joint, other)) + 1e-12
         ).all()
 
 
 def test_function_is_judged_on_a_thinned_posterior_but_its_risk_is_exact():
     joint = random_joint(binary(9), n_rows=2, concentration=1)
-    decision = decide(joint, joints.hamming)
+    decision = Decision(joint, joints.hamming)
     assert_allclose(decision.risk, joint.risks(joints.hamming, decision.values.tolist()))
-    assert_allclose(decision.risk, decide(joint, "hamming").risk, atol=0.02)
+    assert_allclose(decision.risk, Decision(joint, "hamming").risk, atol=0.02)
 
 
 @pytest.mark.parametrize("loss", ["f1", "jaccard", joints.jaccard])
 def test_constraints_hold_with_many_labels(loss):
     rules = [bm.ExactlyOne(f"y{at}" for at in range(4)), bm.Implies("y5", "y6")]
     joint = few_vectors(11, n_rows=8, constraints=rules)
-    decision = decide(joint, loss)
+    decision = Decision(joint, loss)
     assert all(joints.obeys(rule, joint, y) for rule in rules for y in decision.values)
     assert not decision.exact.all()
     if loss == "f1":
@@ -183,21 +183,21 @@ def test_constraints_hold_with_many_labels(loss):
 
 def test_function_is_called_once_for_each_pair_however_many_rows():
     calls = []
-    decision = decide(random_joint(binary(4), n_rows=50), lambda y, h: calls.append(1) or 0.0)
+    decision = Decision(random_joint(binary(4), n_rows=50), lambda y, h: calls.append(1) or 0.0)
     assert (decision.risk == 0).all()
     assert len(calls) == 16 * 16
 
 
 @pytest.mark.parametrize("loss", ["hamming", "subset", "rank", "normalized_rank", "f1", "jaccard"])
 def test_nothing_is_proved_on_a_sample(loss):
-    decision = decide(random_joint(binary(3), exact=False), loss)
+    decision = Decision(random_joint(binary(3), exact=False), loss)
     assert not decision.exact.any()
     assert not decision.risk_exact.any()
 
 
 def test_hamming_and_subset_agree_when_the_mode_has_most_of_the_mass():
     joint = random_joint(binary(4), n_rows=200, concentration=0.1)
-    agree = (decide(joint, "hamming").values == decide(joint, "subset").values).all(axis=1)
+    agree = (Decision(joint, "hamming").values == Decision(joint, "subset").values).all(axis=1)
     assert agree[joint.table.max(axis=1) > 0.5].all()
     assert not agree.all()
 
@@ -206,4 +206,4 @@ def test_hamming_and_subset_agree_on_independent_labels():
     p = np.random.default_rng(0).random((50, 1, 4))
     table = np.where(list(product([0, 1], repeat=4)), p, 1 - p).prod(axis=2)
     joint = Joint(binary(4), table)
-    assert (decide(joint, "hamming").values == decide(joint, "subset").values).all()
+    assert (Decision(joint, "hamming").values == Decision(joint, "subset").values).all()

@@ -361,6 +361,21 @@ def test_so_does_a_gap_among_many_columns(as_words):
         assert np.mean((found[:, at - 1] > 0.5) == Y.iloc[:500, at - 1]) > 0.9
 
 
+@pytest.mark.parametrize("tree_is_first", [False, True])
+def test_a_pool_averages_a_tree_and_a_chain(tree_is_first, monkeypatch):
+    X, tags = topics(300, 5, 0)
+    models = [bm.ProbabilisticClassifierChain(C=1.0), bm.LabelTree(n_trees=2)]
+    models = [model.fit(X, tags) for model in models[:: 1 - 2 * tree_is_first]]
+    pool, rows = bm.Pool(models, [1, 3]), X[:4].assign(t1=1)
+    joints = [bm.query(m.network_, ["t0", "t2"], rows).joint().to_numpy() for m in models]
+    found = bm.query(pool, ["t0", "t2"], rows)
+    assert found.joint().to_numpy() == pytest.approx((joints[0] + 3 * joints[1]) / 4, abs=1e-12)
+    assert len(found.top_labels(1)) == len(found.decide("f1").tags()) == 4
+    monkeypatch.setattr(label_forest, "MOST_SEPARATE_NODES", 0)
+    with pytest.raises(bm.TooLargeError, match="node by node"):
+        bm.query(bm.Pool([bm.LabelTree(n_trees=1).fit(X, tags)] * 2), ["t0"], rows).marginals()
+
+
 def test_f1_never_answers_with_no_tag_if_every_training_row_has_one():
     tags = pd.Series([[f"t{at}"] for at in range(20)] * 10)
     model = bm.LabelTree(n_trees=1).fit(np.zeros((200, 1)), tags)

@@ -16,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 import bayesnet_mlc as bm
 from bayesnet_mlc import evaluation
 from bayesnet_mlc.learning.chains.labels import Labels
-from bayesnet_mlc.learning.chains.logistic_nodes import TrainingRows
+from bayesnet_mlc.learning.chains.nodes import TrainingRows
 from bayesnet_mlc.learning.chains.ridge_nodes import _Ridge
 from bayesnet_mlc.learning.partitions import Partitions
 from bayesnet_mlc.network.text import Vocabulary, tokens_of
@@ -55,6 +55,19 @@ def test_prose_in_any_script_is_read_beside_numbers(language):
     found = model.posterior(X).decide("hamming").tags()
     assert np.mean([set(a) == set(b) for a, b in zip(found, tags, strict=True)]) > 0.9
     assert model.score(X, tags) > 0.9
+
+
+def test_words_of_an_alphabet_without_spaces_are_told_apart_by_more_than_pairs():
+    # The two words have the same letters, and the same pairs of letters.
+    rng, words = np.random.default_rng(0), ["กขกคกงก", "กคกขกงก"]
+    y, around = np.arange(200) % 2, rng.choice(list("จฉชซญดตถทน"), (200, 2, 5))
+    texts = [words[at].join(map("".join, own)) for at, own in zip(y, around, strict=True)]
+    texts[:3] = [text + "สมชายรมยล" for text in texts[:3]]
+    model = Chain(C=10.0).fit(texts[:150], y[:150])
+    assert model.score(texts[150:], y[150:]) > 0.95
+    # A name that few rows hold has no stretches, which would overlap to spell it.
+    phrases = model.network_.input.text.blocks[0]
+    assert len(phrases.places(["…กขก…"])[0]) == 1 and not len(phrases.places(["…สมช…"])[0])
 
 
 def test_tokens_do_not_depend_on_how_a_character_is_encoded():

@@ -52,7 +52,7 @@ def with_gap_weights(forest: LabelForest, design: Matrix, counts: Floats) -> Lab
     places = np.append(owners.searchsorted(lacking, "right"), np.full(len(flags), n_plain))
     order = np.insert(np.arange(n_plain), places, n_plain + np.arange(len(places)))
     plain = sparse.vstack([weights, *added], format="csr", dtype=np.float32)[order]
-    longer = sparse.vstack([plain, forest.coefficients[n_plain:]], format="csr")
+    longer = sparse.vstack([plain, _rows_from(forest.coefficients, n_plain)], format="csr")
     means = np.concatenate([means, np.ones(len(lacking)), np.zeros(len(flags))])[order]
     same = {name: getattr(old, name) for name in ("name", "text", "bounds", "fillers")}
     input = Input(old.numeric, categories, means=means, flagged=[*old.flagged, *flags], **same)
@@ -113,3 +113,10 @@ def _shifts_to_shares(forest: LabelForest, scores: Floats, counts: Floats) -> Fl
             given_parent = p[:-1] / np.maximum(p[parents], 1e-300)
             of_nodes += wanted - logit(given_parent.clip(1e-12, 1 - 1e-12))
     return shifts.ravel()
+
+
+def _rows_from(matrix: Matrix, row: int) -> Matrix:
+    """Give ``matrix[row:]`` without a copy, as the words' weights may take half a gigabyte."""
+    first, shape = matrix.indptr[row], (matrix.shape[0] - row, matrix.shape[1])
+    arrays = matrix.data[first:], matrix.indices[first:], matrix.indptr[row:] - first
+    return sparse.csr_array(arrays, shape)

@@ -20,7 +20,7 @@ from bayesnet_mlc.network.label_forest import GatedCPD, GatedForm
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
 from bayesnet_mlc.network.pool import AnyNetwork, pooled_members
-from bayesnet_mlc.network.text import PIECE_LENGTHS, TOKEN, Vocabulary
+from bayesnet_mlc.network.text import PIECE_LENGTHS, RUN, RUN_LENGTHS, TOKEN, Vocabulary
 from bayesnet_mlc.network.trees import Trees
 from bayesnet_mlc.network.variable import ContinuousVariable, Variable
 
@@ -147,6 +147,8 @@ class Networks:
             # JavaScript's \S differs from Unicode's in two characters.
             "token": TOKEN.pattern.replace(r"\S", r"\P{White_Space}"),
             "pieceLengths": PIECE_LENGTHS,
+            "run": RUN.pattern,
+            "runLengths": RUN_LENGTHS,
             "blocks": [
                 {
                     "kind": block.kind,

@@ -158,10 +158,12 @@ def test_a_chain_reads_wild_numbers_telling_blanks_and_rare_words_as_python_does
         stamp=np.where(wet, np.nan, place % 13 + 0.5),
         box=np.where(wet, None, np.where(place % 2, "red", "blue")),
         body=rows["body"].mask(place < 3, rows["body"] + " οδός straße kırık"),
+        subject=rows["subject"].mask(wet, rows["subject"] + " ฝนตกหนัก"),
     )
     model = bm.ProbabilisticClassifierChain(text=["subject", "body"]).fit(rows, labels)
     assert model.network_.input.flagged == ("length", "stamp")
     odd = [{"length": -99999}, {"length": 1e9, "box": "red"}, {"body": "ΟΔΟΣ STRA\xadSSE KIRIK"}]
+    odd.append({"subject": "วันนี้ฝนตก シャワー"})
     assert_same_bars(open_page(model), model.network_, pd.DataFrame(odd, columns=rows.columns))
 
 

@@ -189,6 +189,8 @@ interface Input {
   folded: boolean;
   token: string;
   pieceLengths: number[];
+  run: string;
+  runLengths: number[];
   blocks: Terms[];
   kernel: Kernel | null;
   trees: Trees | null;

@@ -119,6 +119,7 @@ export class Design {
   /** @param {number} block @param {string} term */
   #placeOf(block, term) {
     const places = this.places[block];
+    if (term.includes("…")) return places.get(hashOf(term)); // No stretch of a run is a rare term.
     return places.get(hashOf(term)) ?? places.get(crcOf(term) % this.input.blocks[block].nHashes);
   }
 
@@ -159,12 +160,21 @@ export class Design {
       if (kind !== "pieces") yield [word, word];
       if (kind === "phrases" && at) yield [`${words[at - 1]} ${word}`, `${words[at - 1]} ${word}`];
       if (kind !== "pieces") continue;
-      const letters = [..." ".concat(word, " ")];
-      for (const length of this.input.pieceLengths) {
-        for (let first = 0; first + length <= letters.length; first++) {
-          yield [letters.slice(first, first + length).join(""), word];
-        }
-      }
+      for (const piece of stretches(` ${word} `, this.input.pieceLengths)) yield [piece, word];
+    }
+    if (kind !== "phrases") return;
+    for (const run of words.join("").match(new RegExp(this.input.run, "gu")) ?? []) {
+      for (const own of stretches(run, this.input.runLengths)) yield [`…${own}…`, `…${own}…`];
+    }
+  }
+}
+
+/** @param {string} text @param {number[]} lengths */
+function* stretches(text, lengths) {
+  const letters = [...text];
+  for (const length of lengths) {
+    for (let first = 0; first + length <= letters.length; first++) {
+      yield letters.slice(first, first + length).join("");
     }
   }
 }

@@ -31,7 +31,7 @@ class _Chain(NetworkClassifier, NodeOptions):
     _naming_options = ("categorical",)  # A chain's arcs are between labels.
 
     def _partition_learner(self) -> PartitionLearner | None:
-        from bayesnet_mlc.learning.chains.partitioned import partitioned_fit
+        from bayesnet_mlc.learning.chains.chain_fit import partitioned_fit
 
         self._check_options()
         if not set(node_kinds(self.estimator) or ["classifier"]) <= set(legal.LINEAR_KINDS):

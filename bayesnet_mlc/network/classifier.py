@@ -46,8 +46,7 @@ class ClassifierCPD(CPD, saved_as="ClassifierCPD"):
         gaps: GapModel | None = None,
     ) -> None:
         super().__init__(name, states, parents)
-        self.classifier = classifier
-        self.input, self.gaps = input, gaps
+        self.classifier, self.input, self.gaps = classifier, input, gaps
         if gaps:
             gaps.check(input.n_parts, self.variable.size)
         self.strengths = tuple(strengths)
@@ -58,16 +57,17 @@ class ClassifierCPD(CPD, saved_as="ClassifierCPD"):
 
     def log_proba(self, bound: Matrix, rows: Indices, parent_codes: Codes) -> Floats:
         shape = np.broadcast_shapes(rows.shape, parent_codes.shape[:-1])
-        flat_rows = np.broadcast_to(rows, shape).ravel()
-        flat_codes = np.broadcast_to(parent_codes, (*shape, len(self.parents)))
-        flat_codes = flat_codes.reshape(len(flat_rows), len(self.parents))
-        proba = np.zeros((len(flat_rows), self.variable.size))
-        step = max(1, _CELLS_PER_CALL // (bound.shape[1] + len(self.parents) + 1))
-        for start in range(0, len(proba), step):
-            part = slice(start, start + step)
-            indicators = _indicators(flat_codes[part], self.parent_variables)
-            design, gaps = self.input.split(bound[flat_rows[part]])
-            proba[part] = found = self.proba(design, self.parent_variables, indicators)
+        rows, parents = np.broadcast_to(rows, shape).ravel(), self.parent_variables
+        codes = np.broadcast_to(parent_codes, (*shape, len(parents))).reshape(
+            len(rows), len(parents)
+        )
+        owners = [at for at, parent in enumerate(parents) for _ in range(1, parent.size)]
+        states = [state for parent in parents for state in range(1, parent.size)]
+        proba = np.zeros((len(rows), self.variable.size))
+        step = max(1, _CELLS_PER_CALL // (bound.shape[1] + len(parents) + 1))
+        for part in (slice(start, start + step) for start in range(0, len(rows), step)):
+            design, gaps = self.input.split(bound[rows[part]])
+            proba[part] = found = self.proba(design, parents, (codes[part, owners] == states) * 1.0)
             if self.gaps and gaps is not None:
                 logits = self.gaps.adjusted(finite_log_odds(found, self.gaps.rates), gaps)
                 adjusted = softmax(np.pad(logits, [(0, 0), (1, 0)]), axis=1)
@@ -98,16 +98,12 @@ def classifier_features(
     """
     if input.coded:
         return _frame(input, design, parents, indicators)
-    if sparse.issparse(design) and _is_small_with_categories(input):
+    n_indicators = sum(variable.size for variable in input.categories)
+    if sparse.issparse(design) and len(input.numeric) < n_indicators <= _MOST_DENSE_INDICATORS:
         design = design.toarray()
     if not sparse.issparse(design):
         return np.hstack([design, indicators])
     return with_short_indices(sparse.hstack([design, sparse.csr_array(indicators)], format="csr"))
-
-
-def _is_small_with_categories(input: Input) -> bool:
-    n_indicators = sum(variable.size for variable in input.categories)
-    return len(input.numeric) < n_indicators <= _MOST_DENSE_INDICATORS
 
 
 def with_short_indices(matrix: Matrix) -> Matrix:
@@ -137,21 +133,12 @@ def finite_log_odds(proba: Floats, rates: Floats) -> Floats:
     return logs[:, 1:] - logs[:, :1]
 
 
-def _indicators(parent_codes: Codes, parents: Sequence[Variable]) -> Floats:
-    owners = [at for at, parent in enumerate(parents) for _ in range(1, parent.size)]
-    states = [state for parent in parents for state in range(1, parent.size)]
-    return (parent_codes[:, owners] == states).astype(np.float64)
-
-
 def _frame(
     input: Input, design: Floats, parents: Sequence[Variable], indicators: Floats
 ) -> pd.DataFrame:
-    n_numeric = len(input.numeric)
+    n_numeric, stops = len(input.numeric), np.cumsum([p.size - 1 for p in parents], dtype=int)
     codes = list(np.nan_to_num(design[:, n_numeric:], nan=MISSING).T)
-    start = 0
-    for parent in parents:
-        block = indicators[:, start : start + parent.size - 1]
-        start += parent.size - 1
+    for parent, block in zip(parents, np.hsplit(indicators, stops), strict=False):
         is_known = ((block == 0) | (block == 1)).all(axis=1)
         codes.append(np.where(is_known, block @ np.arange(1, parent.size), MISSING))
     categories = {

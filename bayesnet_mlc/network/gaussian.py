@@ -125,10 +125,8 @@ class GaussianCPD(CPD):
     def to_frame(self) -> pd.DataFrame:
         """Give a row for each setting of the discrete parents: intercept, weights and sd."""
         form = self.form()
-        terms = [
-            f"asinh({parent.name})" if parent.asinh else parent.name for parent in form.numeric
-        ]
-        own = f"asinh({self.name})" if self.asinh else self.name
+        numbers = *form.numeric, self.variable
+        *terms, own = (f"asinh({v.name})" if v.asinh else v.name for v in numbers)
         columns = pd.Index(["(intercept)", *terms, "(sd)"], name=own)
         levels, names = [v.values for v in form.discrete], [v.name for v in form.discrete]
         cells = np.concatenate([form.intercept[..., None], form.weights, form.sd[..., None]], -1)

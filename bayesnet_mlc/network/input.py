@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -35,6 +36,7 @@ class Columns(Protocol):
         """Give columns × rows of strings."""
 
 
+@dataclass(eq=False, repr=False)
 class Input:
     """Feature columns, and their fitted encoding as a design matrix in raw units.
 
@@ -75,67 +77,66 @@ class Input:
     [[40.0, 0.0, 1.0]]
     """
 
-    def __init__(
-        self,
-        numeric: Sequence[str] = (),
-        categories: Sequence[Variable] = (),
-        *,
-        means: Floats | Sequence[float] | None = None,
-        name: str = "x",
-        coded: bool = False,
-        kernel: Kernel | None = None,
-        text: TextFeatures | None = None,
-        trees: Trees | None = None,
-        bounds: Floats | None = None,
-        flagged: Sequence[str] = (),
-        fillers: Floats | None = None,
-        marks_gaps: bool = False,
-    ) -> None:
-        self.trees, self.flagged, self.marks_gaps = trees, tuple(flagged), marks_gaps
-        self.name, self.coded, self.kernel, self.text = name, coded, kernel, text
-        self.numeric = tuple(numeric)
-        self.categories = tuple(categories)
-        self.features = self.numeric + tuple(variable.name for variable in self.categories)
-        self.features += text.columns if text else ()
+    numeric: Sequence[str] = ()
+    categories: Sequence[Variable] = ()
+    _: KW_ONLY
+    means: Any = None
+    name: str = "x"
+    coded: bool = False
+    kernel: Kernel | None = None
+    text: TextFeatures | None = None
+    trees: Trees | None = None
+    bounds: Floats | None = None
+    flagged: Sequence[str] = ()
+    fillers: Floats | None = None
+    marks_gaps: bool = False
+
+    def __post_init__(self) -> None:
+        self.numeric, self.categories = tuple(self.numeric), tuple(self.categories)
+        self.flagged, prose = tuple(self.flagged), self.text.columns if self.text else ()
+        self.features = (*self.numeric, *(variable.name for variable in self.categories), *prose)
+        self.n_parts = len(self.numeric) + len(self.categories) + bool(self.text)
+        """The number of things that can be missing: each number, each category, and all prose."""
         if repeated := [name for name, count in Counter(self.features).items() if count > 1]:
             raise BayesNetError(f"The input lists the feature {listing(repeated)} twice.")
-        self.bounds = None if bounds is None else np.array(bounds, dtype=np.float64)
-        if self.bounds is not None and not (
-            self.bounds.shape == (2, len(self.numeric)) and np.less_equal(*self.bounds).all()
-        ):
-            raise BayesNetError("bounds needs a lowest and a highest value for each number.")
-        self.fillers = None if fillers is None else np.array(fillers, dtype=np.float64)
-        if self.fillers is not None and not (flagged and self.fillers.shape == (len(numeric),)):
-            raise BayesNetError("fillers needs flagged columns, and a value for each number.")
-        self._flaggable = self.numeric + (text.columns if text else ())
-        if not set(self.flagged) <= set(self._flaggable):
+        if self.bounds is not None:
+            self.bounds = np.array(self.bounds, dtype=np.float64)
+            if self.bounds.shape != (2, len(self.numeric)) or not np.less_equal(*self.bounds).all():
+                raise BayesNetError("bounds needs a lowest and a highest value for each number.")
+        if self.fillers is not None:
+            self.fillers = np.array(self.fillers, dtype=np.float64)
+            if not self.flagged or self.fillers.shape != (len(self.numeric),):
+                raise BayesNetError("fillers needs flagged columns, and a value for each number.")
+        places = {name: at for at, name in enumerate((*self.numeric, *prose))}
+        if not set(self.flagged) <= set(places):
             raise BayesNetError("Only the input's numbers and prose can be flagged.")
+        self._flags = [places[name] for name in self.flagged]
         self._starts = np.cumsum([len(self.numeric), *(v.size for v in self.categories)])
-        n_columns = int(self._starts[-1]) + len(self.flagged)
-        self.means = np.zeros(n_columns) if means is None else np.array(means, dtype=np.float64)
-        if self.means.shape != (n_columns,) or not np.isfinite(self.means).all():
+        n_plain = int(self._starts[-1]) + len(self.flagged)
+        self.means = np.zeros(n_plain) if self.means is None else np.array(self.means, np.float64)
+        if self.means.shape != (n_plain,) or not np.isfinite(self.means).all():
             raise BayesNetError(
-                f"means needs {n_columns} finite numbers: one for each numeric feature, each "
+                f"means needs {n_plain} finite numbers: one for each numeric feature, each "
                 "state of each category and each flagged column."
             )
-        n_columns += text.width if text else 0
-        if kernel and (coded or len(kernel.scales) != n_columns):
+        self._n_columns = n_columns = n_plain + (self.text.width if self.text else 0)
+        if self.kernel and (self.coded or len(self.kernel.scales) != n_columns):
             raise BayesNetError(f"The kernel must be on {n_columns} columns that are not coded.")
-        if trees and (coded or kernel or trees.n_columns not in (len(self.means), n_columns)):
+        is_altered = self.coded or self.kernel
+        if self.trees and (is_altered or self.trees.n_columns not in (n_plain, n_columns)):
             raise BayesNetError(
                 f"The trees must be on {n_columns} columns, or on all but those of prose, with no "
                 "codes and no kernel."
             )
-        n_columns += len(trees.names) - trees.n_columns if trees else 0
-        n_columns = kernel.landmarks.shape[0] if kernel else n_columns
-        self._width = len(self.features) if coded else n_columns
-        self.n_parts = len(self.numeric) + len(self.categories) + bool(text)
-        """The number of things that can be missing: each number, each category, and all prose."""
 
     @property
     def width(self) -> int:
         """The number of design columns."""
-        return self._width
+        if self.trees:
+            return self._n_columns + len(self.trees.names) - self.trees.n_columns
+        if self.kernel:
+            return self.kernel.landmarks.shape[0]
+        return len(self.features) if self.coded else self._n_columns
 
     @property
     def is_linear(self) -> bool:
@@ -144,32 +145,28 @@ class Input:
 
     def through(self, kernel: Kernel | None = None, trees: Trees | None = None) -> "Input":
         """Give the input whose design is this one's, passed through a kernel or trees."""
-        names = "means", "name", "text", "bounds", "flagged", "fillers", "marks_gaps"
-        same: dict[str, Any] = {name: getattr(self, name) for name in names}
-        return Input(self.numeric, self.categories, kernel=kernel, trees=trees, **same)
+        return replace(self, kernel=kernel, trees=trees)
 
     @cached_property
     def design_columns(self) -> tuple[tuple[str, object], ...]:
         """The (feature, state) behind each design column; the state of a number is None."""
-        if self.kernel:
-            return tuple((f"landmark {at}", None) for at in range(self.kernel.landmarks.shape[0]))
-        if self.coded:
-            return tuple((name, None) for name in self.features)
-        indicators = [(v.name, state) for v in self.categories for state in v.states]
-        indicators += [(name, MISSING_STATE) for name in self.flagged]
-        terms = [(name, None) for name in self.text.names] if self.text else []
-        columns = (*((name, None) for name in self.numeric), *indicators, *terms)
+        if self.kernel or self.coded:
+            names = self.features if self.coded else (f"landmark {at}" for at in range(self.width))
+            return tuple((name, None) for name in names)
+        columns: list[tuple[str, object]] = [(name, None) for name in self.numeric]
+        columns += [(v.name, state) for v in self.categories for state in v.states]
+        columns += [(name, MISSING_STATE) for name in self.flagged]
+        columns += [(name, None) for name in (self.text.names if self.text else ())]
         if self.trees:
-            return (*((name, None) for name in self.trees.names), *columns[self.trees.n_columns :])
-        return columns
+            columns[: self.trees.n_columns] = [(name, None) for name in self.trees.names]
+        return tuple(columns)
 
     def design(self, table: Columns, on_unknown: str = "raise") -> Matrix:
         """Encode rows as finite floats: CSR if the rows are sparse or have many states."""
         numbers, codes, texts = self.read(table, on_unknown)
         design = self.transformed(self.assemble(numbers, codes, texts))
-        if not self.marks_gaps or (gaps := self._gaps(numbers, codes, texts)) is None:
-            return design
-        return side_by_side(design, gaps if sparse.issparse(design) else dense(gaps))
+        gaps = self._gaps(numbers, codes, texts) if self.marks_gaps else None
+        return design if gaps is None else _with_flags(design, gaps)
 
     def split(self, design: Matrix) -> tuple[Matrix, Matrix | None]:
         """Take off the further columns, one for each part, that rows with gaps give a `design`."""
@@ -194,8 +191,7 @@ class Input:
         if self.categories:
             design = side_by_side(design, self._indicators(codes))
         if self.flagged:
-            flags = (blanks(numbers, texts)[:, self._flags] > 0) * 1.0
-            design = side_by_side(design, flags if sparse.issparse(design) else dense(flags))
+            design = _with_flags(design, blanks(numbers, texts)[:, self._flags])
         if self.text:
             design = side_by_side(design, self.text.encode(texts) if encoded is None else encoded)
         return design
@@ -214,12 +210,8 @@ class Input:
             return numbers
         return np.minimum(np.maximum(numbers, self.bounds[0][columns]), self.bounds[1][columns])
 
-    @cached_property
-    def _flags(self) -> list[int]:
-        return list(map(self._flaggable.index, self.flagged))
-
     def _gaps(self, numbers: Matrix, codes: Codes, texts: Texts) -> Matrix | None:
-        """Give rows × parts with 1 at each gap, or None if there is none."""
+        """Flag the gaps as rows × parts, or give None if there is none."""
         others = codes.T == MISSING
         if self.text:
             is_unflagged = set(self.flagged).isdisjoint(self.text.columns)
@@ -227,10 +219,7 @@ class Input:
         if not (others.any() or np.isnan(cells_of(numbers)).any()):
             return None
         counted = np.isin(np.arange(len(self.numeric)), self._flags, invert=True) * 1.0
-        gaps = side_by_side(blanks(numbers) * counted, others * 1.0)
-        if sparse.issparse(gaps):
-            gaps.eliminate_zeros()
-        return gaps
+        return side_by_side(blanks(numbers) * counted, others)
 
     def _indicators(self, codes: Codes) -> Matrix:
         """Give an indicator for each state. A missing cell takes the states' shares."""
@@ -278,6 +267,10 @@ def blanks(numbers: Matrix, texts: Texts = ()) -> Matrix:
     return side_by_side(flags, _blank_texts(texts)) if len(texts) else flags
 
 
+def _with_flags(design: Matrix, flags: Matrix) -> Matrix:
+    return side_by_side(design, (flags > 0 if sparse.issparse(design) else dense(flags)) * 1.0)
+
+
 def _blank_texts(texts: Texts) -> Flags:
     return np.array([[not text.strip() for text in column] for column in texts], bool).T
 
@@ -308,6 +301,9 @@ def side_by_side(left: Matrix, right: Matrix) -> Matrix:
     """Join columns, as CSR if either part is sparse."""
     if sparse.issparse(right) and not left.shape[1]:
         return right
+    if getattr(right, "format", "") == "csr" and not cells_of(left).any():  # As flags mostly are.
+        arrays = right.data, right.indices + left.shape[1], right.indptr
+        return sparse.csr_array(arrays, (left.shape[0], left.shape[1] + right.shape[1]))
     if sparse.issparse(left) or sparse.issparse(right):
         return sparse.hstack([sparse.csr_array(left), sparse.csr_array(right)], format="csr")
     return np.hstack([left, right])

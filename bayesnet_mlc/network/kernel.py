@@ -1,5 +1,6 @@
 """Gaussian (RBF) similarities to landmarks, as the features of a chain."""
 
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from bayesnet_mlc.errors import BayesNetError
 _FARTHEST = 1e100  # A coordinate is clipped here, so that squared distances stay finite.
 
 
+@dataclass(eq=False, repr=False)
 class Kernel:
     """``exp(-gamma * |point(row) - point(landmark)|²)`` for each landmark.
 
@@ -35,44 +37,39 @@ class Kernel:
     [[1.0, 0.5]]
     """
 
-    def __init__(
-        self,
-        landmarks: Matrix,
-        *,
-        shift: Floats,
-        scales: Floats,
-        gamma: float,
-        unit_length: bool = False,
-        holds_rows: bool = False,
-    ) -> None:
-        as_matrix = sparse.csr_array if sparse.issparse(landmarks) else np.asarray
-        self.landmarks = as_matrix(landmarks, dtype=np.float64)
-        self.shift = np.array(shift, dtype=np.float64)
-        self.scales = np.array(scales, dtype=np.float64)
-        self.gamma, self.unit_length = float(gamma), bool(unit_length)
-        self.holds_rows = holds_rows
-        if not self.landmarks.shape[1:] == self.shift.shape == self.scales.shape == (len(scales),):
+    landmarks: Matrix
+    _: KW_ONLY
+    shift: Floats
+    scales: Floats
+    gamma: float
+    unit_length: bool = False
+    holds_rows: bool = False
+
+    def __post_init__(self) -> None:
+        as_matrix = (
+            sparse.csr_array if (is_sparse := sparse.issparse(self.landmarks)) else np.asarray
+        )
+        self.landmarks, self.gamma = as_matrix(self.landmarks, dtype=np.float64), float(self.gamma)
+        self.shift, self.scales = np.array(self.shift, float), np.array(self.scales, float)
+        if (
+            not self.landmarks.shape[1:]
+            == self.shift.shape
+            == self.scales.shape
+            == (self.shift.size,)
+        ):
             raise BayesNetError("A kernel needs a shift and a scale for each landmark column.")
-        cells = self.landmarks.data if sparse.issparse(landmarks) else self.landmarks
-        if self.gamma <= 0 or not all(np.isfinite(a).all() for a in (cells, shift, scales, gamma)):
+        numbers = self.landmarks.data if is_sparse else self.landmarks, self.shift, self.scales
+        if not (0 < self.gamma < np.inf and all(np.isfinite(own).all() for own in numbers)):
             raise BayesNetError("A kernel needs finite numbers, and a positive gamma.")
 
     def similarities(self, design: Matrix) -> Floats:
         """Give rows × landmarks. A row's values are the same to the bit in any batch."""
-        distances = self.squared_distances(design)
-        distances *= -self.gamma
-        return np.exp(distances, out=distances)
-
-    def squared_distances(self, design: Matrix) -> Floats:
-        """Give the squared distance from each row's point to each landmark's."""
-        points, landmarks = self.points(design), self._landmark_points
-        if not sparse.issparse(points):
-            return cdist(points, landmarks, "sqeuclidean")
-        distances = (points @ landmarks.T).toarray()
-        distances *= -2
-        distances += _squared_lengths(points)[:, None]
-        distances += _squared_lengths(landmarks)
-        return np.maximum(distances, 0, out=distances)
+        pair = self.points(design), self._landmark_points
+        found = (
+            squared_distances(*pair) if sparse.issparse(pair[1]) else cdist(*pair, "sqeuclidean")
+        )
+        found *= -self.gamma
+        return np.exp(found, out=found)
 
     @cached_property
     def _landmark_points(self) -> Matrix:
@@ -93,9 +90,14 @@ class Kernel:
             np.clip(cells * scales, -_FARTHEST, _FARTHEST, out=cells)
         if not self.unit_length:
             return points
-        squares = _squared_lengths(points)
+        squares = (points * points).sum(axis=1)
         return sparse.diags_array(1 / np.sqrt(np.where(squares > 0, squares, 1))) @ points
 
 
-def _squared_lengths(points: Matrix) -> Floats:
-    return (points * points).sum(axis=1)
+def squared_distances(left: Matrix, right: Matrix) -> Floats:
+    """Give left × right by one product. For dense points, its last digits vary with the batch."""
+    distances = left @ (-2 * right.T)
+    distances = distances.toarray() if sparse.issparse(distances) else distances
+    distances += (left * left).sum(axis=1)[:, None]
+    distances += (right * right).sum(axis=1)
+    return np.maximum(distances, 0, out=distances)

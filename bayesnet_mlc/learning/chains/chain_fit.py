@@ -5,20 +5,21 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, reduce
 from itertools import chain, compress
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_random_state
 
 from bayesnet_mlc import limits as size_limits
 from bayesnet_mlc._parallel import one_blas_thread, parallel_map
 from bayesnet_mlc._typing import Array, Indices
 from bayesnet_mlc.decisions.decision import as_loss
 from bayesnet_mlc.decisions.thresholds import fit_thresholds, has_thresholds
-from bayesnet_mlc.encoding.training import TrainingSet
+from bayesnet_mlc.encoding.schema import Schema
+from bayesnet_mlc.encoding.tags import tags_as_labels
+from bayesnet_mlc.encoding.training import TrainingSet, target_frame
 from bayesnet_mlc.errors import BayesNetError, TooLargeError, listing
+from bayesnet_mlc.learning import partitions
 from bayesnet_mlc.learning.arcs import Arc, ArcLimits, ArcReader
 from bayesnet_mlc.learning.chains.gap_models import add_gap_models
 from bayesnet_mlc.learning.chains.graph_search import GraphSearch
@@ -27,14 +28,14 @@ from bayesnet_mlc.learning.chains.kernel_nodes import holds_word_counts, kernel_
 from bayesnet_mlc.learning.chains.labels import ChainGraph, Labels
 from bayesnet_mlc.learning.chains.logistic_nodes import LogisticNodes
 from bayesnet_mlc.learning.chains.nodes import Marginals, Nodes, TrainingRows
-from bayesnet_mlc.learning.chains.options import LINEAR_KINDS, ChainOptions, node_kinds  # noqa: F401
+from bayesnet_mlc.learning.chains.options import LINEAR_KINDS, ChainOptions, as_seed, node_kinds  # noqa: F401
 from bayesnet_mlc.learning.chains.ridge_nodes import ridge_stack
 from bayesnet_mlc.learning.chains.scaling import Basis, compact, has_sparse_text, scaled_for
 from bayesnet_mlc.learning.chains.stacking import StackedNodes
 from bayesnet_mlc.learning.chains.tree_nodes import tree_nodes
 from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.learning.folds import canonical_rows
-from bayesnet_mlc.learning.partitions import Partitions
+from bayesnet_mlc.learning.partitions import Batch, Partitions
 from bayesnet_mlc.learning.selection import Verdict, select, selection_table, verdict
 from bayesnet_mlc.network.mixture import Mixture
 from bayesnet_mlc.network.network import Network
@@ -264,21 +265,40 @@ class ChainFit:
         )
 
 
+def partitioned_fit(
+    sample: TrainingSet, keys: Array, batches: Partitions[Batch], options: ChainOptions
+) -> ChainFit:
+    """Prepare a fit of linear nodes to all the ``batches``, from the result of `read_sample`.
+
+    The sample settles the scales, C and the graph. The vocabulary and weights come from every row.
+    """
+    if len(keys) < partitions.SAMPLE_ROWS:  # The sample is the whole table.
+        return ChainFit(sample, options).in_canonical_rows()
+    batches, census = batches.where(lambda batch: len(batch.keys)), None
+    schema, prose = Schema.of(sample.features), sample.prose
+    if prose and options.text_encoder is None:
+        census = batches.reduce(lambda b: Census.of(schema.read(b.X).texts(prose)), Census.merged)
+    fit = ChainFit(sample, options, census)
+    # Workers are sent what the next function names, so that must hold none of the sample's rows.
+    input, variables, names = fit.input, fit.labels.variables, fit.labels.names
+    basis = replace(fit.basis, matrix=fit.basis.matrix[:0].copy())
+
+    def encoded(batch: Batch) -> TrainingRows:
+        design = input.assemble(*input.read(schema.read(batch.X), "ignore"))
+        codes = target_frame(tags_as_labels(batch.y, names))[0].codes(variables)
+        labels = Labels(variables, codes, batch.weights)
+        return TrainingRows(basis.applied(design), labels, batch.keys)
+
+    fit.sample_of = keys, batches.map(encoded).kept()
+    return fit
+
+
 def _check_size(what: str, size: int, limit: str) -> None:
     if size > (most := getattr(size_limits, limit)):
         raise TooLargeError(
             f"This chain would have {size:,} {what}, and the limit is {most:,} (limits.{limit}). "
             "LabelTree is made for thousands of tags. Or keep fewer labels, rows or chains."
         )
-
-
-def as_seed(random_state: Any) -> int:
-    """Give one seed for a whole fit, drawing it unless ``random_state`` is a number."""
-    if isinstance(random_state, Integral):
-        return int(random_state)
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**31))
-    return int(check_random_state(random_state).randint(2**31))
 
 
 def _mixed(members: Sequence[Marginals], weights: Array) -> Marginals:

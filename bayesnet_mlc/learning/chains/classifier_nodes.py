@@ -70,18 +70,20 @@ class ClassifierNodes(Nodes):
         return {fit.label: fit for fit in fits}
 
     @staticmethod
-    def proba(rows: TrainingRows, fit: _Fit, at: Indices | slice = slice(None)) -> Floats:
-        return state_proba(fit.classifier, fit.features(rows, at), rows.labels.variables[fit.label])
+    def proba(rows: TrainingRows, label: int, fit: _Fit, at: Any = slice(None)) -> Floats:
+        return state_proba(fit.classifier, fit.features(rows, at), rows.labels.variables[label])
 
     def logits(self, rows: TrainingRows, fits: Sequence[_Fit]) -> list[Floats]:
-        floors = [BASE_RATE_SHARE * self.labels.shares(fit.label) for fit in fits]
-        found = parallel_map(partial(self.proba, rows), fits, n_jobs=self.n_jobs)
-        return [logits_of(proba + floor) for proba, floor in zip(found, floors, strict=True)]
+        def of(fit: _Fit) -> Floats:
+            floor = BASE_RATE_SHARE * self.labels.shares(fit.label)
+            return logits_of(self.proba(rows, fit.label, fit) + floor)
+
+        return parallel_map(of, fits, n_jobs=self.n_jobs)
 
     def cpd(self, label: int, parents: Sequence[int], fit: _Fit) -> ClassifierCPD:
         labels, variable = self.labels, self.labels.variables[label]
         known = np.flatnonzero(labels.known[label])
-        proba = self.proba(self.rows, fit, known[:: 1 + len(known) // _ROWS_FOR_STRENGTHS])
+        proba = self.proba(self.rows, label, fit, known[:: 1 + len(known) // _ROWS_FOR_STRENGTHS])
         strengths = [(mutual_information(proba), "predicted information")]
         for parent in parents:
             counts = np.zeros((labels.variables[parent].size + 1, variable.size + 1))

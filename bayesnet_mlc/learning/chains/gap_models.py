@@ -1,7 +1,6 @@
 """Fitting each node's `GapModel`, from how its logits vary with each feature on some rows."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from itertools import count, repeat
 from typing import Any
 
@@ -58,9 +57,8 @@ def add_gap_models(nodes: Sequence[Node], design: Matrix, labels: Labels, seed: 
     pivot, base = np.empty((2, len(mean)))
     for size in {node.variable.size for node in nodes}:
         alike = [at for at, node in enumerate(nodes) if node.variable.size == size]
-        places, rates = (
-            np.array([own[at] for at in alike]) for own in (joined.spans, joined.rates)
-        )
+        places = np.array([joined.spans[at] for at in alike])
+        rates = np.array([joined.rates[at] for at in alike])
         terms = joined.parent_terms[:, places]
         pivot[places], base[places] = _base_logits(logits[:, places], terms, rates, shares)
     shift = (base + pivot) * np.sqrt(1 + PROBIT_SCALE * variance) - pivot - mean
@@ -86,9 +84,8 @@ class _Logits:
         self.parent_terms = np.zeros((len(rows), stops[-1]))
         if isinstance(nodes[0], LogisticCPD):
             self.weights = self._joined(node.weights for node in nodes)
-            self.parent_terms = self._joined(
-                map(np.dot, self._given, (n.parent_weights for n in nodes))
-            )
+            pairs = zip(self._given, nodes, strict=True)
+            self.parent_terms = self._joined(given @ node.parent_weights for given, node in pairs)
 
     def __call__(self, design: Matrix) -> Floats:
         if isinstance(first := self.nodes[0], LogisticCPD) and first.input:
@@ -129,8 +126,14 @@ class _Sample:
     """
 
     def __init__(self, input: Input, design: Matrix, shares: Floats) -> None:
-        self.input, self.design, self.shares = input, design, shares
-        self.n_plain = len(input.means)
+        self.input, self.design, self.shares, self.n_plain = input, design, shares, len(input.means)
+        sizes = [1] * len(input.numeric) + [variable.size for variable in input.categories]
+        flags = input.n_parts + np.arange(len(input.flagged))
+        words = np.full(design.shape[1] - self.n_plain, input.n_parts - 1)
+        owners = np.concatenate([np.arange(len(sizes)).repeat(sizes), flags, words])
+        cells = np.ones(len(owners)), (owners, np.arange(len(owners)))
+        self._groups = sparse.csr_array(cells, (input.n_parts + len(flags), len(owners)))
+        """Parts × design columns. Each flag is a further part, which is never missing."""
 
     def linear_parts(self, weights: Floats, centred: Floats) -> Floats:
         """Work the parts out from the weights."""
@@ -140,11 +143,9 @@ class _Sample:
         scaled, groups = weights[:n_plain] * peaks[:, None], self._groups[:, :n_plain]
         means = groups @ ((self.shares @ plain)[:, None] * scaled)
         squares = groups @ ((self.shares @ (plain * plain))[:, None] * scaled**2)
-        moments = np.array([
-            means - groups @ (self.input.means[:, None] * weights[:n_plain]),
-            groups @ (plain.T @ (self.shares[:, None] * centred) * scaled),
-            np.maximum(squares - means**2, 0),
-        ])  # fmt: skip
+        offsets = means - groups @ (self.input.means[:, None] * weights[:n_plain])
+        covariances = groups @ (plain.T @ (self.shares[:, None] * centred) * scaled)
+        moments = np.array([offsets, covariances, np.maximum(squares - means**2, 0)])
         if self.input.text:
             by_words = self.design[:, n_plain:] @ weights[n_plain:]
             moments[:, self.input.n_parts - 1] = self._moments(by_words, centred)
@@ -161,9 +162,8 @@ class _Sample:
         masks = [*(dense(groups[[part]]) for part in chosen), groups.sum(axis=0)[None]]
         stack = sparse.vstack if sparse.issparse(self.design) else np.vstack
         blanked = logits_at(compact(stack([self._blanked(mask) for mask in masks])))
-        *own, whole = (
-            self._moments(logits - each, centred) for each in np.split(blanked, len(masks))
-        )
+        parts = logits - blanked.reshape(len(masks), *logits.shape)
+        *own, whole = (self._moments(part, centred) for part in parts)
         moments = np.zeros((3, self.input.n_parts, logits.shape[1]))
         if len(chosen) < self.input.n_parts:  # The others are taken to be like the weaker ones.
             moments[:] = np.mean(own[len(own) // 2 :], axis=0)[:, None]
@@ -180,19 +180,7 @@ class _Sample:
         return np.array([mean, self.shares @ (part * centred), self.shares @ (part - mean) ** 2])
 
     def _blanked(self, mask: Floats) -> Matrix:
-        words = np.zeros(self.design.shape[1] - self.n_plain)
-        filler = np.append(self.input.means, words) * mask
+        filler = np.pad(self.input.means, (0, self.design.shape[1] - self.n_plain)) * mask
         if not sparse.issparse(self.design):
             return np.where(mask, filler, self.design)
         return self.design * (1 - mask) + sparse.csr_array(filler)[np.zeros(len(self.shares), int)]
-
-    @cached_property
-    def _groups(self) -> Matrix:
-        """Parts × design columns. Each flag is a further part, which is never missing."""
-        input = self.input
-        sizes = [1] * len(input.numeric) + [variable.size for variable in input.categories]
-        flags = input.n_parts + np.arange(len(input.flagged))
-        words = np.full(self.design.shape[1] - self.n_plain, input.n_parts - 1)
-        owners = np.concatenate([np.arange(len(sizes)).repeat(sizes), flags, words])
-        shape = input.n_parts + len(flags), len(owners)
-        return sparse.csr_array((np.ones(len(owners)), (owners, np.arange(len(owners)))), shape)

@@ -13,7 +13,7 @@ from bayesnet_mlc._typing import Flags, Floats
 from bayesnet_mlc.learning.arcs import Arc, ArcLimits
 from bayesnet_mlc.learning.chains.labels import ChainGraph, Labels
 from bayesnet_mlc.learning.chains.logistic_nodes import PARENT_C_FACTOR
-from bayesnet_mlc.learning.chains.newton import log_losses, logits_of, minimise, state_probabilities
+from bayesnet_mlc.learning.chains.newton import log_losses, logits_of, minimise
 from bayesnet_mlc.learning.chains.nodes import Nodes
 from bayesnet_mlc.learning.chains.options import GraphOptions
 from bayesnet_mlc.learning.chains.products import Block, Design
@@ -259,7 +259,7 @@ class PairScorer:
         residuals, labels = self.labels.indicators().astype(np.float32), self.labels
         for label, own in enumerate(logits):
             columns = labels.columns([label])
-            residuals[:, columns] -= state_probabilities(own)[:, 1 : 1 + len(columns)]
+            residuals[:, columns] -= labels.proba(label, own)[:, 1 : 1 + len(columns)]
             residuals[:, columns] *= labels.known[label][:, None]
         return residuals
 

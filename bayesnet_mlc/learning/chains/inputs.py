@@ -157,9 +157,8 @@ def _fillers(numbers: Matrix, bounds: Floats, copies: Floats) -> Floats:
     cells, fillers = cells_of(numbers), np.full(numbers.shape[1], np.nan)
     is_wild = (cells < by_cell(numbers, bounds[0])) | (cells > by_cell(numbers, bounds[1]))
     if is_wild.any():
-        wild = sparse.coo_array(
-            with_cells(numbers, np.where(is_wild & np.isfinite(cells), cells, 0))
-        )
+        finite = np.where(is_wild & np.isfinite(cells), cells, 0)
+        wild = sparse.coo_array(with_cells(numbers, finite))
         counts = pd.Series(copies[wild.row] * (wild.data != 0)).groupby([wild.col, wild.data]).sum()
         for column, value in counts[counts >= LEAST_ROWS].sort_values(kind="stable").index:
             fillers[column] = value

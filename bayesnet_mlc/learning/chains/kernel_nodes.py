@@ -1,6 +1,7 @@
 """Logistic nodes on RBF features."""
 
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 from scipy import sparse
@@ -11,8 +12,7 @@ from bayesnet_mlc.learning.chains.labels import ChainGraph
 from bayesnet_mlc.learning.chains.logistic_nodes import LogisticNodes
 from bayesnet_mlc.learning.chains.scaling import Basis, compact, variances
 from bayesnet_mlc.learning.selection import climb
-from bayesnet_mlc.network.input import dense
-from bayesnet_mlc.network.kernel import Kernel
+from bayesnet_mlc.network.kernel import Kernel, squared_distances
 
 _MOST_FEATURE_CELLS = 2**26
 """Rows × landmarks that take half a gigabyte. More rows get fewer landmarks."""
@@ -47,8 +47,8 @@ def kernel_nodes(
     space = partial(Kernel, shift=basis.shift, scales=scales, unit_length=is_text)
     landmarks = _landmarks(design, space(design[:1], gamma=1), max_landmarks, seed)
     points = space(landmarks, gamma=1).points
-    distances = _squared_distances(points(design), points(landmarks))
-    between = _squared_distances(points(landmarks), points(landmarks))
+    distances = squared_distances(points(design), points(landmarks))
+    between = squared_distances(points(landmarks), points(landmarks))
     graph = ChainGraph.empty(len(linear.labels))
 
     def nodes(steps: int) -> LogisticNodes:
@@ -58,9 +58,7 @@ def kernel_nodes(
         found = LogisticNodes(node, features, linear.labels, linear.fixed_C, folds, linear.n_jobs)
         return found.validated(graph)
 
-    def log_loss(trial: LogisticNodes) -> float:
-        return trial.validation.log_loss
-
+    log_loss = attrgetter("validation.log_loss")
     n_cells = len(linear.labels) * sum(len(held) for _, held in folds)
     best, tried = climb(map(nodes, range(_MOST_NARROWINGS + 1)), log_loss, n_cells)
     return min(best, nodes(-1), key=log_loss) if best is tried[0] else best
@@ -76,9 +74,8 @@ def _landmarks(design: Matrix, kernel: Kernel, max_landmarks: int, seed: int) ->
     pool = design[rows[: _POOL_PER_LANDMARK * max(count, _FEWEST_LANDMARKS)]]
     points, n_near = kernel.points(pool), min(_NEIGHBOURS, pool.shape[0])
     # Some means will be dropped, so half as many again are made.
-    near = _squared_distances(points[: count + count // 2], points).argpartition(
-        n_near - 1, axis=1
-    )[:, :n_near]
+    distances = squared_distances(points[: count + count // 2], points)
+    near = distances.argpartition(n_near - 1, axis=1)[:, :n_near]
     size = min(_ROWS_PER_LANDMARK, max(2, n_near - 1), n_near)
     groups = np.sort(random.permuted(np.sort(near), axis=1)[:, :size])
     groups = random.permutation(np.unique(groups, axis=0))
@@ -89,15 +86,9 @@ def _landmarks(design: Matrix, kernel: Kernel, max_landmarks: int, seed: int) ->
         means = sparse.csr_array(means * ((pool != 0).sum(axis=0) >= LEAST_ROWS))
         means.eliminate_zeros()
     if pool.shape[0] > 1:
-        first, second = np.partition(_squared_distances(kernel.points(means), points), 1)[:, :2].T
+        first, second = np.partition(squared_distances(kernel.points(means), points), 1)[:, :2].T
         means = means[np.flatnonzero(first > _LEAST_DISTANCE_RATIO**2 * second)[:count]]
     return means if means.shape[0] and pool.shape[0] > 1 else kernel.shift[None]
-
-
-def _squared_distances(left: Matrix, right: Matrix) -> Floats:
-    """Give what `Kernel` does, but by one product, whose last digits may vary with the batch."""
-    lengths = [(points * points).sum(axis=1) for points in (left, right)]
-    return np.maximum(lengths[0][:, None] + lengths[1] - 2 * dense(left @ right.T), 0)
 
 
 def holds_word_counts(linear: LogisticNodes) -> bool:

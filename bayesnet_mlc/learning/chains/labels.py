@@ -10,7 +10,7 @@ import numpy as np
 from bayesnet_mlc._lazy import nx
 from bayesnet_mlc._typing import Array, Codes, Flags, Floats, Indices
 from bayesnet_mlc.learning.arcs import Arc
-from bayesnet_mlc.learning.chains.newton import Likelihood, log_losses
+from bayesnet_mlc.learning.chains.newton import Likelihood, log_losses, probabilities
 from bayesnet_mlc.learning.chains.products import LANES, Design
 from bayesnet_mlc.learning.folds import Fold, deal_folds
 from bayesnet_mlc.network.variable import Variable
@@ -68,7 +68,7 @@ class Labels:
     def __len__(self) -> int:
         return len(self.variables)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The labels' names, in Y's order."""
         return [variable.name for variable in self.variables]
@@ -104,6 +104,11 @@ class Labels:
             if not self.known[label].all():
                 block[~self.known[label]] = self.shares(label)[1:]
         return table
+
+    def proba(self, label: int, logits: Floats) -> Floats:
+        """Give rows × states. A label with one or two states has a single logit."""
+        own, size = probabilities(logits), self.variables[label].size
+        return own if size > 2 else np.hstack([1 - own, own])[:, :size]
 
     def losses(self, label: int, logits: Floats) -> Floats:
         """Give each row's log loss, which is 0 where the label is unknown."""

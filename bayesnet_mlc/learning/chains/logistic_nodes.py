@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.learning.chains.labels import ChainGraph, Labels
-from bayesnet_mlc.learning.chains.newton import logits_of, state_probabilities
+from bayesnet_mlc.learning.chains.newton import logits_of
 from bayesnet_mlc.learning.chains.nodes import Fits, Marginals, Nodes, TrainingRows
 from bayesnet_mlc.learning.chains.scaling import Basis, variances
 from bayesnet_mlc.learning.folds import Fold
@@ -23,7 +23,7 @@ _ROWS_FOR_MARGINALS = 2000
 """Enough to place decision thresholds, at a small fraction of the cost of a fit."""
 _TOLERANCE = 1e-8
 """Probabilities are then right to about four decimals."""
-_SMALL_FIT_TOLERANCE, _SMALL_FIT_CELLS = 1e-16, 300_000
+_SMALL_FIT_TOLERANCE, _SMALL_FIT_CELLS = 1e-16, 100_000
 """Up to this many cells × logits, full precision costs only milliseconds."""
 
 _FIRST_LOGIT_VARIANCE = 0.1
@@ -158,10 +158,10 @@ class LogisticNodes(Nodes):
 def _forward_pass(graph: ChainGraph, rows: TrainingRows, fits: Fits) -> list[Floats]:
     """Approximate the marginals by giving each node its parents' probabilities as their values."""
     labels, first, expected = rows.labels, rows.first_input, np.zeros(rows.inputs.shape, order="F")
-    found = Nodes.logits(rows, [fits[label][:first] for label in range(len(labels))])
+    found = rows.logits([fits[label][:first] for label in range(len(labels))])
     for label in graph.order:
         logits, columns = found[label] + expected @ fits[label][first:], labels.columns([label])
-        found[label] = state_probabilities(logits)[:, : labels.variables[label].size]
+        found[label] = labels.proba(label, logits)
         expected[:, columns] = found[label][:, 1 : 1 + len(columns)]
     return found
 

@@ -105,12 +105,6 @@ def probabilities(logits: Floats) -> Floats:
     return _losses_and_probabilities(logits.copy(), np.zeros(logits.shape[:-1], np.intp))[1]
 
 
-def state_probabilities(logits: Floats) -> Floats:
-    """Give the probability of each state."""
-    proba = probabilities(logits)
-    return np.concatenate([1 - proba, proba], axis=-1) if proba.shape[-1] == 1 else proba
-
-
 def logits_of(proba: Floats) -> Floats:
     """Turn the positive probabilities of all of a node's states into its logits."""
     logs = np.log(proba)
@@ -162,8 +156,9 @@ def minimise(
         points, away = parts.map(_Point, coefficients, n_steps).kept(), coefficients - means
         return points, points.sum(lambda own: own.loss) + _dot(away, precision * away) / 2
 
-    points, losses = visit(now, 0)
-    for n_steps in range(1, 1 + _MAX_NEWTON_STEPS):
+    first = 2 * bool((now != means).any())  # A start from an earlier fit needs less caution.
+    points, losses = visit(now, first)
+    for n_steps in range(first + 1, first + 1 + _MAX_NEWTON_STEPS):
         step, promise = newton_step(points, now - means, precision, free, enough)
         lengths = np.ones((len(nodes), 1), dtype)
         for _ in range(_MAX_HALVINGS):

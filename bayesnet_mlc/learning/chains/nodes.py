@@ -11,7 +11,7 @@ import numpy as np
 from bayesnet_mlc._parallel import parallel_map
 from bayesnet_mlc._typing import Array, Floats, Indices, Matrix
 from bayesnet_mlc.learning.chains.labels import ChainGraph, Labels
-from bayesnet_mlc.learning.chains.newton import Likelihood, minimise, state_probabilities
+from bayesnet_mlc.learning.chains.newton import Likelihood, minimise
 from bayesnet_mlc.learning.chains.products import LANES, Block, Design
 from bayesnet_mlc.learning.chains.scaling import compact
 from bayesnet_mlc.learning.folds import Fold
@@ -64,6 +64,16 @@ class TrainingRows:
         given = None if self.given is None else self.given[rows]
         return TrainingRows(self.features[rows], self.labels.rows(rows), self.keys[rows], given)
 
+    def logits(self, fits: Sequence[Floats]) -> list[Floats]:
+        """Give rows × logits for the coefficients of each of some linear nodes."""
+        first, stops = self.first_input, np.cumsum([fit.shape[1] for fit in fits])
+        joined = Design(self.block).times(np.hstack([fit[:first] for fit in fits]))
+        logits = np.split(joined, stops[:-1], axis=1)
+        for own, fit in zip(logits, fits, strict=True):
+            if len(used := np.flatnonzero(fit[first:].any(axis=1))):
+                own += self.inputs[:, used] @ fit[first + used]
+        return logits
+
     def likelihood(self, which: Sequence[int], columns: Indices, unit: float) -> Likelihood:
         """Give what some nodes are fitted to, on the features and these of the `inputs`."""
         own = self.inputs[:, columns]
@@ -75,8 +85,7 @@ class TrainingRows:
         labels, inputs = self.labels, self.inputs.copy(order="K")
         for label, fit in fits.items():
             if len(gaps := np.flatnonzero(~labels.known[label])):
-                columns = labels.columns([label])
-                inputs[np.ix_(gaps, columns)] = proba(self, fit, gaps)[:, 1 : 1 + len(columns)]
+                inputs[np.ix_(gaps, labels.columns([label]))] = proba(self, label, fit, gaps)[:, 1:]
         return replace(self, given=inputs)
 
 
@@ -150,21 +159,14 @@ class Nodes:
         fits = parallel_map(partial(self._fit_batch, graph), batches, n_jobs=self.n_jobs)
         return {label: fit for batch in fits for label, fit in batch.items()}
 
-    @staticmethod
-    def logits(rows: TrainingRows, fits: Sequence[Any]) -> list[Floats]:
+    def logits(self, rows: TrainingRows, fits: Sequence[Any]) -> list[Floats]:
         """Give rows × logits for each of some nodes."""
-        first, stops = rows.first_input, np.cumsum([fit.shape[1] for fit in fits])
-        joined = Design(rows.block).times(np.hstack([fit[:first] for fit in fits]))
-        logits = np.split(joined, stops[:-1], axis=1)
-        for own, fit in zip(logits, fits, strict=True):
-            if len(used := np.flatnonzero(fit[first:].any(axis=1))):
-                own += rows.inputs[:, used] @ fit[first + used]
-        return logits
+        return rows.logits(fits)
 
     @staticmethod
-    def proba(rows: TrainingRows, fit: Any, at: Indices) -> Floats:
+    def proba(rows: TrainingRows, label: int, fit: Any, at: Indices) -> Floats:
         """Give one node's rows × states, for some of the rows."""
-        return state_probabilities(Nodes.logits(rows.select(at), [fit])[0])
+        return rows.labels.proba(label, rows.select(at).logits([fit])[0])
 
     def cpd(self, label: int, parents: Sequence[int], fit: Any) -> Any:
         """Make the node of a fit."""

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from bayesnet_mlc._options import (
     NONE,
@@ -94,6 +96,15 @@ class ChainOptions(NodeOptions, GraphOptions):
     """Kinds of node of which one is kept alone if it is about as good as the mixture."""
     on_step: Callable[[str], None] = lambda step: None
     """Is told of each kind of node, and of the ``"final fit"``, before that work starts."""
+
+
+def as_seed(random_state: Any) -> int:
+    """Give one seed for a whole fit, drawing it unless ``random_state`` is a number."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31))
 
 
 def node_kinds(estimator: Any) -> list[str]:

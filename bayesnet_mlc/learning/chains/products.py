@@ -26,7 +26,7 @@ class Block:
     def __matmul__(self, right: Array) -> Array:
         if right.dtype == np.float64:
             return self.matrix @ right
-        if not sparse.issparse(self.matrix):
+        if right.shape[1] == 1 or not sparse.issparse(self.matrix):
             return self._single @ right
         product = np.empty((self.matrix.shape[0], right.shape[1]), np.float32)
         # Rows that start on a cache line, which holds 16 floats, are read a third faster.

@@ -27,7 +27,7 @@ from bayesnet_mlc.learning.chains.stacking import (
     calibration_rows,
     shared_calibration,
 )
-from bayesnet_mlc.learning.folds import deal_folds
+from bayesnet_mlc.learning.folds import Fold, deal_folds
 from bayesnet_mlc.learning.partitions import Partitions
 from bayesnet_mlc.network.input import dense
 
@@ -67,20 +67,18 @@ def ridge_stack(
     matrix, rates, unit = basis.matrix, labels.rates(), labels.weights.mean()
     rows = TrainingRows(matrix, labels, sample_of[0] if sample_of else np.arange(matrix.shape[0]))
     everything = _Ridge(sample_of[1] if sample_of else Partitions([rows]), unit)
-    folds = [
-        held for _, held in deal_folds(len(rows.keys), seed, n_folds=_N_FOLDS, strata=labels.codes)
-    ]
+    folds = deal_folds(len(rows.keys), seed, n_folds=_N_FOLDS, strata=labels.codes)
     if C is None:
         spread = variances(matrix, labels.weights).sum() or 1
-        C = 1 / (unit * _best_penalty(everything, rows, folds[0], _FIRST_PENALTY * spread))
-    fits, gaps = _cross_fitted(everything, rows, folds, 1 / (C * unit), n_jobs)
-    gaps -= rates.astype(np.float32)
+        C = 1 / (unit * _best_penalty(everything, rows, folds[0].held, _FIRST_PENALTY * spread))
+    fits, excess = _cross_fitted(everything, rows, folds, 1 / (C * unit), n_jobs)
+    excess -= rates.astype(np.float32)
     intercepts, weights = basis.raw(fits[0] - rates, np.asfortranarray(fits[1:]))
-    axes = _principal_axes(gaps)
-    slopes, base = _calibration(labels, gaps, seed)
-    scores = [Scores(gaps @ axes, intercepts @ axes, weights @ axes, _COMPONENT_PRECISION)]
+    axes = _principal_axes(excess)
+    slopes, base = _calibration(labels, excess, seed)
+    scores = [Scores(excess @ axes, intercepts @ axes, weights @ axes, _COMPONENT_PRECISION)]
     weights *= slopes
-    scores.append(Scores(gaps * slopes, intercepts * slopes, weights, _SCORE_PRECISION, own=1.0))
+    scores.append(Scores(excess * slopes, intercepts * slopes, weights, _SCORE_PRECISION, own=1.0))
     if 0 < n_beside_text <= _MOST_DIRECT_COLUMNS:
         direct = dense(matrix[:, :n_beside_text])
         raw = basis.raw(np.zeros(n_beside_text), np.eye(matrix.shape[1], n_beside_text))
@@ -106,11 +104,7 @@ def _best_penalty(everything: "_Ridge", rows: TrainingRows, held: Indices, penal
 
 
 def _cross_fitted(
-    everything: "_Ridge",
-    rows: TrainingRows,
-    folds: list[Indices],
-    penalty: float,
-    n_jobs: int | None,
+    everything: "_Ridge", rows: TrainingRows, folds: list[Fold], penalty: float, n_jobs: int | None
 ) -> tuple[Array, Array]:
     """Give the intercept and weights of each score, and the rows' held-out scores."""
     n_logits = len(rows.labels.owners)
@@ -118,10 +112,9 @@ def _cross_fitted(
     fits = np.zeros((rows.first_input, n_logits), np.float32)
     scores = np.empty((len(rows.keys), n_logits), np.float32)
     # Folds start from zero: a start from another fold would have seen the held-out rows.
-    for held in folds:
+    for _, held in folds:
         ridge, unseen = everything.without(rows.keys[held]), Design(rows.select(held).block)
-        found = as_finished(ridge.solve, batches, repeat(penalty), n_jobs=n_jobs)
-        for at, fit in found:
+        for at, fit in as_finished(ridge.solve, batches, repeat(penalty), n_jobs=n_jobs):
             scores[held, batches[at]] = unseen.times(fit)
             fits[:, batches[at]] += fit / len(folds)
     starts = [fits[:, batch] for batch in batches]
@@ -130,22 +123,22 @@ def _cross_fitted(
     return fits, scores
 
 
-def _calibration(labels: Labels, gaps: Array, seed: int) -> tuple[Array, Floats]:
+def _calibration(labels: Labels, excess: Array, seed: int) -> tuple[Array, Floats]:
     """Give each logit's slope and intercept, as a function of its score less its base rate."""
-    rates, rows = labels.rates(), calibration_rows(len(gaps), gaps.shape[1], seed)
+    rates, rows = labels.rates(), calibration_rows(len(excess), excess.shape[1], seed)
     odds, spreads = logit(rates), np.sqrt(rates * (1 - rates))
     slopes = np.array([1 / spreads, abs(odds) / 4 / spreads, np.ones(len(rates))])
-    terms = [odds, np.sign(odds), *(gaps[rows] * slope for slope in slopes)]
+    terms = [odds, np.sign(odds), *(excess[rows] * slope for slope in slopes)]
     fit = shared_calibration(labels.rows(rows), terms, [1, 0, 0, 0, 0], _CALIBRATION_PRECISION)
     return (fit[2:] @ slopes).astype(np.float32), fit[0] * odds + fit[1] * np.sign(odds)
 
 
-def _principal_axes(gaps: Array) -> Array:
+def _principal_axes(excess: Array) -> Array:
     """Give scores × components: the way to the principal components of the standardised scores."""
     from sklearn.utils.extmath import randomized_svd
 
-    spreads = np.maximum(gaps.std(axis=0), 1e-6)
-    axes = randomized_svd(gaps / spreads, min(_N_COMPONENTS, *gaps.shape), random_state=0)[2]
+    spreads = np.maximum(excess.std(axis=0), 1e-6)
+    axes = randomized_svd(excess / spreads, min(_N_COMPONENTS, *excess.shape), random_state=0)[2]
     return (axes / spreads).T
 
 

@@ -94,12 +94,24 @@ def scaled_for(input: Input, design: Matrix, weights: Floats) -> Basis:
 
     TF-IDF has set those columns' scales on purpose, and rescaling them would blow up rare words.
     """
-    basis = _with_trends(input, _scaled(input, design, weights))
     if has_sparse_text(input, design):
-        return basis
-    if input.categories and math.prod(basis.matrix.shape) <= _FEW_CELLS:
-        basis = replace(basis, matrix=dense(basis.matrix))
-    return decorrelated(basis, weights)
+        n_plain, shift, factors = len(input.means), np.zeros(input.width), np.ones(input.width)
+        if n_plain:
+            plain = standardised(design[:, :n_plain], weights)
+            shift[:n_plain], factors[:n_plain] = plain.shift, plain.factors * _BESIDE_TEXT
+            design = side_by_side(plain.matrix * _BESIDE_TEXT, design[:, n_plain:])
+        return _with_trends(input, Basis(compact(design), shift, factors))
+    basis = _with_trends(input, standardised(design, weights))
+    is_small = input.categories and math.prod(basis.matrix.shape) <= _FEW_CELLS
+    matrix = dense(basis.matrix) if is_small else basis.matrix
+    if sparse.issparse(matrix) or not 1 < matrix.shape[1] <= _MOST_ROTATED_COLUMNS:
+        return replace(basis, matrix=matrix)
+    # On their principal axes, dense columns give the same L2 fit in far fewer steps.
+    weighted = matrix * np.sqrt(weights)[:, None]  # A symmetric product takes half the time.
+    spreads, axes = np.linalg.eigh(weighted.T @ weighted)
+    axes = axes[:, spreads > 1e-13 * spreads[-1]]
+    rotation = axes if basis.rotation is None else basis.rotation @ axes
+    return replace(basis, matrix=matrix @ axes, rotation=rotation)
 
 
 def _with_trends(input: Input, basis: Basis) -> Basis:
@@ -118,37 +130,12 @@ def _with_trends(input: Input, basis: Basis) -> Basis:
     return replace(basis, matrix=compact(basis.matrix @ rotation), rotation=rotation)
 
 
-def _scaled(input: Input, design: Matrix, weights: Floats) -> Basis:
-    if not has_sparse_text(input, design):
-        return standardised(design, weights)
-    n_others = len(input.means)
-    shift, factors = np.zeros(input.width), np.ones(input.width)
-    matrix = design
-    if n_others:
-        others = standardised(design[:, :n_others], weights)
-        shift[:n_others], factors[:n_others] = others.shift, others.factors * _BESIDE_TEXT
-        matrix = side_by_side(others.matrix * _BESIDE_TEXT, design[:, n_others:])
-    return Basis(compact(matrix), shift, factors)
-
-
 def has_sparse_text(input: Input, design: Matrix) -> bool:
     """Say whether the design ends in columns of word counts or the like."""
-    text = design[:, len(input.means) :] if input.text and sparse.issparse(design) else None
-    return text is not None and (
-        isinstance(input.text, Vocabulary) or sparse.issparse(compact(text))
-    )
-
-
-def decorrelated(basis: Basis, weights: Floats) -> Basis:
-    """Turn dense columns to their principal axes: the same L2 fit, in far fewer steps."""
-    matrix = basis.matrix
-    if sparse.issparse(matrix) or not 1 < matrix.shape[1] <= _MOST_ROTATED_COLUMNS:
-        return basis
-    weighted = matrix * np.sqrt(weights)[:, None]  # A symmetric product takes half the time.
-    spreads, axes = np.linalg.eigh(weighted.T @ weighted)
-    axes = axes[:, spreads > 1e-13 * spreads[-1]]
-    rotation = axes if basis.rotation is None else basis.rotation @ axes
-    return replace(basis, matrix=matrix @ axes, rotation=rotation)
+    if not (input.text and sparse.issparse(design)):
+        return False
+    is_ours = isinstance(input.text, Vocabulary)
+    return is_ours or sparse.issparse(compact(design[:, len(input.means) :]))
 
 
 def variances(matrix: Matrix, weights: Floats) -> Floats:

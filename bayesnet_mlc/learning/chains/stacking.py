@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesnet_mlc._typing import Array, Floats, Indices, Matrix
 from bayesnet_mlc.learning.chains.labels import ChainGraph, Labels
-from bayesnet_mlc.learning.chains.newton import Likelihood, minimise, state_probabilities
+from bayesnet_mlc.learning.chains.newton import Likelihood, minimise
 from bayesnet_mlc.learning.chains.nodes import Fits, Marginals, Nodes, TrainingRows
 from bayesnet_mlc.learning.chains.products import Block, Design
 from bayesnet_mlc.network.input import Input
@@ -71,7 +71,8 @@ class StackedNodes(Nodes):
         """Each label's held-out logits from the features alone."""
 
     def marginals(self, graph: ChainGraph, fits: Fits) -> Marginals:
-        return Marginals([*map(state_probabilities, self.logits_alone)], self.rows.keys)
+        proba = [self.labels.proba(*own) for own in enumerate(self.logits_alone)]
+        return Marginals(proba, self.rows.keys)
 
     def _prior(self, label: int, parents: Sequence[int]) -> tuple[Floats, Floats]:
         own, parents_own = self.labels.logits([label]), self.labels.logits(parents)

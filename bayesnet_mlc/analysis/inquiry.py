@@ -144,7 +144,7 @@ class Inquiry:
         owners = np.arange(len(moves)).repeat(counts)[changes]
         picks = np.zeros((len(moves), len(changes)), dtype=np.int32)
         picks[owners, np.c_[: len(changes)]] = 1 + changes - np.cumsum([0, *counts])[owners]
-        columns = {
+        columns: dict[str, Any] = {
             name: ([self.case.get(name, self.unknown(name)), *values], own)
             for (name, values), own in zip(moves.items(), picks, strict=True)
         }

@@ -15,12 +15,12 @@ from scipy.special import entr
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.analysis.inquiry import Inquiry, Model
 from bayesnet_mlc.decisions.decision import Decision, LossLike
+from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.errors import BayesNetError, listing
-from bayesnet_mlc.inference.answers import Answers, Member
+from bayesnet_mlc.inference.answers import Answers
 from bayesnet_mlc.inference.continuous import LikelihoodNode
 from bayesnet_mlc.inference.density import Density
-from bayesnet_mlc.inference.engine import Budget, Cases
-from bayesnet_mlc.inference.planner import Planner
+from bayesnet_mlc.inference.engine import Budget
 from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.forms import log_of, vectors_at
@@ -155,13 +155,12 @@ def _with_joints(answers: Answers, joints: Floats) -> Answers:
     """Answer for the same targets and constraints, in rows with these joints, up to scale."""
     roots = [TableCPD(v.name, v, [], np.full(v.size, 1 / v.size)) for v in answers.variables]
     network = Network([*roots, LikelihoodNode("(joint)", ["given"], [r.name for r in roots])])
-    codes = np.array([[-1]] * len(roots) + [[0]], np.int16).repeat(len(joints), axis=1)
-    logs = {len(roots): log_of(joints / joints.max(axis=1, keepdims=True))}
-    cases = Cases(network, codes, {}, np.empty((len(joints), 0)), None, logs)
+    codes = np.full((len(network.cpds), len(joints)), -1, dtype=np.int16)
+    codes[-1], logs = 0, {"(joint)": log_of(joints / joints.max(axis=1, keepdims=True))}
+    evidence = Evidence(pd.RangeIndex(len(joints)), codes, {}, {})
     settings = replace(answers.settings, method="auto", budget=Budget())
-    planner = Planner(network, tuple(range(len(roots))), (), settings, settings.budget.n_samples)
-    members, index = [Member(planner, cases, 0.0)], pd.RangeIndex(len(joints))
-    return Answers(members, answers.variables, index, answers.constraints, settings, True)
+    found = Answers.bind(network, answers.variables, evidence, (), settings, [(network, logs)])
+    return replace(found, constraints=answers.constraints)
 
 
 def _from_cases(inquiry: Inquiry, now: Posterior, names: list[str]) -> Outlook:

@@ -20,8 +20,8 @@ from bayesnet_mlc.decisions.beliefs import Answer, SizeTable, Support
 from bayesnet_mlc.decisions.constraints import Constraint, CountBounds
 from bayesnet_mlc.encoding.evidence import Evidence
 from bayesnet_mlc.errors import warn
+from bayesnet_mlc.inference import mixing, refusals
 from bayesnet_mlc.inference.arithmetic import log_sum
-from bayesnet_mlc.inference.continuous import BoundNumbers
 from bayesnet_mlc.inference.counters import constrained, with_counters
 from bayesnet_mlc.inference.engine import (
     DISTRUSTED,
@@ -36,22 +36,8 @@ from bayesnet_mlc.inference.engine import (
     merged_methods,
     method_names,
     overwrite,
-    selected,
-)
-from bayesnet_mlc.inference.mixing import (
-    all_exact,
-    majority,
-    mixed_draws,
-    mixed_estimate,
-    mixed_top_k,
 )
 from bayesnet_mlc.inference.planner import Planner
-from bayesnet_mlc.inference.refusals import (
-    impossible_evidence,
-    not_a_number,
-    too_large,
-    warn_of_samples,
-)
 from bayesnet_mlc.inference.tree.particles import Particles
 from bayesnet_mlc.network.forms import all_vectors, log_of, vectors_at
 from bayesnet_mlc.network.mixture import Mixture
@@ -99,18 +85,16 @@ class Answers:
         evidence: Evidence,
         constraints: Sequence[Constraint],
         settings: Settings,
-        numbers: BoundNumbers | None = None,
+        stand_ins: Sequence[tuple[Network, dict[str, Floats]]] = (),
     ) -> "Answers":
-        """Apply the evidence and the constraints to each member."""
+        """Apply evidence and constraints to each member, or to its stand-in with log densities."""
         members, total = [], settings.budget.samples_per_row
         names = tuple(variable.name for variable in variables)
-        rules_on = constrained(network, variables, constraints) if constraints != () else None
-        labels, bounds, on_decisions = rules_on or (names, None, None)
+        named = constrained(network, variables, constraints) if constraints != () else None
+        labels, bounds, on_decisions = named or (names, None, None)
         for number, (member, weight) in enumerate(network.weighted_members()):
-            member, densities = numbers.members[number] if numbers else (member, {})
-            rules: dict[str, Floats] = {}
-            if bounds is not None:
-                member, rules = with_counters(member, labels, bounds)
+            member, densities = stand_ins[number] if stand_ins else (member, {})
+            member, rules = with_counters(member, labels, bounds) if bounds else (member, {})
             targets, counters = (tuple(member.positions[n] for n in ns) for ns in (names, rules))
             own = replace(settings, seed=(settings.seed * 1_000_003 + number) % 2**62)
             n_samples = max(math.ceil(total * weight), min(total, _LEAST_SAMPLES_PER_MEMBER))
@@ -209,7 +193,9 @@ class Answers:
         for _, part in self._chunks(n_paths * (4 * len(self.members[0].cases.codes) + 100)):
             paths = part._particles()
             if must_be_exact and not paths.exact.all():
-                raise too_large("This loss's exact risk", self.n_vectors, listed_bytes, limit)
+                raise refusals.too_large(
+                    "This loss's exact risk", self.n_vectors, listed_bytes, limit
+                )
             yield Support(paths.vectors, paths.weights, paths.exact, method_names(paths.methods))
 
     def size_tables(self, rough: bool) -> Iterator[SizeTable]:
@@ -251,7 +237,9 @@ class Answers:
             # A list has a few copies of its codes, and of its scores, while it is being made.
             list_bytes = k * (8 * len(self.variables) + 64)
             if list_bytes > self.settings.memory_limit:
-                raise too_large("This credible set", k, list_bytes, self.settings.memory_limit)
+                raise refusals.too_large(
+                    "This credible set", k, list_bytes, self.settings.memory_limit
+                )
             for chunk, part in self.take(rows)._chunks(list_bytes):
                 codes, logs, exact = part.top_k(k)
                 held = np.exp(logs).cumsum(axis=1)
@@ -265,7 +253,7 @@ class Answers:
     def draws(self, n_draws: int) -> Draws:
         """Draw vectors from each row's posterior."""
         parts = self.of_members("draws", n_draws)
-        draws = parts[0] if len(parts) == 1 else mixed_draws(self, parts)
+        draws = parts[0] if len(parts) == 1 else mixing.mixed_draws(self, parts)
         self._check(draws.log_evidence, draws.exact, draws.methods)
         return draws
 
@@ -283,12 +271,12 @@ class Answers:
     def estimate(self, task: str) -> Estimate:
         """Give the "marginals" or the "joint", without refusing impossible rows."""
         parts = self.of_members(task)
-        return parts[0] if len(parts) == 1 else mixed_estimate(self, parts)
+        return parts[0] if len(parts) == 1 else mixing.mixed_estimate(self, parts)
 
     def log_evidence(self) -> Estimate:
         """Give the probability of the evidence, without refusing impossible rows."""
         parts = [planner.log_evidence(cases) for planner, cases, _ in self.members]
-        return parts[0] if len(parts) == 1 else mixed_estimate(self, parts)
+        return parts[0] if len(parts) == 1 else mixing.mixed_estimate(self, parts)
 
     def log_joint(self, rows: slice | Indices, codes: Codes) -> Estimate:
         """Give the probability of the evidence together with one vector in each of some rows."""
@@ -296,7 +284,7 @@ class Answers:
         if len(parts) == 1:
             return parts[0]
         logs = log_sum(self.take(rows).log_weights() + [part.log_evidence for part in parts], 0)
-        return Estimate(logs, parts[0].values, all_exact(parts), merged_methods(parts))
+        return Estimate(logs, parts[0].values, mixing.all_exact(parts), merged_methods(parts))
 
     def log_weights(self, log_evidence: list[Floats] | None = None) -> Floats:
         """Give what to add to each network's log P(vector, evidence), as networks × rows.
@@ -330,7 +318,7 @@ class Answers:
     @cached_property
     def _mode(self) -> Answer:
         if self.settings.method == "greedy":
-            codes = majority(self.marginal_estimate.values, self.variables)
+            codes = mixing.majority(self.marginal_estimate.values, self.variables)
             if self.constraints is not None and len(codes):
                 # Each member's path keeps the constraints, but their vote may break one.
                 broken = ~self.constraints.allows(codes == [v.positive for v in self.variables])
@@ -354,14 +342,14 @@ class Answers:
         small = max(_SMALL_JOINT_OF_MIXTURE if is_mixture else _SMALL_JOINT, 4 * k)
         if can_list and self.n_vectors <= small and self.plan.exact_fits:
             return self._sorted_joint(k, normalised=True), True
-        ranking = mixed_top_k(self, k) if is_mixture else self.of_members("top_k", k)[0]
+        ranking = mixing.mixed_top_k(self, k) if is_mixture else self.of_members("top_k", k)[0]
         self._check(ranking.log_joint[:, 0], ranking.proved, ranking.methods)
         rows = np.flatnonzero(~ranking.proved)
         if is_mixture and len(rows) and can_list and (rest := self.take(rows)).plan.exact_fits:
             listed = rest._sorted_joint(k, normalised=False)
-            overwrite(ranking, rows[listed.proved], selected(listed, listed.proved))
+            overwrite(ranking, rows[listed.proved], listed, listed.proved)
         if self.settings.method == "exact" and not ranking.proved.all():
-            raise too_large("Proving this mode", self.n_vectors, self._joint_bytes, limit)
+            raise refusals.too_large("Proving this mode", self.n_vectors, self._joint_bytes, limit)
         return ranking, False
 
     def _sorted_joint(self, k: int, normalised: bool) -> Ranking:
@@ -425,9 +413,9 @@ class Answers:
         """Refuse NaN and, given what is ``proved``, impossible rows. Warn of doubtful samples."""
         if proved is not None and logs.min(initial=0.0) == -np.inf:
             row = int(logs.argmin())
-            raise impossible_evidence(self.take(slice(row, row + 1)), bool(proved[row]))
+            raise refusals.impossible_evidence(self.take(slice(row, row + 1)), bool(proved[row]))
         for values in (logs, *more):
             if np.isnan(values.min(initial=0.0)):
-                raise not_a_number(self.index[np.argwhere(np.isnan(values))[0, 0]])
+                raise refusals.not_a_number(self.index[np.argwhere(np.isnan(values))[0, 0]])
         if np.count_nonzero(distrusted := methods & DISTRUSTED):
-            warn_of_samples(self.index[np.broadcast_to(distrusted > 0, len(self))])
+            refusals.warn_of_samples(self.index[np.broadcast_to(distrusted > 0, len(self))])

@@ -378,7 +378,9 @@ class Engine(NamedTuple):
         result = self._in_chunks(cases, settings.memory_limit, settings.n_jobs)
         bits = np.full(len(cases), METHOD_BITS[self.plan.method], dtype=np.uint8)
         result = result._replace(methods=bits | result.methods)
-        return result if copies is None else selected(result, copies)
+        if copies is None:
+            return result
+        return result._make(None if field is None else field[copies] for field in result)
 
     def _copies(self, cases: Cases) -> Indices | None:
         """Give each row's place among the distinct ones, if that saves a tenth or more."""
@@ -417,16 +419,11 @@ def gathered(parts: Iterable[tuple[slice | Indices, Any]], n_rows: int) -> Any:
     return type(part)(**fields)
 
 
-def selected(result: Any, rows: Indices | Flags) -> Any:
-    """Select some rows of an engine's result."""
-    return result._make(None if field is None else field[rows] for field in result)
-
-
-def overwrite(whole: Any, rows: Indices, part: Any) -> None:
-    """Put a better result in the place of some rows."""
+def overwrite(whole: Any, rows: Indices, part: Any, kept: Flags | None = None) -> None:
+    """Put a better result, or the ``kept`` rows of it, in the place of some rows."""
     for old, new in zip(whole, part, strict=True):
         if old is not None and new is not None:
-            old[rows] = new
+            old[rows] = new if kept is None else new[kept]
 
 
 def merged_methods(results: Iterable[Any]) -> Methods:

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -29,15 +29,6 @@ from bayesnet_mlc.network.variable import MISSING, ContinuousVariable
 _FLAT = 1e50
 
 
-class Intervened(NamedTuple):
-    """The question that is put in place of one with interventions."""
-
-    network: Network | Mixture
-    evidence: Evidence
-    log_scale: Floats
-    """What to add to each row's log evidence, since a value that is set is certain."""
-
-
 class _EvenOdds(CPD):
     """Equal odds in the additive form, which keeps a chain's engines fast."""
 
@@ -45,17 +36,17 @@ class _EvenOdds(CPD):
         return AdditiveForm(self)
 
 
-def intervened(network: Network | Mixture, evidence: Evidence) -> Intervened:
-    """Cut the arcs into the variables that ``evidence`` sets."""
+def intervened(network: Network | Mixture, evidence: Evidence) -> tuple[Any, Evidence, Floats]:
+    """Cut the arcs into the variables that ``evidence`` sets, and give the question to put instead.
+
+    Last comes what to add to each row's log evidence, since a value that is set is certain.
+    """
     log_scale = np.zeros(len(evidence.index))
     switched = {name: not rows.all() for name, rows in evidence.actions.items()}
     members, weights = zip(*network.weighted_members(), strict=True)
     forms = {name: members[0].forms[members[0].positions[name]] for name in switched}
-    sds = {
-        n: min(_FLAT * float(f.sd.max()), 1e300)
-        for n, f in forms.items()
-        if isinstance(f, GaussianForm)
-    }
+    numbers = {name: form for name, form in forms.items() if isinstance(form, GaussianForm)}
+    sds = {name: min(_FLAT * float(form.sd.max()), 1e300) for name, form in numbers.items()}
     key = "do", *switched.items(), *sds.values()
     cuts = [member.memo(key, partial(_cut, member, switched, sds)) for member in members]
     cut = cuts[0] if isinstance(network, Network) else Mixture(cuts, weights)
@@ -71,7 +62,7 @@ def intervened(network: Network | Mixture, evidence: Evidence) -> Intervened:
         if switched[name]:
             codes[cut.positions[_switch_of(name)]] = rows
             log_scale += math.log(2)
-    return Intervened(cut, replace(evidence, codes=codes), log_scale)
+    return cut, replace(evidence, codes=codes), log_scale
 
 
 def _cut(network: Network, switched: Mapping[str, bool], flat_sds: Mapping[str, float]) -> Network:

@@ -97,11 +97,11 @@ class Posterior:
         if evidence.actions:
             asked, evidence, self._log_scale = intervened(network, evidence)
         numbers = bind_numbers(asked, evidence, self.targets) if asked.continuous else None
-        bound = self._variables, evidence
+        bound, stand_ins = (self._variables, evidence), numbers.members if numbers else ()
         if isinstance(asked, LabelForest) and can_answer(asked, *bound, constraints, settings):
             self._all = cast(Answers, ForestAnswers(asked, *bound, settings))
         else:
-            self._all = Answers.bind(asked, *bound, constraints, settings, numbers)
+            self._all = Answers.bind(asked, *bound, constraints, settings, stand_ins)
         if numbers:
             self._sources = [(member, evidence.numbers) for member, _ in asked.weighted_members()]
             self._log_scale += numbers.log_scale
@@ -151,7 +151,7 @@ class Posterior:
     def marginals(self) -> pd.DataFrame:
         """Give P(target = state | evidence), as rows × (variable, state)."""
         estimate = self.answers.marginal_estimate
-        return self._frame(estimate.values, state_columns(self._variables), estimate.exact)
+        return self._table(estimate.values, state_columns(self._variables), estimate.exact)
 
     def marginal_error(self) -> pd.DataFrame:
         """Give how far each marginal may be off, in the shape of `marginals`.
@@ -162,7 +162,7 @@ class Posterior:
         estimate = self.answers.marginal_estimate
         errors = np.zeros(estimate.values.shape) if estimate.errors is None else estimate.errors
         errors = np.where(self._exact_evidence[:, None], errors, np.nan)
-        return self._frame(errors, state_columns(self._variables), estimate.exact)
+        return self._table(errors, state_columns(self._variables), estimate.exact)
 
     def moments(self) -> pd.DataFrame:
         """Give each continuous target's mean and standard deviation, as rows × (variable, moment).
@@ -177,7 +177,7 @@ class Posterior:
             )
         values, exact = self.number_answers.moments(names)
         columns = product_index([names, ["mean", "sd"]], ["variable", "moment"])
-        return self._frame(values.reshape(-1, len(columns)), columns, exact)
+        return self._table(values.reshape(-1, len(columns)), columns, exact)
 
     def effective_sample_size(self) -> pd.Series:
         """Give how many equal samples each row's marginals are worth; infinite if exact."""
@@ -186,7 +186,7 @@ class Posterior:
             raise BayesNetError("A beam or greedy path draws no samples. See marginal_error().")
         sizes = np.inf if estimate.sample_size is None else estimate.sample_size
         sizes = np.where(estimate.exact, np.inf, sizes)
-        return self._series(sizes, "effective_sample_size", estimate.exact)
+        return self._table(sizes, "effective_sample_size", estimate.exact)
 
     def joint(self) -> pd.DataFrame:
         """Give the probability of every vector, with a level of columns for each target."""
@@ -196,8 +196,8 @@ class Posterior:
             what = f"The joint of {len(self.targets)} targets, for each of {n_rows:,} rows,"
             raise too_large(what, n_vectors, row_bytes, limit)
         joint = self.answers.joint()
-        levels = [variable.values for variable in self._variables]
-        return self._frame(joint.values, product_index(levels, self._names), joint.exact)
+        levels, names = zip(*((v.values, v.name) for v in self._variables), strict=True)
+        return self._table(joint.values, product_index(levels, names), joint.exact)
 
     def log_evidence(self) -> pd.Series:
         """Give log P(evidence, constraints): a density in any numbers, given any input or ``do``.
@@ -214,15 +214,16 @@ class Posterior:
 
     def log_prob(self, Y: Any) -> pd.Series:
         """Give log P(Y | evidence), for one vector a row or one for all rows."""
-        table = vector_table(in_row_order(Y, self._labels, "Y"), "Y", self._names)
+        names = tuple(variable.name for variable in self._variables)
+        table = vector_table(in_row_order(Y, self._labels, "Y"), "Y", names)
         if len(table) not in (1, len(self)):
             raise BayesNetError(f"Y has {len(table)} rows, and the posterior has {len(self)}.")
-        codes = np.broadcast_to(table.codes(self._variables).T, (len(self), len(self._names)))
+        codes = np.broadcast_to(table.codes(self._variables).T, (len(self), len(names)))
         codes = codes[self._answered_rows]
         if (codes < 0).any():
             raise BayesNetError("Y has missing cells. Fill them, or query the known targets alone.")
         logs, exact, _ = self.answers.log_prob(codes)
-        return self._series(logs, "log_prob", exact)
+        return self._table(logs, "log_prob", exact)
 
     def mode(self) -> pd.DataFrame:
         """Give each row's most probable vector, with all other variables summed out."""
@@ -344,10 +345,6 @@ class Posterior:
         return f"<p>{escape(repr(self))}</p>{table}"
 
     @property
-    def _names(self) -> tuple[str, ...]:
-        return tuple(variable.name for variable in self._variables)
-
-    @property
     def _continuous(self) -> list[str]:
         return [name for name in self.targets if self.network.variable(name).is_continuous]
 
@@ -397,24 +394,19 @@ class Posterior:
     def _check_size(self, n_vectors: int) -> None:
         check_size(len(self), n_vectors, 8 * len(self.targets), self._settings.memory_limit)
 
-    def _with_gaps(self, values: Array) -> Array:
-        """Copy, with NaN in the rows that are marked as impossible."""
-        if self._possible is None:
-            return values.copy()
-        full = np.full((len(self), *values.shape[1:]), np.nan)
-        full[self._possible] = values
-        return full
-
     def _flagged(self, table: Labelled, exact: Flags) -> Labelled:
         table.attrs["exact"] = bool(exact.all() and self._exact_evidence.all())
         return table
 
-    def _frame(self, values: Floats, columns: pd.Index, exact: Flags) -> pd.DataFrame:
-        frame = pd.DataFrame(self._with_gaps(values), self.index, columns, copy=False)
-        return self._flagged(frame, exact)
-
-    def _series(self, values: Array, name: str, exact: Flags) -> pd.Series:
-        return self._flagged(pd.Series(self._with_gaps(values), self.index, name=name), exact)
+    def _table(self, values: Array, labels: pd.Index | str, exact: Flags) -> Any:
+        """Give a frame or a series of all the rows, with NaN in those marked as impossible."""
+        full = np.empty((len(self), *values.shape[1:]))
+        if self._possible is not None:
+            full[~self._possible] = np.nan
+        full[self._answered_rows] = values
+        if isinstance(labels, str):
+            return self._flagged(pd.Series(full, self.index, name=labels), exact)
+        return self._flagged(pd.DataFrame(full, self.index, labels, copy=False), exact)
 
 
 def _discrete_variables(network: AnyNetwork, targets: tuple[str, ...]) -> tuple[Variable, ...]:

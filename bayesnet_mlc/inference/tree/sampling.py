@@ -82,7 +82,7 @@ class Samples(Particles):
     def marginals(self, sizes: list[int]) -> Estimate:
         """Give the marginals with their standard errors."""
         values, moment = self.by_state(self.shares, sizes), self.by_state(self.squares, sizes)
-        squares = np.bincount(self.rows, self.squares, len(values))
+        squares: Any = np.bincount(self.rows, self.squares, len(values))
         found = _with_errors(self.log_evidence, values, moment, moment, squares)
         return found._replace(exact=self.exact, methods=self.methods)
 
@@ -180,7 +180,8 @@ def _by_levels(
         log_totals = log_sum(guided, 1)
         shares = normalise(guided, log_totals[:, None]).cumsum(axis=1)
         shares /= np.maximum(shares[:, -1:], 0.5)
-        ends = (counts[:, None] * shares + _uniforms(seed, level, firsts)[:, None]).astype(np.intp)
+        uniforms = _uniform.py_func(seed, level, firsts[:, None])
+        ends = (counts[:, None] * shares + uniforms).astype(np.intp)
         taken = np.diff(ends, axis=1, prepend=0)
         prefixes, taken_states = branch = np.nonzero(taken)
         logs = logs[prefixes] + own[branch] - guided[branch] + log_totals[prefixes]
@@ -191,21 +192,13 @@ def _by_levels(
 
 
 @inlined
-def _uniform(seed: int, level: int, first: int) -> float:
-    """Hash a place in the tree to [0, 1), with the SplitMix64 constants."""
+def _uniform(seed: int, level: int, first: Any) -> Any:
+    """Hash a place in the tree, or an array of them, to [0, 1), with the SplitMix64 constants."""
     bits = np.uint64(seed) + np.uint64((level << 40) + first + 1) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     # 24 bits: few enough that adding a count never rounds up to the next whole number.
-    return (float(np.int64(bits >> np.uint64(40))) + 0.5) / 2.0**24
-
-
-@compiled
-def _uniforms(seed: int, level: int, firsts: Indices) -> Floats:
-    uniforms = np.empty(len(firsts))
-    for at in range(len(firsts)):
-        uniforms[at] = _uniform(seed, level, firsts[at])
-    return uniforms
+    return (np.int64(bits >> np.uint64(40)) + 0.5) / 2.0**24
 
 
 @compiled
@@ -281,20 +274,14 @@ def _sample(
         for level in range(n_levels):
             if codes[row, level] >= 0 or soft_columns[level] >= 0:
                 settled = level + 1
-        level, first, count, log_weight, weight, n_waiting = (
-            root,
-            first_sample,
-            n_samples,
-            0.0,
-            0.0,
-            0,
-        )
+        level, first, count, depth = root, first_sample, n_samples, root
+        log_weight, weight, n_waiting = 0.0, 0.0, 0
         while True:
             if level == settled:
                 weight = _settle(levels, path[:level], count, log_weight, moments[row], totals[row])
             going = -1  # The branch that is followed at once.
             if level < n_levels:
-                size, slot, depth = levels[level, SIZE], levels[level, FIRST_SLOT], n_active[level]
+                size, slot = levels[level, SIZE], levels[level, FIRST_SLOT]
                 is_plain = codes[row, level] < 0 and soft_columns[level] < 0
                 is_plain &= level >= settled or levels[level, CLOSES] == levels[level, CLOSES_END]
                 if is_plain and size == 2 and levels[level, TABLE] < 0:
@@ -337,11 +324,11 @@ def _sample(
                     break
                 level, going = waiting[n_waiting, 0], waiting[n_waiting, 1]
                 count, first = waiting[n_waiting, 2], waiting[n_waiting, 3]
-                log_weight = waiting_logs[n_waiting]
+                log_weight, depth = waiting_logs[n_waiting], n_active[level]
                 weight = np.exp(log_weight - totals[row, 0])
-            path[level], active[n_active[level]] = going, levels[level, FIRST_STATE] + going
-            n_active[level + 1] = n_active[level] + (going > 0)
-            level += 1
+            path[level], active[depth] = going, levels[level, FIRST_STATE] + going
+            level, depth = level + 1, depth + (going > 0)
+            n_active[level] = depth
     return n_paths
 
 

@@ -9,7 +9,7 @@ bayesnet_mlc.errors.BayesNetError: depth must be a whole number of 1 or more or 
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from functools import update_wrapper
 from numbers import Integral, Real
@@ -89,10 +89,8 @@ def checked(default: Any, legal: Legal) -> Any:
     return field(default=default, metadata={"legal": legal})
 
 
-def check_options(options: Any, others: Mapping[str, Legal] = {}) -> None:
+def check_options(options: Any) -> None:
     """Refuse the first option whose value is not legal."""
-    for argument, values in others.items():
-        values.check(argument, getattr(options, argument))
     for own in fields(options):
         if "legal" in own.metadata:
             own.metadata["legal"].check(own.name, getattr(options, own.name))

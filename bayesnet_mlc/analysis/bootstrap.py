@@ -15,12 +15,7 @@ from bayesnet_mlc._options import whole_number
 from bayesnet_mlc._parallel import parallel_map
 from bayesnet_mlc._typing import Array
 from bayesnet_mlc.encoding.training import TrainingSet
-from bayesnet_mlc.errors import (
-    BayesNetError,
-    check_share,
-    listing,
-    warn,
-)
+from bayesnet_mlc.errors import BayesNetError, check_share, listing, warn
 from bayesnet_mlc.learning.chains.chain_fit import as_seed
 from bayesnet_mlc.models.base import NetworkClassifier, checked_model, fit_for_queries, training_set
 from bayesnet_mlc.models.table_model import TableClassifier
@@ -77,13 +72,9 @@ def bootstrap(
     seeds = np.random.SeedSequence(as_seed(random_state)).spawn(n)
     if not isinstance(template.random_state, int):
         template.set_params(random_state=as_seed(template.random_state or random_state))
+    work, unit = partial(_fit_resample, template, training), "fit" if progress else None
     models = parallel_map(
-        partial(_fit_resample, template, training),
-        seeds,
-        n_jobs=n_jobs,
-        workers="processes",
-        progress="fit" if progress else None,
-        delay=_QUIET_SECONDS,
+        work, seeds, n_jobs=n_jobs, workers="processes", progress=unit, delay=_QUIET_SECONDS
     )
     return Bootstrap(models, template.on_unknown)
 
@@ -161,8 +152,7 @@ class Bootstrap:
             else:
                 left_out.append(f"{parent} -> {child}")
         if left_out:
-            message = f"Left out {listing(left_out)}, to avoid a cycle. Raise the threshold."
-            warn(message)
+            warn(f"Left out {listing(left_out)}, to avoid a cycle. Raise the threshold.")
         return kept
 
     def interval(self, X: Any, level: float = 0.95) -> tuple[Any, Any]:

@@ -224,9 +224,9 @@ class Conformal:
         # Where the list is not whole, a state is in the set if the best vector that has it is.
         rest, unsettled = posterior.rows(open_rows.tolist()), ~held[open_rows]
         unsettled &= rest.marginals().to_numpy() >= least if rest.exact else True
-        for at, pair in enumerate((v, state) for v in self._variables for state in v.states):
-            if len(asked := open_rows[unsettled[:, at]]):
-                held[asked, at] = self._may_hold(rows.rows(asked), *pair)
+        for column, pair in enumerate((v, state) for v in self._variables for state in v.states):
+            if len(asked := open_rows[unsettled[:, column]]):
+                held[asked, column] = self._may_hold(rows.rows(asked), *pair)
         return held
 
     def _may_hold(self, rows: Frame, variable: Variable, state: Any) -> Flags:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from bayesnet_mlc._parallel import one_blas_thread, parallel_map
-from bayesnet_mlc._typing import Floats, Indices
+from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.decisions.decision import as_loss
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.encoding.training import Targets, TrainingSet
@@ -144,69 +144,59 @@ def label_dependence(
             f"and {len(training.features)}."
         )
     folds = deal_folds(len(training.features), seed, n_folds=cv)
-    shared: dict[str, Any] = {"random_state": seed, "n_jobs": n_jobs}
-    kinds = BinaryRelevance, ProbabilisticClassifierChain
     blind = Frame(np.zeros((len(training.features), 1)), [training.features.names[0]])
     targets = Targets(labels.variables, labels.codes, single=False)
-    nothing = TrainingSet(blind, targets, None)
-    x = TrainingSet(training.usable, targets, None, prose=training.prose)
-    given_nothing = [_HeldOut(kind(C=1.0, **shared), nothing, labels, folds) for kind in kinds]
-    given_x = [
-        _HeldOut(kind(estimator, categorical=categorical, **shared), x, labels, folds)
-        for kind in kinds
-    ]
-    models = dict(zip(_KINDS, (given_nothing, given_x), strict=True))
-    return LabelDependence(
-        _compare_pairs({kind: pair[0] for kind, pair in models.items()}, labels, seed, n_jobs),
-        _compare_likelihoods(models),
-        _compare_losses(given_x[0], given_x[1], labels),
-        training.targets.names,
-        significance,
-    )
+
+    def held_out(data: TrainingSet, **options: Any) -> list[_HeldOut]:
+        kinds = BinaryRelevance, ProbabilisticClassifierChain
+        models = (kind(**options, random_state=seed, n_jobs=n_jobs) for kind in kinds)
+        return [_HeldOut(model, data, labels, folds) for model in models]
+
+    features = TrainingSet(training.usable, targets, None, prose=training.prose)
+    given_x = held_out(features, estimator=estimator, categorical=categorical)
+    given_nothing = held_out(TrainingSet(blind, targets, None), C=1.0)
+    pairs, overall = pd.DataFrame(combinations(labels.names, 2), columns=["first", "second"]), {}
+    for kind, (independent, chain) in zip(_KINDS, (given_nothing, given_x), strict=True):
+        pairs[kind], pairs[f"{kind}_p"] = _pair_dependence(labels, independent.logits, seed, n_jobs)
+        overall[kind] = _mean_gain(chain.log_likelihoods - independent.log_likelihoods)
+    pairs = pairs.sort_values("conditional", ascending=False, kind="stable", ignore_index=True)
+    divergences, losses = pd.DataFrame(overall).T.rename(columns={"gain": "kl"}), _losses(*given_x)
+    return LabelDependence(pairs, divergences, losses, training.targets.names, significance)
 
 
 class _HeldOut:
-    """A model's posteriors, each row's from the fit that did not see it."""
+    """A model's answers, each row's from the fit that did not see it."""
 
     def __init__(self, model: Any, data: TrainingSet, labels: Labels, folds: list[Fold]) -> None:
-        self.labels = labels
+        truth = pd.DataFrame(np.where(labels.known, labels.codes, np.nan).T, columns=labels.names)
+        self.labels, self.posteriors, logs = labels, [], []
         self.unshuffle = np.argsort(np.concatenate([held for _, held in folds]))
-        self.posteriors, self.logs = [], []
         for train, held in folds:
-            model = fit_for_queries(model, data.rows(train))
-            rows = data.features.rows(held)
-            truth = self._truth(held).set_axis(rows.index)
+            model, rows = fit_for_queries(model, data.rows(train)), data.features.rows(held)
+            known = truth.iloc[held].set_axis(rows.index)
             self.posteriors.append(model.posterior(rows))
             if labels.known.all():
-                self.logs.append(self.posteriors[-1].log_prob(truth))
+                logs.append(self.posteriors[-1].log_prob(known))
             else:
-                given = model.posterior(rows, truth, on_impossible="mark")
-                self.logs.append(given.log_evidence())
+                logs.append(model.posterior(rows, known, on_impossible="mark").log_evidence())
+        found, floor = self._joined(logs), len(labels) * np.log(_LEAST_PROBABILITY)
+        self.log_likelihoods = np.where(np.isfinite(found), found, floor)
 
+    @property
     def logits(self) -> list[Floats]:
-        proba = self._joined([p.marginals().to_numpy() for p in self.posteriors])
+        proba = self._joined([posterior.marginals() for posterior in self.posteriors])
         stops = np.cumsum([variable.size for variable in self.labels.variables])
         return [logits_of(part) for part in np.split(proba + _LEAST_PROBABILITY, stops[:-1], 1)]
-
-    def log_likelihoods(self) -> Floats:
-        """Give log P(known labels | x) for each row."""
-        logs = self._joined([part.to_numpy() for part in self.logs])
-        return np.where(np.isfinite(logs), logs, len(self.labels) * np.log(_LEAST_PROBABILITY))
 
     def losses(self, name: str) -> Floats:
         """Give each row's loss, to which an unknown label adds nothing."""
         loss, known = as_loss(name), self.labels.known.T
-        decided = self._joined([p.decide(loss).prediction.to_numpy() for p in self.posteriors])
-        truth = np.where(known, self.labels.codes.T, 0)
+        decided = self._joined([posterior.decide(loss).prediction for posterior in self.posteriors])
         decided = np.where(known, decided, decided.min() - 1 if loss.gives_scores else 0)
         classes = [list(variable.states) for variable in self.labels.variables]
-        return loss.score_rows(truth, decided, classes=classes)
+        return loss.score_rows(np.where(known, self.labels.codes.T, 0), decided, classes=classes)
 
-    def _truth(self, rows: Indices) -> pd.DataFrame:
-        codes = np.where(self.labels.known, self.labels.codes, np.nan).T[rows]
-        return pd.DataFrame(codes, columns=self.labels.names)
-
-    def _joined(self, parts: list[Floats]) -> Floats:
+    def _joined(self, parts: list[Any]) -> Floats:
         return np.concatenate(parts)[self.unshuffle]
 
 
@@ -220,33 +210,11 @@ def _numbered(targets: Targets) -> Labels:
     return Labels(variables, codes, np.ones(codes.shape[1]))
 
 
-def _compare_pairs(
-    independent: dict[str, _HeldOut], labels: Labels, seed: int, n_jobs: int | None
-) -> pd.DataFrame:
-    pairs = pd.DataFrame(combinations(labels.names, 2), columns=["first", "second"])
-    for kind, model in independent.items():
-        pairs[kind], pairs[f"{kind}_p"] = _pair_dependence(labels, model.logits(), seed, n_jobs)
-    return pairs.sort_values("conditional", ascending=False, kind="stable", ignore_index=True)
-
-
-def _compare_likelihoods(models: dict[str, list[_HeldOut]]) -> pd.DataFrame:
-    rows = {
-        kind: _mean_gain(chain.log_likelihoods() - independent.log_likelihoods())
-        for kind, (independent, chain) in models.items()
-    }
-    return pd.DataFrame(rows).T.rename(columns={"gain": "kl"})
-
-
-def _compare_losses(independent: _HeldOut, chain: _HeldOut, labels: Labels) -> pd.DataFrame:
-    is_binary = all(variable.size == 2 for variable in labels.variables)
-    rows = {}
+def _losses(independent: _HeldOut, chain: _HeldOut) -> pd.DataFrame:
+    is_binary, rows = all(variable.size == 2 for variable in chain.labels.variables), {}
     for name in ("hamming", "rank", "subset") if is_binary else ("hamming", "subset"):
-        before, after = independent.losses(name), chain.losses(name)
-        rows[name] = {
-            "independent": before.mean(),
-            "chain": after.mean(),
-            **_mean_gain(before - after),
-        }
+        old, new = independent.losses(name), chain.losses(name)
+        rows[name] = {"independent": old.mean(), "chain": new.mean(), **_mean_gain(old - new)}
     table = pd.DataFrame(rows).T
     return table.assign(p_value=_holm(table.p_value.to_numpy()))
 
@@ -264,12 +232,9 @@ def _pair_dependence(
     everyone = range(len(labels))
     logits = [recalibrated(labels, label, own) for label, own in enumerate(logits)]
     others = [[parent for parent in everyone if parent != child] for child in everyone]
-    scorer = PairScorer(labels, logits, seed)
-    gains = np.zeros((2, len(labels), len(labels)))
-    for child, found in enumerate(
-        parallel_map(scorer.gains, everyone, logits, others, n_jobs=n_jobs)
-    ):
-        gains[:, child, others[child]] = found
+    scorer, gains = PairScorer(labels, logits, seed), np.zeros((2, len(labels), len(labels)))
+    found = parallel_map(scorer.gains, everyone, logits, others, n_jobs=n_jobs)
+    gains[:, ~np.eye(len(labels), dtype=bool)] = np.hstack(found)
     first, second = np.triu_indices(len(labels), 1)
     held_out, in_sample = (gains[:, first, second] + gains[:, second, first]) / 2
     n_rows = ((labels.known * labels.weights) @ labels.known.T)[first, second]

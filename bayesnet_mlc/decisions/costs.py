@@ -41,8 +41,8 @@ class RowCost:
             return (self.values if order is None else self.values[order])[kept]
         # The labels 0, 1, 2... may be mere positions in an array.
         is_labelled = own is not None and own.is_unique and not is_default_index(index)
-        if is_labelled and ((order := own.get_indexer(index)) >= 0).all():
-            return self.values[order[kept]]
+        if is_labelled and ((places := own.get_indexer(index)) >= 0).all():
+            return self.values[places[kept]]
         raise BayesNetError(
             f"There are {len(index):,} rows, and costs for {len(self.values):,}. Take the costs "
             "from the same table as the rows, as in X['amount']."

@@ -177,7 +177,8 @@ class JointLoss(Loss):
         scale = np.abs(matrix).max()
 
         def choose(outcomes: Outcomes) -> tuple[Codes, Flags]:
-            columns = np.ravel_multi_index(outcomes.vectors.T, space.sizes)[outcomes.vector_of]
+            places = np.ravel_multi_index(outcomes.vectors.T, space.sizes)
+            columns = np.take(places, outcomes.vector_of)
             shape = outcomes.n_rows, len(truths)
             joint = sparse.csr_array((outcomes.weights, columns, outcomes.starts), shape=shape)
             best = np.empty(outcomes.n_rows, dtype=np.intp)

@@ -183,7 +183,8 @@ class Loss(ABC):
         The F-measure and Jaccard index of one class column are those of its positive class.
         """
         loss, space, truth, prediction = self._encoded(y_true, y_pred, classes, positive)
-        weights = score_weights(*in_rows_of(y_true, sample_weight=sample_weight), len(truth))
+        (given,) = in_rows_of(y_true, sample_weight=sample_weight)
+        weights = score_weights(given, len(truth))
         return float(np.average(loss.row_terms(space, truth, prediction, weights), weights=weights))
 
     def scorer(self, *, decide: bool = True) -> Scorer:

@@ -19,7 +19,7 @@ from bayesnet_mlc.network.variable import Variable
 _MOST_CELLS = 500_000  # Sorting these takes under 0.1 s, and further rows move a threshold little.
 _LEAST_CUT = 5e-7  # Keeps the logarithm finite for a label whose marginal is always zero.
 _POSITIVES_PER_BAND, _MOST_BANDS = 200, 6  # Fewer positive cells would show a cut only by chance.
-_BETAS = 2.0 ** np.arange(-3, 4)  # The best value changes slowly enough to interpolate between.
+_BETAS: Floats = np.exp2(np.arange(-3, 4))  # The best cut changes slowly enough to interpolate.
 _F_MEASURES = pd.Index([f"f{beta:g}" for beta in _BETAS])
 
 

@@ -9,9 +9,8 @@ import pandas as pd
 from bayesnet_mlc._typing import Floats
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.errors import BayesNetError
-from bayesnet_mlc.values.numbers import is_number, unit_of
 from bayesnet_mlc.values.reading import FEW, PLURALS, Survey, Tally, Texts
-from bayesnet_mlc.values.times import DATE_PARTS, ORDERS, date_part, to_clock, to_date, to_duration
+from bayesnet_mlc.values.times import DATE_PARTS, date_part
 from bayesnet_mlc.values.words import MISSING, tidy
 
 _ROWS_PER_CODE = 2  # Texts with fewer rows each would be of no use as categories.
@@ -117,19 +116,13 @@ def _possible_values(frame: Frame, name: str) -> Texts | None:
     column = frame.column(name)
     cells = (tidy(cell) for cell in column[:FEW].tolist() if isinstance(cell, str))
     firsts = [text for text in dict.fromkeys(cells) if text and text not in MISSING]
-    has_digits = (text for text in firsts if any(map(str.isdigit, text[:40])))
-    if firsts and not _is_value(next(has_digits, "")):
+    with_digits = [text for text in firsts if any(map(str.isdigit, text[:40]))][:1]
+    if with_digits:
+        (survey := Survey()).add(Texts.of(with_digits, np.array([0]), np.array([1]), ()))
+    if firsts and not (with_digits and survey.best()[0].n_fits):
         return None
     if frame.kinds[name] != "text" or name in frame.coarse_columns:
         return None
-    codes, distinct = frame.factorized(name)
-    lines = np.arange(1, len(codes) + 1)
+    (codes, distinct), lines = frame.factorized(name), np.arange(1, len(frame) + 1)
     texts = Texts.of([tidy(str(cell)) for cell in distinct], codes, lines, {"", *MISSING})
     return texts if len(texts.distinct) > FEW else None
-
-
-def _is_value(text: str) -> bool:
-    if not text or is_number(text) or unit_of(text):
-        return bool(text)
-    is_time = any(to_date(text, order) for order in ORDERS) or to_clock(text) >= 0
-    return is_time or not np.isnan(to_duration(text))

@@ -84,6 +84,8 @@ def _with_blanks(
     if not is_state:
         return variable
     codes[codes < 0] = variable.size
+    if variable.states == (1,):  # It is a tick, and so not the nearest state for a later 0.
+        variable = replace(variable, ordered=False)
     return with_missing_state(variable)
 
 

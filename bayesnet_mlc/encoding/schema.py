@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from operator import is_
@@ -19,11 +19,18 @@ from bayesnet_mlc.encoding.identifiers import IDENTIFIER
 from bayesnet_mlc.errors import BayesNetError, check_choice, listing, option, warn
 from bayesnet_mlc.network.pool import AnyNetwork
 from bayesnet_mlc.network.ranges import Between, refuse_intervals
-from bayesnet_mlc.network.variable import UNKNOWN, UNOBSERVED, Variable, factorize, typed_array
+from bayesnet_mlc.network.variable import (
+    UNKNOWN,
+    UNOBSERVED,
+    Variable,
+    factorize,
+    is_blank,
+    typed_array,
+)
 from bayesnet_mlc.values import numbers, times
 from bayesnet_mlc.values.numbers import PERCENT, SHARE
 from bayesnet_mlc.values.reading import PLURALS, UNITS, Reading, kind_of_type
-from bayesnet_mlc.values.words import MISSING, Respeller
+from bayesnet_mlc.values.words import MISSING, Respeller, to_truth
 
 ONE_BIN = "a number that ended with one bin"
 KINDS = ("number", *UNITS, "boolean", "text", "empty")
@@ -147,7 +154,7 @@ class Schema:
     ) -> "Schema":
         """Work out a schema from what format 1 kept of the training columns."""
         kinds = dict.fromkeys(names, "number") | dict.fromkeys(identifiers, "text")
-        for name, states in _states(network, kinds).items():
+        for name, states in cls(kinds).with_states(network).states.items():
             kinds[name] = Frame(typed_array(states)[:, None]).kinds["x0"]
         kinds |= dict.fromkeys(dates, "date")
         units = dict.fromkeys(dates, UNITS["date"])
@@ -162,7 +169,10 @@ class Schema:
 
     def with_states(self, network: AnyNetwork) -> "Schema":
         """Take the categories' states from a network."""
-        states = _states(network, self.kinds)
+        variables = [network.variable(name) for name in network.features]
+        variables += [variable for node in network.inputs for variable in node.categories]
+        found = {v.name: v.own_states for v in variables if v.edges is None}
+        states = {name: found[name] for name in self.names if name in found}
         unused = {n: why for n, why in self.left_out.items() if len(states.get(n, ())) < 2}
         return replace(self, states=states, left_out=unused)
 
@@ -182,8 +192,8 @@ class Schema:
 
     def read(self, X: Any, model: str = "the model") -> Frame:
         """View new rows under the training names, and in the training units."""
-        if isinstance(X, pd.Series) and X.name not in self.kinds and self._names_any(X.index):
-            X = X.to_dict()
+        if isinstance(X, pd.Series) and X.name not in self.kinds:  # It may be one row.
+            X = X if self.kinds.keys().isdisjoint(X.index) else X.to_dict()
         frame = Frame.of(X, allow_texts=len(self.names) == 1)
         return frame if frame.schema is self else self.convert(self._matched(frame, model))
 
@@ -232,9 +242,13 @@ class Schema:
         """Give the code of a cell, which may be another spelling of a state."""
         code = variable.code(cell)
         is_new = code == UNKNOWN or (variable.pooled and code == len(variable.own_states))
-        if is_new and self.current and isinstance(cell, str) and variable.name in self.states:
-            return variable.code(self._respellers[variable.name](cell) if cell.strip() else None)
-        return code
+        if not (is_new and self.current and variable.name in self.states):
+            return code
+        is_tick_box = variable.missing_state and list(map(to_truth, variable.own_states)) == [1]
+        if is_blank(cell) or (is_tick_box and to_truth(cell) == 0):
+            return variable.code(None)
+        is_text = isinstance(cell, str)
+        return variable.code(self._respellers[variable.name](cell)) if is_text else code
 
     def __repr__(self) -> str:
         return repr(self.to_frame().fillna(""))
@@ -258,7 +272,7 @@ class Schema:
             return frame
         if frame.is_numbered and not self.named and _are_chosen(names) and _are_chosen(frame.names):
             return frame
-        is_named = frame.is_named and (self.named or self._names_any(frame.names))
+        is_named = frame.is_named and (self.named or not self.kinds.keys().isdisjoint(frame.names))
         if is_named or (frame.is_case and not frame.names):
             return frame.respelt(names)
         if len(frame.names) != len(names):
@@ -267,9 +281,6 @@ class Schema:
                 "features as input. Unnamed columns are matched by position."
             )
         return frame.renamed(names)
-
-    def _names_any(self, labels: Any) -> bool:
-        return not self.kinds.keys().isdisjoint(labels)
 
     def _check_units(self, frame: Frame) -> None:
         stated = frame.attrs.get("units", {})
@@ -437,10 +448,3 @@ def _possible_dates_or_empty(frame: Frame, kinds: dict[str, str]) -> list[str]:
     first = frame.rows(slice(1)).numbers(names)[0]
     low, high = _DIGIT_DATE_RANGE
     return [names[at] for at in np.flatnonzero(~((first < low) | (first > high)))]
-
-
-def _states(network: AnyNetwork, names: Iterable[str]) -> dict[str, tuple[Any, ...]]:
-    variables = [network.variable(name) for name in network.features]
-    variables += [variable for node in network.inputs for variable in node.categories]
-    found = {variable.name: variable.own_states for variable in variables if variable.edges is None}
-    return {name: found[name] for name in names if name in found}

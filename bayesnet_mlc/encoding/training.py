@@ -269,7 +269,7 @@ def _why_left_out(left_out: Mapping[str, str]) -> str:
     )
 
 
-def weight_scale(weights: Floats, features: Frame, targets: Codes | None = None) -> float:
+def weight_scale(weights: Floats, features: Frame, targets: Codes) -> float:
     """Give the factor that makes weights count rows.
 
     Weights that are all under 1, or light on average, are relative, and get a mean of 1. So do
@@ -282,7 +282,7 @@ def weight_scale(weights: Floats, features: Frame, targets: Codes | None = None)
     return float(1 / weights.mean()) if are_relative else 1.0
 
 
-def _are_single_cases(frame: Frame, targets: Codes | None) -> bool:
+def _are_single_cases(frame: Frame, targets: Codes) -> bool:
     """Tell rows that were drawn one by one from a table of counts.
 
     A table lists each combination of values once for each class, or equally often if it has lost
@@ -300,8 +300,6 @@ def _are_single_cases(frame: Frame, targets: Codes | None) -> bool:
         n_distinct = patterns.max() + 1 if n_possible > 2 * n_rows else len(values)
         if n_distinct > _OWN_SHARE * n_rows:
             return True
-    if targets is None:
-        return False
     repeats = np.unique(np.vstack([patterns, targets]), axis=1, return_counts=True)[1]
     return bool(np.median(repeats) < repeats.max())
 

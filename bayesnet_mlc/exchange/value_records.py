@@ -6,7 +6,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from operator import methodcaller
 from types import NoneType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,9 +16,9 @@ from bayesnet_mlc._lazy import nx
 from bayesnet_mlc.exchange.record import Record, function_record, typed_record
 from bayesnet_mlc.learning.arcs import hidden_nodes
 
-Scalar = (NoneType | int | float | str | bytes | Decimal | dt.date | dt.time | dt.timedelta) | (
-    pd.Interval | pd.Period
-)
+Scalar: TypeAlias = (
+    NoneType | int | float | str | bytes | Decimal | dt.date | dt.time | dt.timedelta
+) | (pd.Interval | pd.Period)
 
 _PANDAS_TYPES = {"str", "string", "category", "boolean", "Int64", "Float64"}
 _MERSENNE_WORDS = 624  # The length of a RandomState's key.

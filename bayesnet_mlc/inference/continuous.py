@@ -338,7 +338,7 @@ def _groups(network: Network) -> dict[tuple[int, ...], list[int]]:
     for node in nodes:
         for parent in filter(linked.__contains__, network.parent_positions[node]):
             linked.merge(parent, node)
-    parents, groups = defaultdict(set), defaultdict(list)
+    parents, groups = defaultdict[int, set[int]](set), defaultdict(list)
     for node in nodes:
         parents[linked[node]].update(p for p in network.parent_positions[node] if p not in linked)
     for node in nodes:

@@ -209,5 +209,10 @@ def hidden_nodes(graph: "nx.Graph") -> tuple[Any, ...]:
     return tuple(n for n, kind in graph.nodes(data="kind") if kind == "hidden" or n in latents)
 
 
+def most_cells(max_width: int | None) -> float:
+    """Give the largest factor that ``max_width`` allows. No factor could have 2⁶⁴ cells."""
+    return np.inf if max_width is None or max_width > 63 else 2 ** (int(max_width) + 1)
+
+
 def _is_ordered(value: Any) -> bool:
     return np.iterable(value) and not isinstance(value, str | set | frozenset)

@@ -16,6 +16,7 @@ from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, listing
 from bayesnet_mlc.learning.arcs import ARCS, ArcLimits, ArcReader, as_pairs
 from bayesnet_mlc.learning.boosting.learner import MONOTONE, BoostingOptions, learn_boosted
+from bayesnet_mlc.learning.em import EM
 from bayesnet_mlc.learning.gaussian.components import component_bins
 from bayesnet_mlc.learning.gaussian.learner import FINE_TOLERANCE, Learner
 from bayesnet_mlc.learning.gaussian.mixed_structures import MixedClimb, MixedStructures
@@ -31,21 +32,20 @@ from bayesnet_mlc.learning.tables.held_out import LOG_LOSS, HeldOut, Scoring, sc
 from bayesnet_mlc.learning.tables.options import (
     SEARCHES,
     TableFit,
-    em_of,
     encoding_of,
     has_structure,
     seed_of,
-    smoothing_of,
 )
 from bayesnet_mlc.learning.tables.sample import Sample, labelled
 from bayesnet_mlc.learning.tables.structures import Structures
-from bayesnet_mlc.learning.tables.tally import Blueprint, Family, Tally
+from bayesnet_mlc.learning.tables.tally import Blueprint, Family, Smoothing, Tally
 from bayesnet_mlc.network.network import Network
 
 STRUCTURES = ("naive", "tan", "forest", "hcs", "superparent", "aode", "kdb", "auto")
 # The structures that are chosen by conditional mutual information, and so report it.
 _FROM_INFORMATION = ("tan", "forest", "kdb", "auto", *SEARCHES)
 _THRESHOLD_ROWS = 2000  # Enough to place a cut in their probabilities.
+_MOST_GAPS = 0.1  # With more cells missing, those probabilities take a query.
 _MOST_COMPONENTS = 256  # Each has its own copy of every table, in every class.
 
 
@@ -85,7 +85,7 @@ def learn_augmented(training: TrainingSet, options: AugmentedOptions) -> TableFi
     mixed = None if is_plain else _learn_mixed(known, options)
     if mixed and (mixed.network.continuous or mixed.network.hidden):
         return mixed
-    fit = learn_tables(Sample.of(known, encoding_of(options), options.n_jobs), training, options)
+    fit = learn_tables(_encoded(known, options), training, options)
     if mixed and mixed.selection is not None:  # It shows why there are no components.
         fit = replace(fit, selection=mixed.selection)
     return fit if is_plain else replace(fit, n_components=1)
@@ -93,7 +93,7 @@ def learn_augmented(training: TrainingSet, options: AugmentedOptions) -> TableFi
 
 def learn_first_batch(training: TrainingSet, options: AugmentedOptions) -> TableFit:
     """Learn counted tables, with bins and states that leave room for the rows to come."""
-    sample = Sample.of(known := labelled(training), encoding_of(options), options.n_jobs)
+    sample = _encoded(known := labelled(training), options)
     fit = learn_tables(bases.with_lasting_bins(sample, known, options.bins), training, options)
     tally = Tally.from_plain(cast(dict[str, Any], fit.tally))
     target, *features = tally.variables
@@ -106,12 +106,21 @@ def learn_partitions(
     drawn: TrainingSet, batches: Partitions[Batch], options: AugmentedOptions
 ) -> TableFit:
     """Count all the rows, in the bins and states of a ``drawn`` sample."""
-    return learn_tables(PartitionedSample.of(batches, drawn, options), drawn, options)
+    sample = PartitionedSample.of(batches, drawn, _encoded(drawn, options))
+    return learn_tables(sample, drawn, options)
+
+
+def _encoded(known: TrainingSet, options: AugmentedOptions) -> Sample:
+    sample = Sample.of(known, encoding_of(options), options.n_jobs)
+    is_counted = options.missing == "auto" and options.parameters == "counts"
+    # Few arcs, or none, cannot say that columns are blank together.
+    is_sparse = has_structure(options, "naive", "forest", *SEARCHES)
+    return bases.without_repeated_blanks(sample) if is_counted and is_sparse else sample
 
 
 def learn_tables(sample: Any, training: TrainingSet, options: AugmentedOptions) -> TableFit:
     """Learn tables from a `Sample` or `PartitionedSample` of the rows whose class is known."""
-    smoothing, seed, for_arcs = smoothing_of(options), seed_of(options), sample
+    smoothing, seed, for_arcs = Smoothing.of(options), seed_of(options), sample
     if is_discriminative := options.parameters == "discriminative":
         for_arcs = bases.with_graph_bins(sample, known := labelled(training), options.bins)
     reader, limits = _read_limits(sample, training, options)
@@ -157,33 +166,36 @@ def estimate_tables(
         tally = Tally.of(blueprints, sample)
         fit = TableFit(tally.network(), tally=tally.plain())
     is_plain = isinstance(sample, Sample) and isinstance(fit.network, Network)
-    if is_plain and sample.sizes[0] == 2 and sample.codes.min() >= 0:
+    if is_plain and sample.sizes[0] == 2 and (sample.codes < 0).mean() <= _MOST_GAPS:
         return replace(fit, thresholds=_thresholds(fit.network, sample))
     return fit
 
 
 def _thresholds(network: Any, sample: Sample) -> Any:
-    """Look up some complete rows' probabilities, as a query would take longer than the counting."""
+    """Look up some rows' probabilities, as a query would take longer than the counting."""
     rows = np.random.default_rng(0).permutation(len(sample))[:_THRESHOLD_ROWS]
     codes, log_odds = sample.codes.take(rows, axis=1).astype(np.intp), np.zeros(len(rows))
+    gaps = {at: codes[at] < 0 for at in np.flatnonzero(codes.min(axis=1) < 0).tolist()}
     with np.errstate(divide="ignore", invalid="ignore"):  # Unsmoothed tables hold zeros.
-        for cpd, scope in zip(network.cpds, family_scopes(network), strict=True):
-            cells = tuple(codes[at] for at in scope[1:])  # The class is first.
-            log_odds += np.log(cpd.table[1] / cpd.table[0])[cells]
-    marginals = expit(np.column_stack([-log_odds, log_odds]))
-    return fit_thresholds(sample.variables[:1], [marginals], codes[:1], sample.weights[rows])
+        for cpd, (_, *features) in zip(network.cpds, family_scopes(network), strict=True):
+            own = np.log(cpd.table[1] / cpd.table[0])[tuple(codes[at] for at in features)]
+            for at in gaps.keys() & features:  # A family with a gap is left out.
+                own[gaps[at]] = 0.0
+            log_odds += own
+    marginals, truth = expit(np.column_stack([-log_odds, log_odds])), sample.codes[:1, rows]
+    return fit_thresholds(sample.variables[:1], [marginals], truth, sample.weights[rows])
 
 
 @one_blas_thread()
 def _learn_mixed(training: TrainingSet, options: AugmentedOptions) -> TableFit | None:
     """Learn a network with Gaussian nodes or a hidden variable, unless it would have neither."""
-    rows, smoothing = _mixed_rows(training, options), smoothing_of(options)
+    rows, smoothing = _mixed_rows(training, options), Smoothing.of(options)
     if options.n_components == 1 and not rows.slots:
         return None
     hidden = [] if options.n_components == 1 else [component_name(rows.sample.variables)]
     reader, limits = _read_limits(rows.sample, training, options, hidden)
     linked = bool(limits.required) or not has_structure(options, "naive")
-    choices = options.shrinkage, options.n_components, em_of(options, FINE_TOLERANCE)
+    choices = options.shrinkage, options.n_components, EM.of(options, FINE_TOLERANCE)
     learner = Learner(rows, linked, smoothing, *choices, seed_of(options))
     structures = MixedStructures(rows, learner.moments, limits, cross_arcs=not hidden)
     record = {"cmi": structures.cmi_frame()} if has_structure(options, *_FROM_INFORMATION) else {}

@@ -20,8 +20,8 @@ from bayesnet_mlc.inference.posterior import Posterior
 from bayesnet_mlc.learning import partitions
 from bayesnet_mlc.learning.augmented import AugmentedOptions, learn_augmented
 from bayesnet_mlc.learning.boosting.learner import BoostedModel, class_thresholds
-from bayesnet_mlc.learning.chains.chain_fit import LINEAR_KINDS, ChainFit, ChainOptions
-from bayesnet_mlc.learning.chains.partitioned import partitioned_fit
+from bayesnet_mlc.learning.chains.chain_fit import ChainFit, partitioned_fit
+from bayesnet_mlc.learning.chains.options import LINEAR_KINDS, ChainOptions
 from bayesnet_mlc.learning.chains.scaling import has_sparse_text
 from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.learning.folds import N_FOLDS, canonical_training, stratified_order
@@ -39,8 +39,6 @@ _AUGMENTED: dict[str, dict[str, Any]] = {
 _OPAQUE = ("kernel", "trees")
 _NODE_KINDS = (*LINEAR_KINDS, *_OPAQUE)
 """The rest are chains, named by their nodes."""
-USUAL_CANDIDATES = ("boosted", "gaussian", *_NODE_KINDS)
-CANDIDATES = (*USUAL_CANDIDATES, "discriminative tan", "tan")
 _NO_CHOICE = "too little data to choose by"
 
 # A candidate's budget at an effort of 1, in steps of about a nanosecond. The part for each row

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesnet_mlc._options import NOT_NEGATIVE, whole_number
 from bayesnet_mlc.errors import counted, option, warn
+from bayesnet_mlc.limits import EM_TOLERANCE
 
 EM_OPTIONS = {"em_steps": whole_number(1, most=10**7), "em_tol": NOT_NEGATIVE}
 
@@ -49,6 +50,11 @@ class EM:
 
     steps: int
     tolerance: float
+
+    @classmethod
+    def of(cls, options: Any, tolerance: float = EM_TOLERANCE) -> "EM":
+        """Read a model's options. ``tolerance`` is the learner's own, in case they give none."""
+        return cls(options.em_steps, tolerance if options.em_tol is None else options.em_tol)
 
     def run(
         self,

@@ -15,19 +15,17 @@ from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import listing
 from bayesnet_mlc.learning.augmented import AugmentedOptions
 from bayesnet_mlc.learning.boosting.learner import MONOTONE
-from bayesnet_mlc.learning.chains.chain_fit import as_seed
-from bayesnet_mlc.learning.contest import CANDIDATES, USUAL_CANDIDATES, Contest
+from bayesnet_mlc.learning.chains.options import TEXT, TEXT_ENCODER, ChainOptions, as_seed
 from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.learning.partitions import Batch, Partitions
 from bayesnet_mlc.learning.tables.options import CATEGORICAL
 from bayesnet_mlc.models.base import NetworkClassifier, PartitionLearner
-from bayesnet_mlc.models.chains import ProbabilisticClassifierChain
-from bayesnet_mlc.models.label_tree import LabelTree
 
-_CHAIN = ProbabilisticClassifierChain
+_USUAL = "boosted", "gaussian", "logistic", "ridge", "kernel", "trees"
+_CANDIDATES = *_USUAL, "discriminative tan", "tan"
 _SOME_CANDIDATES = satisfying(
-    f"a list of some of {listing(CANDIDATES)}",
-    lambda v: isinstance(v, list | tuple) and bool(v) and all(map(one_of(*CANDIDATES).accepts, v)),
+    f"a list of some of {listing(_CANDIDATES)}",
+    lambda v: isinstance(v, list | tuple) and bool(v) and all(map(one_of(*_CANDIDATES).accepts, v)),
 )
 
 
@@ -95,8 +93,8 @@ class AutoClassifier(NetworkClassifier):
     max_members: int = checked(4, whole_number(1))
     monotone: Mapping[str, int] | None = checked(None, MONOTONE)
     categorical: Any = checked("auto", CATEGORICAL)
-    text: Any = checked("auto", _CHAIN._options["text"])
-    text_encoder: Any = checked(None, _CHAIN._options["text_encoder"])
+    text: Any = checked("auto", TEXT)
+    text_encoder: Any = checked(None, TEXT_ENCODER)
     progress: bool = checked(True, FLAG | NONE)
     loss: LossLike = "auto"
     method: str = "auto"
@@ -123,15 +121,18 @@ class AutoClassifier(NetworkClassifier):
     def _learn(
         self, training: TrainingSet, sample_of: tuple[Floats, Partitions[Batch]] | None = None
     ) -> Fitted:
+        # A program that only loads the model and predicts is spared these imports.
         from tqdm.auto import tqdm
+
+        from bayesnet_mlc.learning.contest import Contest
+        from bayesnet_mlc.models.label_tree import LabelTree
 
         if isinstance(training, TaggedSet):
             return LabelTree.fit_for(self, training, sample_of)
-        is_usual = isinstance(self.candidates, str)
-        names = USUAL_CANDIDATES if is_usual else [*dict.fromkeys(self.candidates)]
+        names = _USUAL if isinstance(self.candidates, str) else [*dict.fromkeys(self.candidates)]
         shared = {name: getattr(self, name) for name in ("categorical", "n_jobs")}
         shared["random_state"] = as_seed(self.random_state)
-        chain = _CHAIN(text_encoder=self.text_encoder, loss=self.loss, **shared)._chain_options()
+        chain = ChainOptions(text_encoder=self.text_encoder, loss=self.loss, **shared)
         tables = AugmentedOptions(
             monotone=self.monotone, memory_limit=self.memory_limit, progress=False, **shared
         )

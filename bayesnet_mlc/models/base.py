@@ -3,7 +3,7 @@
 import copy
 import sys
 from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -12,12 +12,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags
 
-from bayesnet_mlc._options import Legal, check_options
+from bayesnet_mlc._options import check_options
 from bayesnet_mlc._typing import Array, Floats
 from bayesnet_mlc.decisions.constraints import count_bounds
-from bayesnet_mlc.decisions.decision import as_loss
+from bayesnet_mlc.decisions.decision import as_loss, own_loss
 from bayesnet_mlc.decisions.thresholds import fit_thresholds, has_thresholds
-from bayesnet_mlc.decisions.usual import own_loss, usual_loss
+from bayesnet_mlc.decisions.wrappers import usual_loss
 from bayesnet_mlc.encoding.profile import Profile
 from bayesnet_mlc.encoding.schema import Schema
 from bayesnet_mlc.encoding.tagged import TaggedSet
@@ -76,6 +76,8 @@ class NetworkClassifier(Predictions, ClassifierMixin, BaseEstimator, metaclass=A
     """
 
     classes_: Any
+    loss_: Any
+    thresholds_: Any
     profile_: Profile
     feature_names_: tuple[str, ...]
     n_samples_seen_: int | None
@@ -84,8 +86,6 @@ class NetworkClassifier(Predictions, ClassifierMixin, BaseEstimator, metaclass=A
     _one_class = False
     _naming_options: ClassVar[Sequence[str]] = ("categorical", "bins", "monotone", *_ARC_OPTIONS)
     """The options that may name columns of X."""
-    _options: ClassVar[Mapping[str, Legal]] = {}
-    """The legal values of a subclass's own options. Those of predictions are checked here."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the network. If this fails or is interrupted, the model stays as it was.
@@ -177,12 +177,12 @@ class NetworkClassifier(Predictions, ClassifierMixin, BaseEstimator, metaclass=A
             count_bounds(self.constraints, variables)  # Bad ones are refused before the work.
         model = copy.copy(self)._adopt((learn or self._learn)(training), training)
         if self.loss == "auto":
-            vars(model)["loss_"] = usual_loss(training)
+            model.loss_ = usual_loss(training)
         if not hasattr(model, "thresholds_") and has_thresholds(variables):
-            vars(model)["thresholds_"] = model._find_thresholds(training)
+            model.thresholds_ = model._find_thresholds(training)
         uncounted = None if hasattr(model, "tally_") else model.network_
         model.profile_ = Profile.learn(training, model.schema_, uncounted)
-        self.__dict__ = vars(model)
+        self.__dict__ = model.__dict__
         return self
 
     def _find_thresholds(self, training: TrainingSet) -> Any:
@@ -232,7 +232,7 @@ class NetworkClassifier(Predictions, ClassifierMixin, BaseEstimator, metaclass=A
         return self
 
     def _check_options(self) -> None:
-        check_options(self, self._options)
+        check_options(self)
         check_prediction_options(self)
 
 
@@ -268,8 +268,8 @@ def refitted(model: NetworkClassifier, X: Any, y: Any, weights: Any = None) -> N
         training = with_targets(training, list(map(network.variable, network.targets)))
     twin = copy.copy(model)._fit_checked(training, model._relearn)
     if twin.network_.variables == network.variables and not network.inputs:
-        vars(twin).pop("feature_names_in_", None)
-        vars(twin).update(_column_attributes(model.schema_, model.ignored_features_))
+        twin.__dict__.pop("feature_names_in_", None)
+        twin.__dict__.update(_column_attributes(model.schema_, model.ignored_features_))
     return twin
 
 

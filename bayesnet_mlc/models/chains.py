@@ -27,7 +27,6 @@ class _Chain(NetworkClassifier, NodeOptions):
 
     constraints: Sequence[Constraint] = ()
 
-    _options = {"text": legal.TEXT, "text_encoder": legal.TEXT_ENCODER}  # noqa: RUF012
     _naming_options = ("categorical",)  # A chain's arcs are between labels.
 
     def _partition_learner(self) -> PartitionLearner | None:
@@ -36,7 +35,8 @@ class _Chain(NetworkClassifier, NodeOptions):
         self._check_options()
         if not set(node_kinds(self.estimator) or ["classifier"]) <= set(legal.LINEAR_KINDS):
             return None  # Other nodes need all the rows on one machine.
-        return lambda *rows: self._fitted(partitioned_fit(*rows, options=self._chain_options()))
+        options = self._chain_options()
+        return lambda sample, keys, rows: self._fitted(partitioned_fit(sample, keys, rows, options))
 
     def _screened(self, training: TrainingSet, complete: bool = False) -> TrainingSet:
         if self._reads_prose():

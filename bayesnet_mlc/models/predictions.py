@@ -10,9 +10,8 @@ from sklearn.exceptions import NotFittedError
 
 from bayesnet_mlc._typing import Array
 from bayesnet_mlc.decisions.constraints import Constraint, as_rules
-from bayesnet_mlc.decisions.decision import LossLike, as_loss
+from bayesnet_mlc.decisions.decision import LossLike, as_loss, own_loss
 from bayesnet_mlc.decisions.shortlist import check_dense_answer
-from bayesnet_mlc.decisions.usual import own_loss
 from bayesnet_mlc.decisions.vectors import share_right
 from bayesnet_mlc.encoding.alignment import in_rows_of
 from bayesnet_mlc.encoding.evidence import Evidence, bytes_per_case

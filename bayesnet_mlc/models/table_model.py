@@ -13,18 +13,15 @@ from bayesnet_mlc.learning.fitted import Fitted
 from bayesnet_mlc.learning.tables import class_prior as priors
 from bayesnet_mlc.learning.tables.em import fit_tables
 from bayesnet_mlc.learning.tables.options import (
-    CATEGORICAL,
     SEARCHES,
     SearchOptions,
     TableOptions,
     has_structure,
-    smoothing_of,
 )
 from bayesnet_mlc.learning.tables.sample import Sample
-from bayesnet_mlc.learning.tables.tally import Blueprint, Family
+from bayesnet_mlc.learning.tables.tally import Blueprint, Family, Smoothing
 from bayesnet_mlc.models.base import NetworkClassifier
 
-TABLE_OPTIONS = {"categorical": CATEGORICAL}
 # The structures under which an option has any effect.
 _APPLIES_TO = {"scoring": SEARCHES, "min_gain": SEARCHES, "superparent_by": ("superparent",)}
 _APPLIES_TO |= {"root": ("tan", "forest"), "k": ("kdb",), "max_members": ("aode",)}
@@ -67,7 +64,7 @@ class TableClassifier(TableOptions, NetworkClassifier):
         blueprints = []
         for member, weight in self.network_.weighted_members():
             families = list(starmap(family, enumerate(member.parent_positions)))
-            blueprints.append(Blueprint(families, smoothing_of(self), weight))
+            blueprints.append(Blueprint(families, Smoothing.of(self), weight))
         return self._estimate(blueprints, sample)
 
     def _estimate(self, blueprints: Sequence[Blueprint], sample: Sample) -> Fitted:

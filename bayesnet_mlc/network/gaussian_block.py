@@ -66,10 +66,10 @@ class GaussianBlock:
         for rows in self._batches(values.shape[1], 1):
             logs[:, rows] = _complete_log_density(self._nodes, values[:, rows].copy())
         gaps = np.flatnonzero(np.isnan(values).any(axis=0))
-        for rows in map(gaps.__getitem__, self._batches(len(gaps), len(values))):
-            found = np.empty((len(rows), len(logs)))
-            _integrate(self._nodes, values.T[rows].copy(), found, *_NO_MOMENTS)
-            logs[:, rows] = found.T
+        for some in (gaps[rows] for rows in self._batches(len(gaps), len(values))):
+            found = np.empty((len(some), len(logs)))
+            _integrate(self._nodes, values.T[some].copy(), found, *_NO_MOMENTS)
+            logs[:, some] = found.T
         return logs
 
     def row_density(self) -> Callable[[Floats, Floats], None]:

@@ -83,7 +83,7 @@ class Trees:
         """Give rows × scores. A row's values are the same to the bit in any batch."""
         if design.shape[1] != self.n_columns:
             raise BayesNetError(f"The trees need {self.n_columns} columns, not {design.shape[1]}.")
-        sums = np.tile(self.offsets, (design.shape[0], 1))
+        sums = self.offsets[None].repeat(design.shape[0], axis=0)
         step = min(_MOST_ROWS_PER_BLOCK, 1 + _CELLS_PER_BLOCK // max(1, design.shape[1]))
         splits = self.roots, self.columns, self.thresholds, self.children
         leaves = self.values.indptr, self.values.indices, self.values.data
@@ -139,20 +139,28 @@ def _add_leaves(
     values: Array,
     sums: Floats,
 ) -> None:
-    # The rows go down a tree in step, so that the processor can overlap their look-ups.
-    nodes, moving = np.empty(len(design), np.uint32), np.empty(len(design), np.uint32)
-    for root in roots:
-        for row in range(len(design)):
-            nodes[row], moving[row] = root, row
-        n_moving = 0 if columns[root] == LEAF else len(design)
+    # Many pairs of a tree and a row go down in step, so that the processor overlaps their look-ups.
+    n_rows = len(design)
+    n_trees = _MOST_ROWS_PER_BLOCK // n_rows
+    nodes, moving = np.empty(n_trees * n_rows, np.uint32), np.empty(n_trees * n_rows, np.uint32)
+    rows = (np.arange(len(nodes)) % n_rows).astype(np.uint32)
+    for first in range(0, len(roots), n_trees):
+        own, n_moving = roots[first : first + n_trees], 0
+        for tree in range(len(own)):
+            nodes[tree * n_rows : (tree + 1) * n_rows] = own[tree]
+        for pair in range(len(own) * n_rows):
+            moving[np.uintp(n_moving)] = pair
+            n_moving += int(columns[nodes[pair]] != LEAF)
         while n_moving:
             n_before, n_moving = n_moving, 0
             for at in range(n_before):
-                row = moving[at]
-                node = nodes[row]
-                is_above = design[row, np.uint32(columns[node])] > thresholds[node]
-                nodes[row], moving[n_moving] = children[node, int(is_above)], row
-                n_moving += int(columns[nodes[row]] != LEAF)
-        for row, node in enumerate(nodes):
-            for at in range(starts[node], starts[node + 1]):
-                sums[row, scores[at]] += values[at]
+                lane = moving[at]
+                node = nodes[lane]
+                is_above = design[rows[lane], np.uint32(columns[node])] > thresholds[node]
+                child = np.uint32(children[node, np.uintp(is_above)])
+                nodes[lane], moving[np.uintp(n_moving)] = child, lane
+                n_moving += int(columns[child] != LEAF)
+        for pair in range(len(own) * n_rows):
+            row, leaf = rows[pair], nodes[pair]
+            for at in range(np.uint32(starts[leaf]), np.uint32(starts[leaf + np.uint32(1)])):
+                sums[row, np.uint32(scores[at])] += values[at]

@@ -37,11 +37,7 @@ _HOPELESS = 100  # It is given up once so many more of them have failed than hav
 _FITS_PER_SLIP = 20  # Words that are rarer than this among values are typing slips.
 _LONG_DIGITS = re.compile(r"[-+]?[0-9]{16,}")
 _ISO_DAY, _ISO_TIME = r"\d{4}-\d\d-\d\d", r"[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?"
-# By whether the column has a zone: the texts that pandas reads as `text` would, and far faster.
-_ALL_ISO = {
-    False: re.compile(rf"(?:{_ISO_DAY}(?:{_ISO_TIME})?\0)++", re.ASCII),
-    True: re.compile(rf"(?:{_ISO_DAY}{_ISO_TIME}(?:Z|[-+]\d\d:\d\d)\0)++", re.ASCII),
-}
+_SLASHED, _ORDERED = r"\d\d?/\d\d?/[12]\d{3} \d\d?:\d\d", {"mdy": "%m/%d/%Y", "dmy": "%d/%m/%Y"}
 # In this order, because a bool and a NumPy duration are integers too.
 _KIND_OF_TYPE: dict[Any, str] = {
     bool | np.bool_: "boolean",
@@ -117,11 +113,21 @@ class Reading:
                     return np.array(joined.replace(",", ".").split("\0"), object).astype(float)
                 if self.style == "." or "." not in joined:
                     return texts.astype(float)
-        if self.kind == "date" and _ALL_ISO[bool(self.zone)].fullmatch("\0".join(texts) + "\0"):
+        if self.kind == "date" and (form := self._pandas_format("\0".join(texts) + "\0")):
             with suppress(ValueError):  # One may be impossible, or too far off for pandas.
-                dates = pd.to_datetime(texts, format="ISO8601", utc=True).tz_convert(None)
+                dates = pd.to_datetime(texts, format=form, utc=True).tz_convert(None)
                 return dates.to_numpy("datetime64[us]").astype(np.int64) / 1e6
         return np.fromiter(map(self.text, texts), float, len(texts))
+
+    def _pandas_format(self, joined: str) -> str | None:
+        """Find a format by which pandas reads all these dates as `text` would, and far faster."""
+        forms = {rf"{_ISO_DAY}(?:{_ISO_TIME})?": "ISO8601"}
+        if self.zone:
+            forms = {rf"{_ISO_DAY}{_ISO_TIME}(?:Z|[-+]\d\d:\d\d)": "ISO8601"}
+        elif day := _ORDERED.get(self.style or ""):
+            forms |= {_SLASHED: f"{day} %H:%M", rf"{_SLASHED}:[0-5]\d": f"{day} %H:%M:%S"}
+        fitting = (form for own, form in forms.items() if re.fullmatch(f"(?a:{own}\0)++", joined))
+        return next(fitting, None)
 
     def cell(self, cell: Any) -> float:
         """Read a cell of any type that is not missing."""

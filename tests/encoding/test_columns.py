@@ -119,3 +119,12 @@ def test_light_weights_are_relative(make, scale):
     X, weights = pd.DataFrame({"age": AGE}), np.where(ILL, 1.5, 1) / np.where(ILL, 1.5, 1).mean()
     light, plain = (make().fit(X, ILL, w).predict_proba(X) for w in (scale * weights, weights))
     assert_allclose(light, plain, atol=1e-6)
+
+
+@pytest.mark.parametrize("make", [bm.AugmentedNaiveBayes, bm.ProbabilisticClassifierChain])
+@pytest.mark.parametrize(("tick", "clear"), [("yes", "No"), (1, 0)])
+def test_a_later_no_is_the_blank_of_a_column_that_was_ticked_or_blank(make, tick, clear):
+    model = make().fit(pd.DataFrame({"box": [tick, None] * 30}), ["ill", "well"] * 30)
+    right = model.predict_proba(pd.DataFrame({"box": [tick, None]}))
+    np.testing.assert_allclose(model.predict_proba(pd.DataFrame({"box": [tick, clear]})), right)
+    assert model.predictor()({"box": clear}) == "well"

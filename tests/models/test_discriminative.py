@@ -109,7 +109,7 @@ def test_reverse_queries_and_missing_cells_agree_with_the_data():
     X, y = noisy_table(3, n_rows=6000)
     model = fit("tan", X, y)
     found = bm.query(model.network_, ["f1", "f2"]).joint().to_numpy().ravel()
-    np.testing.assert_allclose(found, pd.crosstab(X["f1"], X["f2"]).stack() / 6000, atol=0.004)
+    np.testing.assert_allclose(found, pd.crosstab(X["f1"], X["f2"]).stack() / 6000, atol=0.003)
     given_class = bm.query(model.network_, ["f1"], {"class": 2}).marginals().iloc[0]
     np.testing.assert_allclose(
         given_class, np.bincount(X["f1"][y == 2].astype(int)) / 2000, atol=0.03

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bayesnet_mlc.values.reading import Reading
 from bayesnet_mlc.values.times import to_clock, to_date, to_duration, to_zone, zone_name
 
 SECONDS = np.random.default_rng(0).integers(0, 2 * 10**9, 50).tolist()
@@ -77,3 +78,14 @@ def test_durations_come_back_as_python_and_pandas_write_them():
 def test_a_zone_is_found_again_by_its_name(zone):
     moment = pd.Timestamp("2024-07-01", tz=zone)
     assert to_zone(zone_name(moment)).utcoffset(datetime(2024, 7, 1)) == moment.utcoffset()
+
+
+@pytest.mark.parametrize("order", ["dmy", "mdy"])
+@pytest.mark.parametrize(
+    "odd", ["1/2/2024 0:05", "13/12/1999 23:59", "2/30/2024 1:00", "1/2/2024 24:00"]
+)
+@pytest.mark.parametrize("seconds", ["", ":07", ":60"])
+def test_many_timestamps_are_read_as_each_one_is(order, odd, seconds):
+    reading, texts = Reading("date", order), ["03/04/2021 05:26" + seconds, odd + seconds]
+    found = reading.texts(np.array(texts, object))
+    np.testing.assert_array_equal(found, list(map(reading.text, texts)))

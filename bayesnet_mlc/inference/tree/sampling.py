@@ -259,7 +259,7 @@ def _sample(
     sums: Sums,
     kept: Kept,
 ) -> int:
-    """Add to the ``sums``, keep the paths if there is room, and give how many are kept so far."""
+    """Keep the paths if there is room, or else add to the ``sums``. Give how many are kept."""
     (levels, _, _, weights), (logits, codes, soft_columns, _) = program, rows
     (moments, totals), (vectors, notes, path_chances) = sums, kept
     first_row, end_row, first_sample, n_samples, seed, n_paths = part
@@ -275,10 +275,10 @@ def _sample(
             if codes[row, level] >= 0 or soft_columns[level] >= 0:
                 settled = level + 1
         level, first, count, depth = root, first_sample, n_samples, root
-        log_weight, weight, n_waiting = 0.0, 0.0, 0
+        own, log_weight, weight, n_waiting = moments[row], 0.0, 0.0, 0
         while True:
             if level == settled:
-                weight = _settle(levels, path[:level], count, log_weight, moments[row], totals[row])
+                weight = _settle(levels, path[:level], count, log_weight, own, totals[row])
             going = -1  # The branch that is followed at once.
             if level < n_levels:
                 size, slot = levels[level, SIZE], levels[level, FIRST_SLOT]
@@ -296,11 +296,11 @@ def _sample(
                 reach, start, going_count = _uniform(seed, level, first), 0, 0
                 for state in range(size):
                     share = shares[level, state]
-                    if level >= settled:
-                        gains[state], mass = 0.0, count * weight * share
-                        moments[row, slot + state, 0] += mass
-                        moments[row, slot + state, 1] += mass * weight
-                        moments[row, slot + state, 2] += mass * weight * share
+                    if level >= settled and not len(vectors):
+                        place, mass = np.uintp(slot + state), count * weight * share
+                        own[place, 0] += mass
+                        own[place, 1] += mass * weight
+                        own[place, 2] += mass * weight * share
                     reach += count * share
                     end = min(int(reach), count)
                     if end > start and going < 0:
@@ -308,10 +308,12 @@ def _sample(
                     elif end > start:
                         waiting[n_waiting, 0], waiting[n_waiting, 1] = level, state
                         waiting[n_waiting, 2], waiting[n_waiting, 3] = end - start, first + start
-                        waiting_logs[n_waiting] = log_weight + gains[state]
-                        n_waiting += 1
+                        gain = gains[state] if level < settled else 0.0
+                        waiting_logs[n_waiting], n_waiting = log_weight + gain, n_waiting + 1
                     start = end
-                count, log_weight = going_count, log_weight + gains[going]
+                count = going_count
+                if level < settled:
+                    log_weight += gains[going]
             elif n_paths < len(vectors):
                 for at in range(len(target_levels)):
                     vectors[n_paths, at] = path[target_levels[at]]

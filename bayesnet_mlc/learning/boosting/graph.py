@@ -20,7 +20,7 @@ from bayesnet_mlc.learning.boosting.trees import COLUMN, HIGH, LOW, PARENT, Grov
 from bayesnet_mlc.learning.boosting.twins import Twins
 from bayesnet_mlc.learning.boosting.views import View
 from bayesnet_mlc.learning.tables.sample import Scope
-from bayesnet_mlc.learning.tables.smoothing import Family
+from bayesnet_mlc.learning.tables.tally import Family
 from bayesnet_mlc.network.information import mutual_informations
 from bayesnet_mlc.network.network import Network
 

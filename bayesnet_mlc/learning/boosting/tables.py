@@ -18,7 +18,7 @@ from bayesnet_mlc.learning.boosting.views import View
 from bayesnet_mlc.learning.partitions import Partitions
 from bayesnet_mlc.learning.tables.log_linear import FamilyTree
 from bayesnet_mlc.learning.tables.sample import Counts, Scope
-from bayesnet_mlc.learning.tables.smoothing import Family
+from bayesnet_mlc.learning.tables.tally import Family
 from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.network import Network
 

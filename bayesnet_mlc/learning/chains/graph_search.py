@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesnet_mlc._lazy import nx
 from bayesnet_mlc._parallel import parallel_map
-from bayesnet_mlc._typing import Flags, Floats
+from bayesnet_mlc._typing import Array, Flags, Floats
 from bayesnet_mlc.learning.arcs import Arc, ArcLimits
 from bayesnet_mlc.learning.chains.labels import ChainGraph, Labels
 from bayesnet_mlc.learning.chains.logistic_nodes import PARENT_C_FACTOR
@@ -164,7 +164,7 @@ class GraphSearch:
         promise = np.where(allowed, self._scorer.screened([*logits.values()]), -np.inf)
         best = np.argsort(-promise, axis=0, kind="stable")[:_SHORTLIST]
         lists = [best[allowed[best[:, child], child], child] for child in children]
-        own = [logits[child] for child in children]
+        own = [logits[child] for child in children.tolist()]
         found = parallel_map(self._scorer.gains, children, own, lists, n_jobs=self.nodes.n_jobs)
         for child, parents, (held_out, _) in zip(children, lists, found, strict=True):
             gains[parents, child] = held_out
@@ -235,7 +235,7 @@ class PairScorer:
         """
         if len(parents) > _PARENTS_PER_BATCH:
             batches = np.array_split(parents, math.ceil(len(parents) / _PARENTS_PER_BATCH))
-            return np.hstack([self.gains(child, logits, batch) for batch in batches])
+            return np.hstack([self.gains(child, logits, batch.tolist()) for batch in batches])
         labels, columns, n_logits = self.labels, self.labels.columns(parents), logits.shape[1]
         terms, nodes = np.hstack([logits, self.residuals[:, columns]]), 1 + len(parents)
         means = np.eye(1 + terms.shape[1], n_logits, -1)[:, None].repeat(nodes, axis=1)
@@ -248,14 +248,15 @@ class PairScorer:
             labels.rows(rows).likelihood(Design(Block(terms[rows])), [child] * nodes)
             for rows in self.halves
         ]
-        fits, totals = [minimise(own, means, precision, _TOLERANCE) for own in halves[::-1]], 0
+        fits = [minimise(own, means, precision, _TOLERANCE) for own in reversed(halves)]
+        totals = np.zeros((2, nodes))
         for (design, states, weights), other in zip(halves, fits, strict=True):
             both = np.concatenate([other, np.mean(fits, axis=0)], axis=1)
             losses = np.tile(weights, 2) * log_losses(design.times(both), np.tile(states, 2))
             totals += losses.sum(axis=0).reshape(2, nodes)
         return totals[:, :1] - totals[:, 1:]
 
-    def _residuals(self, logits: Sequence[Floats]) -> Floats:
+    def _residuals(self, logits: Sequence[Floats]) -> Array:
         residuals, labels = self.labels.indicators().astype(np.float32), self.labels
         for label, own in enumerate(logits):
             columns = labels.columns([label])

@@ -169,7 +169,7 @@ class Labels:
 
     def stages(self, graph: ChainGraph) -> list[list[int]]:
         """Group the labels so that a parent with unknown cells is in an earlier group."""
-        has_gaps, depths = (~self.known.all(axis=1)).tolist(), dict[int, int]()
+        has_gaps, depths = [not own.all() for own in self.known], dict[int, int]()
         for label in graph.order:
             depths[label] = max((depths[p] + has_gaps[p] for p in graph.parents[label]), default=0)
         return [[n for n in depths if depths[n] == own] for own in range(max(depths.values()) + 1)]

@@ -112,7 +112,8 @@ class LogisticNodes(Nodes):
             if not (rising := [label for label in rising if all_rise or best[label] == step]):
                 break
         by_label, chosen = zip(*(history[best[n], n] for n in range(n_labels)), strict=True)
-        by_fold, total = [dict(enumerate(own)) for own in zip(*by_label, strict=True)], sum(chosen)
+        by_fold = [dict(enumerate(own)) for own in zip(*by_label, strict=True)]
+        total = np.sum(chosen, axis=0)
         return self.but(
             C=series[best] * _C_STEP ** np.array([_vertex(column) for column in criteria.T]),
             starts={} if self.fixed_C else by_fold[0],

@@ -143,7 +143,7 @@ def minimise(
     node stops once a step promises less than ``tolerance`` nats for each row, when no step helps,
     or after `_MAX_NEWTON_STEPS`. So weights stay finite on separable data.
     """
-    dtype = np.float64 if tolerance < _LEAST_SINGLE_TOLERANCE else np.float32
+    dtype: Any = np.float64 if tolerance < _LEAST_SINGLE_TOLERANCE else np.float32
     free, slack = np.isfinite(precision), 1 + max(1e-12, 10 * np.finfo(dtype).eps)
     result = np.where(free, means if start is None else start, means)
     nodes = np.arange(means.shape[1])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesnet_mlc._typing import Floats
+from bayesnet_mlc._typing import Array, Floats
 from bayesnet_mlc.encoding.rare import LEAST_ROWS
 from bayesnet_mlc.learning.gaussian.rows import MixedRows
 from bayesnet_mlc.learning.tables.sample import check_memory
@@ -160,6 +160,6 @@ def regressed(links: Links, means: Floats, covariances: Floats) -> GaussianBlock
     return GaussianBlock(links, means, weights, np.sqrt(variances.clip(min=LEAST_VARIANCE)))
 
 
-def variances_of(covariances: Floats) -> Floats:
+def variances_of(covariances: Array) -> Floats:
     """View the diagonals of a stack of matrices. A stack of variances is left as it is."""
     return np.einsum("sii->si", covariances) if covariances.ndim > 2 else covariances

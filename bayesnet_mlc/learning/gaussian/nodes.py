@@ -101,7 +101,8 @@ class Estimates:
         means = self.means[parents] + self.sds[parents] * block.means[:, sources[arcs]]
         intercept = mean + sd * block.means[:, node] - (weights * means).sum(axis=1)
         discrete, names = [*self.context, *categories], [scales[p].variable.name for p in parents]
-        first, *others = [*self.of_class[: len(self.context), slot].tolist(), *categories.values()]
+        first, *others = self.of_class[: len(self.context), slot].tolist()
+        others += categories.values()
         others += self.of_numbers[slot, parents].tolist() if names else []
         shape = [parent.size for parent in discrete]
         return GaussianCPD(

@@ -109,20 +109,22 @@ def calibrate(
         return scales, np.empty(0)
     (n_trees, width), n_nodes = scales.fixed.shape, parents.shape[1]
     n_rows, n_columns = design.shape
-    # A step is one node on the path to one cell's tag, in one tree.
+    # A step is a node of one tree in one row. The paths to that row's cells share their steps.
     paths = sparse.block_diag([lineage(tree) for tree in parents], format="csr")
     paths = paths[(cells.tags[:, None] + n_nodes * np.arange(n_trees)).ravel()]
-    owners = np.repeat(np.arange(paths.shape[0]), np.diff(paths.indptr))
-    steps = paths.indices // n_nodes * width + paths.indices % n_nodes
+    rows = cells.rows.repeat(n_trees).repeat(np.diff(paths.indptr))
+    places, distinct = pd.factorize(rows * paths.shape[1] + paths.indices)
+    along = sparse.csr_array((paths.data, places, paths.indptr))  # It adds up a path's steps.
+    rows, trees, nodes = np.unravel_index(distinct, (n_rows, n_trees, n_nodes))
+    steps = trees * width + nodes
     contexts = np.arange(n_trees * width).reshape(n_trees, width)[:, n_nodes:]
-    offsets = weights[n_columns + 1 :].toarray().T
     design = sparse.hstack([design, np.ones((n_rows, 1), np.float32)], format="csr")
     design.resize(n_rows, weights.shape[0])
-    margins = _products(design, weights, cells.rows[owners // n_trees], steps)
-    margins = margins[:, None] + offsets[steps]
+    margins = weights[n_columns + 1 :].toarray().T[steps]
+    margins += _products(design, weights, rows, steps)[:, None]
     of_contexts = (design @ weights[:, contexts.ravel()]).toarray()
-    of_contexts = of_contexts.reshape(n_rows, *contexts.shape)[cells.rows]
-    along = sparse.csr_array((paths.data, np.arange(paths.nnz), paths.indptr))  # It adds up steps.
+    of_contexts = of_contexts.reshape(n_rows, *contexts.shape)
+    by_row = sparse.eye_array(n_rows, dtype=np.float32, format="csc")[:, cells.rows]
     traits = scales.traits.reshape(n_trees * width, -1)
 
     def marginals(parameters: Floats) -> tuple[Floats, Array, Array, Array]:
@@ -131,13 +133,16 @@ def calibrate(
         logits = np.maximum(margins * slopes[steps, None] + shifts[steps, None], -30)
         chances = 1 / (1 + np.exp(-logits))
         priors = softmax(of_contexts * slopes[contexts] + shifts[contexts], axis=2) / n_trees
-        masses = np.exp(along @ np.log(chances)).reshape(priors.shape) * priors
+        # Lower logarithms would give subnormal numbers, on which arithmetic is very slow.
+        masses = np.exp((along @ np.log(chances)).clip(-50)).reshape(-1, *contexts.shape)
+        masses *= priors[cells.rows]
         return masses.sum(axis=(1, 2), dtype=float).clip(1e-15, 1 - 1e-6), chances, priors, masses
 
     def loss(parameters: Floats) -> tuple[float, Floats]:
         p, chances, priors, masses = marginals(parameters)
         masses *= (cells.weights * (p - cells.truth) / (p * (1 - p)))[:, None, None]
-        by_step = masses.reshape(paths.shape[0], -1)[owners] * (1 - chances)
+        by_step = along.T @ masses.reshape(paths.shape[0], -1) * (1 - chances)
+        masses = (by_row @ masses.reshape(len(p), -1)).reshape(priors.shape)
         by_context = masses - priors * (n_trees * masses.sum(axis=2, keepdims=True))
         by_node = np.zeros((2, len(traits)))
         by_node[0] = np.bincount(steps, np.einsum("sc,sc->s", by_step, margins), len(traits))

@@ -19,6 +19,7 @@ from bayesnet_mlc.learning.label_tree.grouping import Contexts
 _INTERCEPT_PACE = np.float32(0.05)
 """Every row moves the intercept, so at the pace of a word it would follow the last few rows."""
 _LANES = 16  # A family is padded to a multiple of this, so that its loops run in whole vectors.
+_PACKED_LANES = 32
 _ROWS_AT_ONCE = 2**15  # They take well under a second, so Ctrl-C is prompt.
 
 
@@ -73,7 +74,7 @@ class _Family(NamedTuple):
     contexts: Indices
     has_contexts: bool
     signs: Array
-    """Rows × children: 1 where a child is true, and -1 where it is not."""
+    """Rows × nodes: 1 where a node is true, -1 where only its parent is, and otherwise 0."""
     ridges: Array
 
 
@@ -100,13 +101,17 @@ class Solver(NamedTuple):
         floors = np.pad(self.floors, ((0, 0), (0, len(biases))))
         slots = np.full(n_columns, -1, np.int32)
         found: list[list[Any]] = [[] for _ in floors]
-        for parent in families:
-            children = np.flatnonzero(owners == parent).astype(np.int32)
-            own = _true_rows(truths, parent) if parent < n_nodes else np.arange(len(contexts))
+        order = np.argsort(owners, kind="stable").astype(np.int32)
+        children_of = np.split(order, owners[order].searchsorted(np.arange(1, n_nodes + 2)))
+        rows_of = [*np.split(truths.indices.astype(np.intp), truths.indptr[1:-1])]
+        under = [*rows_of[:n_nodes], *[np.arange(len(contexts))] * 2]  # A family's rows.
+        for parent, children in _packed(families, children_of, under).items():
+            own = under[parent]
             signs = np.zeros((len(own), -(-len(children) // _LANES) * _LANES), np.float32)
-            signs[:, : len(children)] = -1
             for lane, child in enumerate(children.tolist()):
-                signs[np.searchsorted(own, _true_rows(truths, child)), lane] = 1
+                is_top = owners[child] == parent
+                signs[... if is_top else own.searchsorted(under[owners[child]]), lane] = -1
+                signs[own.searchsorted(rows_of[child]), lane] = 1
             *cells, words = _gather(*design, own, slots)
             columns, has_contexts = np.append(words, biases), parent <= n_nodes and len(biases) > 2
             ridges = (0.5 / (self.C * scale * rows.weights[own])).astype(np.float32)
@@ -122,7 +127,7 @@ class Solver(NamedTuple):
         """Yield the weights without the held-out rows, and go on from them to those with all."""
         signs, random = family.signs, np.random.default_rng((self.seed, seed))
         duals, weights = np.zeros_like(signs), np.zeros((n_columns, signs.shape[1]), np.float32)
-        weights[family.intercept] = signs.sum(axis=0) / max(len(signs), 1)
+        weights[family.intercept] = signs.sum(axis=0) / abs(signs).sum(axis=0).clip(1)
         held, rest = np.flatnonzero(keys < self.held_share), np.flatnonzero(keys >= self.held_share)
         for sweeps in [rest] * self.n_sweeps, [held, np.arange(len(keys))]:
             turns = np.concatenate([random.permutation(rows) for rows in sweeps])
@@ -131,8 +136,20 @@ class Solver(NamedTuple):
             yield weights
 
 
-def _true_rows(truths: Matrix, node: int) -> Indices:
-    return truths.indices[truths.indptr[node] : truths.indptr[node + 1]].astype(np.intp)
+def _packed(families: Indices, children_of: list[Array], under: list[Indices]) -> dict[int, Array]:
+    """Give the nodes to fit together on each of some parents' rows.
+
+    A deep hierarchy has narrow families. These take further lanes in the passes of one above.
+    """
+    packs: dict[int, Array] = {}
+    pack_of: dict[int, int] = {}
+    for parent in sorted(families.tolist(), key=lambda own: -len(under[own])):
+        top, nodes = pack_of.get(parent, parent), children_of[parent]
+        if top == parent or len(packs[top]) + len(nodes) > _PACKED_LANES:
+            top, packs[parent] = parent, nodes[:0]
+        packs[top] = np.append(packs[top], nodes)
+        pack_of |= dict.fromkeys(nodes[nodes < len(under) - 2].tolist(), top)
+    return packs
 
 
 def _matrix(parts: list[tuple[Array, Array, Array]], shape: tuple[int, int]) -> Matrix:

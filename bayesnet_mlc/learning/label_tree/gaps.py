@@ -42,7 +42,7 @@ def with_gap_weights(forest: LabelForest, design: Matrix, counts: Floats) -> Lab
     categories = [v if MISSING_STATE in v.states else with_missing_state(v) for v in old.categories]
     is_flagged = np.isin(old.numeric, old.flagged)
     numbers = np.flatnonzero(np.diff(shifts.indptr)[:n_numbers] * ~is_flagged)
-    flags, added = [old.numeric[at] for at in numbers], [*added, shifts[numbers]]
+    flags, added = [old.numeric[at] for at in numbers.tolist()], [*added, shifts[numbers]]
     # With several columns of prose, a blank one only adds no words.
     if old.text and len(old.text.columns) == 1 and old.text.columns[0] not in old.flagged:
         wordless = (design[rows[: None if n_plain else 1], :n_plain] @ weights).toarray()

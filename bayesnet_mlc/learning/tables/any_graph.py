@@ -12,22 +12,14 @@ from bayesnet_mlc._options import NONE, checked, collection, one_of, satisfying,
 from bayesnet_mlc._typing import Flags
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, counted, listing, option, warn
-from bayesnet_mlc.learning.arcs import ARCS, ArcLimits, ArcReader, hidden_nodes
+from bayesnet_mlc.learning.arcs import ARCS, ArcLimits, ArcReader, hidden_nodes, most_cells
 from bayesnet_mlc.learning.tables.dag_search import DagSearch, Graph, Limits
 from bayesnet_mlc.learning.tables.em import family_counts, fit_tables, shares, tables_of
 from bayesnet_mlc.learning.tables.family_scores import Score
-from bayesnet_mlc.learning.tables.options import (
-    TableFit,
-    TableOptions,
-    encoding_of,
-    has_structure,
-    most_cells,
-    seed_of,
-    smoothing_of,
-)
+from bayesnet_mlc.learning.tables.options import TableFit, TableOptions, encoding_of, seed_of
 from bayesnet_mlc.learning.tables.refit import other_than_tables, warn_of_absent
 from bayesnet_mlc.learning.tables.sample import Sample, check_memory
-from bayesnet_mlc.learning.tables.tally import SMOOTHINGS, Blueprint, Family
+from bayesnet_mlc.learning.tables.tally import SMOOTHINGS, Blueprint, Family, Smoothing
 from bayesnet_mlc.limits import MAX_STATES
 from bayesnet_mlc.network.cpd import TableCPD, check_table_size
 from bayesnet_mlc.network.network import Network
@@ -70,14 +62,14 @@ def learn_graph(training: TrainingSet, options: GraphOptions) -> TableFit:
     advice = f" Declare a variable that has no column with {option('hidden')}."
     reader = ArcReader.of(variables, training.features, "variable", advice=advice)
     limits = reader.limits(options.required_arcs, options.forbidden_arcs)
-    if has_structure(options, "search"):
+    if isinstance(options.structure, str):
         graph = _searched(sample, reader, limits, options)
     else:
         graph = _given(options.structure, reader, limits, sample.n_targets, len(hidden))
     _check_sizes(sample, graph)
     families = [Family(child, (), parents) for child, parents in enumerate(graph)]
     source = _rearranged(source, variables, graph) if source and hidden else source
-    blueprint = Blueprint(families, smoothing_of(options))
+    blueprint = Blueprint(families, Smoothing.of(options))
     return estimate_graph(blueprint, sample, options, source, [own.name for own in hidden])
 
 
@@ -156,7 +148,7 @@ def _features(rows: TrainingSet, options: GraphOptions, source: Network | None) 
 
     # Where an expert shapes the graph, a variable means what it says: a blank is not known.
     knowledge = options.required_arcs, options.forbidden_arcs, options.tiers
-    is_free = has_structure(options, "search") and all(own is None for own in knowledge)
+    is_free = isinstance(options.structure, str) and all(own is None for own in knowledge)
     missing = "em" if options.missing == "auto" and not is_free else options.missing
     learn(new := [name for name in rows.usable.names if name not in found], missing=missing)
     if missing != options.missing:  # But in a column of one value, a blank is the other.

@@ -263,23 +263,9 @@ class _Group:
 
     def rate(self, by_change: bool) -> Floats:
         """Give each candidate's rating: lower is better, and inf has no legal child."""
-        climb, rows = self.climb, self.climb.rows
-        ratings = np.full(len(self.parents), np.inf)
-        sums = self._updated()
-        for at in np.flatnonzero(self.included.any(axis=1)):
-            if by_change:
-                change = np.abs(np.take_along_axis(sums[at], rows.truth[:, None], axis=1))
-                ratings[at] = -np.average(change[:, 0], weights=rows.weights)
-            else:
-                ratings[at] = climb.loss(climb.log_scores + sums[at])
-        return ratings
-
-    def _updated(self) -> Floats:
-        climb, sums = self.climb, self.sums
+        climb, sums, legal = self.climb, self.sums, np.zeros_like(self.included)
         if sums is None:
-            sums = np.zeros((len(self.parents), *climb.log_scores.shape))
-            self.included[:] = False
-        legal = np.zeros_like(self.included)
+            sums, self.included = np.zeros((len(legal), *climb.log_scores.shape)), legal.copy()
         for row, parent in zip(legal, self.parents, strict=True):
             row[climb.legal_children(parent)] = True
         for sign, changed in ((1.0, legal & ~self.included), (-1.0, self.included & ~legal)):
@@ -287,7 +273,14 @@ class _Group:
                 places = np.flatnonzero(changed[:, child])
                 climb.apply(sums, places, self.parents[places], child, sign)
         self.included, self.sums = legal, sums if self.keep else None
-        return sums
+        ratings, rows = np.full(len(legal), np.inf), climb.rows
+        for at in np.flatnonzero(legal.any(axis=1)):
+            if by_change:
+                change = np.abs(np.take_along_axis(sums[at], rows.truth[:, None], axis=1))
+                ratings[at] = -np.average(change[:, 0], weights=rows.weights)
+            else:
+                ratings[at] = climb.loss(climb.log_scores + sums[at])
+        return ratings
 
 
 def _groups(climb: Climb) -> list[_Group]:

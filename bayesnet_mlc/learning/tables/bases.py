@@ -1,7 +1,7 @@
-"""The functions of one feature from which discriminative tables are built.
+"""The states that some learners give a feature, and their functions in discriminative tables.
 
-A category has an indicator for each state. A number is cut into fine bins, and has a linear term,
-ramps between quantiles and a step at each MDL cut, so that neighbouring bins share strength.
+There, a category has an indicator for each state. A number is cut into fine bins, and has a linear
+term, ramps between quantiles and a step at each MDL cut, so that neighbouring bins share strength.
 """
 
 import math
@@ -18,7 +18,8 @@ from bayesnet_mlc._typing import Array, Floats, Indices
 from bayesnet_mlc.encoding.discretise import Bins, bin_edges, rules_by_column
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.learning.tables.sample import Sample
-from bayesnet_mlc.network.variable import Variable
+from bayesnet_mlc.network.information import mutual_information
+from bayesnet_mlc.network.variable import MISSING, MISSING_STATE, Variable
 
 # Quantile bins of a number in a tree. With 32, accuracy was the same and tables twice as large.
 _FINE_BINS = 24
@@ -85,6 +86,34 @@ def _with_cuts(
             edges = np.union1d(variable.edges, cuts(variable, quantiles))
             variables[at] = Variable.binned(variable.name, edges, variable.missing_state)
             codes[at] = variables[at].encode(values)
+    return replace(sample, variables=variables, codes=codes)
+
+
+def without_repeated_blanks(sample: Sample) -> Sample:
+    """Keep a column's blank as a state only if most of what it says of the class is new.
+
+    Columns are often blank together, as on a page of a form that was skipped. Counted tables would
+    take that one fact for as many pieces of evidence. The most telling blanks are kept first.
+    """
+    variables, patterns = list(sample.variables), np.zeros(len(sample), np.intp)
+    added = [at for at, v in enumerate(variables) if v.missing_state and MISSING_STATE in v.states]
+    if not (blanks := {at: sample.codes[at] == sample.sizes[at] - 1 for at in added}):
+        return sample
+
+    def information(at: int) -> float:
+        shape = patterns.max() + 1, sample.sizes[0], 2
+        cells = np.ravel_multi_index((patterns, sample.codes[0], blanks[at]), shape)
+        counts = np.bincount(cells, sample.weights, math.prod(shape))
+        return round(mutual_information(counts.reshape(shape)), 12)
+
+    alone, codes = {at: information(at) for at in blanks}, sample.codes.copy()
+    for at in sorted(blanks, key=lambda at: -alone[at]):
+        # Beside a single value, such as "yes", a blank is all that a column has to say.
+        if sample.sizes[at] <= 2 or information(at) > alone[at] / 2:
+            patterns = np.unique(2 * patterns + blanks[at], return_inverse=True)[1]
+        else:
+            own, codes[at, blanks[at]] = variables[at], MISSING
+            variables[at] = replace(own, states=own.states[:-1], missing_state=False)
     return replace(sample, variables=variables, codes=codes)
 
 

@@ -18,7 +18,6 @@ from bayesnet_mlc.errors import BayesNetError
 from bayesnet_mlc.learning.fitted import ModelOptions
 from bayesnet_mlc.learning.partitions import Batch, Partitions
 from bayesnet_mlc.learning.tables import sample as counting
-from bayesnet_mlc.learning.tables.options import TableOptions, encoding_of
 from bayesnet_mlc.learning.tables.sample import MOST_ARC_CELLS, Counts, Sample, Scope, check_memory
 from bayesnet_mlc.learning.tables.tally import Tally
 from bayesnet_mlc.network.information import stacked_information
@@ -30,20 +29,20 @@ class PartitionedSample:
     """A sample of one class whose rows are encoded anew, a partition at a time, for each count."""
 
     samples: Partitions[Sample]
-    variables: tuple[Variable, ...]
+    variables: Sequence[Variable]
     memory_limit: float
     n_targets = 1
 
     @classmethod
-    def of(cls, batches: Partitions[Batch], drawn: TrainingSet, options: TableOptions) -> Self:
-        """Read every partition as the ``drawn`` sample was read."""
-        variables, schema = tuple(encoding_of(options).learn(drawn)[0]), Schema.of(drawn.features)
-        limits = ModelOptions(memory_limit=options.memory_limit)
+    def of(cls, batches: Partitions[Batch], drawn: TrainingSet, like: Sample) -> Self:
+        """Read every partition as the ``drawn`` rows were read, and encode it ``like`` them."""
+        variables, schema = like.variables, Schema.of(drawn.features)
+        limits = ModelOptions(memory_limit=int(like.memory_limit))
 
         def encoded(batch: Batch) -> Sample:
             return _encoded(schema.read(batch.X), batch.y, batch.weights, variables, limits)
 
-        return cls(batches.map(encoded), variables, options.memory_limit)
+        return cls(batches.map(encoded), variables, like.memory_limit)
 
     def count(self, scopes: Iterable[Scope]) -> Counts:
         """Count each scope over the rows in which all its variables are observed."""
@@ -83,7 +82,8 @@ def _encoded(
     if frame.data.shape == (*np.shape(given), 1) == (len(features), 1):
         is_known = ~pd.isna(frame.column(frame.names[0]))
         if not np.asarray(given)[is_known].any():
-            return Sample(variables, np.empty((len(variables), 0)), None, 1, options.memory_limit)
+            codes = np.empty((len(variables), 0), np.int16)
+            return Sample(variables, codes, memory_limit=options.memory_limit)
     training = counting.labelled(TrainingSet.checked(features, y, weights, one_class=True))
     try:
         return Sample.like(variables, with_targets(training, variables[:1]), options, "raise")

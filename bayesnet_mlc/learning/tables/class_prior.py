@@ -141,14 +141,15 @@ class _Ancestry:
         graph = network.graph
         kept = set(names).union(*(nx.ancestors(graph, name) for name in names))
         self.network, self.names = network, list(names)
-        self.part = Network([cpd for cpd in network.cpds if cpd.name in kept])
+        self._cpds: list[Any] = [cpd for cpd in network.cpds if cpd.name in kept]
+        self.part = Network(self._cpds)
         self._elimination: Elimination | None = None
         self.marginals = self._marginals(self._joints({})[1])
 
     def reweighted(self, log_ratios: ByTarget) -> Network:
         """Give the tables nearest to the joint times these ratios."""
         cpds, joints = [], self._joints(log_ratios)[1]
-        for cpd, old in zip(self.part.cpds, tables_of(self.part), strict=True):
+        for cpd, old in zip(self._cpds, tables_of(self.part), strict=True):
             table = shares(joints[cpd.name], old)
             cpds.append(TableCPD.unchecked(cpd.variable, cpd.parents, table, cpd.strengths))
         return self.network.replace(*cpds)

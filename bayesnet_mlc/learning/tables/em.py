@@ -19,7 +19,7 @@ from bayesnet_mlc.inference.engine import Cases
 from bayesnet_mlc.inference.exact.elimination import Elimination
 from bayesnet_mlc.inference.exact.schedule import Schedule, TooWide
 from bayesnet_mlc.learning.em import EM, Ascent
-from bayesnet_mlc.learning.tables.options import TableFit, TableOptions, em_of, seed_of
+from bayesnet_mlc.learning.tables.options import TableFit, TableOptions, seed_of
 from bayesnet_mlc.learning.tables.sample import Counts, Sample, Scope
 from bayesnet_mlc.learning.tables.tally import Blueprint, Family, Smoothing, Tally, mixture_of
 from bayesnet_mlc.network.cpd import TableCPD
@@ -242,7 +242,7 @@ def _fit_member(
         return Ascent(network, None, [xlogy(counts, network.flat_tables.values).sum()] * 2, True)
     # The start is always smoothed, because EM would never move a zero.
     start = start or counted(Smoothing())
-    run = climb_tables(em_of(options), start, sample, estimate, seed_of(options))
+    run = climb_tables(EM.of(options), start, sample, estimate, seed_of(options))
     margins = _margins(families, run.statistics, lambda family: family.arcs)
     tally = Tally([blueprint], sample.variables, margins, sample.n_targets)
     return run._replace(parameters=tally.network_of(families, tables_of(run.parameters)))

@@ -14,25 +14,17 @@ import numpy as np
 from bayesnet_mlc._options import checked, one_of, whole_number
 from bayesnet_mlc._typing import Flags, Floats, Indices
 from bayesnet_mlc.encoding.training import TrainingSet
-from bayesnet_mlc.learning.arcs import ArcLimits, ArcReader
+from bayesnet_mlc.learning.arcs import ArcLimits, ArcReader, most_cells
 from bayesnet_mlc.learning.tables.arc_search import Climb, candidate_arcs, run_search
 from bayesnet_mlc.learning.tables.em import fit_tables
 from bayesnet_mlc.learning.tables.family_scores import bic_gain, bic_gains
 from bayesnet_mlc.learning.tables.held_out import HeldOut, scoring_of
-from bayesnet_mlc.learning.tables.options import (
-    SEARCHES,
-    SearchOptions,
-    TableFit,
-    encoding_of,
-    most_cells,
-    seed_of,
-    smoothing_of,
-)
+from bayesnet_mlc.learning.tables.options import SearchOptions, TableFit, encoding_of, seed_of
 from bayesnet_mlc.learning.tables.sample import Sample, Scope, check_memory
 from bayesnet_mlc.learning.tables.structures import limited_forest, ranked, with_arcs
-from bayesnet_mlc.learning.tables.tally import Blueprint, Family
+from bayesnet_mlc.learning.tables.tally import Blueprint, Family, Smoothing
 
-STRUCTURES = ("naive", "tan", "forest", *SEARCHES)
+STRUCTURES = ("naive", "tan", "forest", "hcs", "superparent")
 _SHORTLIST = 12
 """Labels tried as the next parent, the most informative first: each costs a pass over the rows."""
 _LEAST_GAIN = 1e-9
@@ -60,16 +52,10 @@ def learn_multilabel(training: TrainingSet, options: MultiLabelOptions) -> Table
     sample, record = Sample.of(training, encoding_of(options), options.n_jobs), {}
     from_labels, limits = _read_limits(sample, training, options)
     (families, homes), first = _label_parents(sample, options, from_labels), sample.n_targets
-    smoothing = smoothing_of(options)
+    smoothing = Smoothing.of(options)
     if options.structure == "naive":
         families = with_arcs(families, limits.required)
-    elif options.structure in SEARCHES:
-        held = HeldOut.of_labels(sample, _SCORED_VECTORS).thinned(_SCORED_ROWS, seed_of(options))
-        allowed = candidate_arcs(sample, limits)
-        _shortlist(allowed[first:, first:], _information(sample, families, homes))
-        climb = Climb(held, families, smoothing, scoring_of(options, held), allowed)
-        record, families = run_search(climb, options, limits.required), climb.families
-    else:
+    elif options.structure in ("tan", "forest"):
         cmi = _information(sample, families, homes)
         weights = (cmi + cmi.T) / 2
         if pruned := options.structure == "forest":
@@ -78,6 +64,12 @@ def learn_multilabel(training: TrainingSet, options: MultiLabelOptions) -> Table
             weights = bic_gains(weights, sample.sizes[first:], mean_contexts, sample.weights.sum())
         arcs = limited_forest(weights, sample.features, limits, first, pruned)
         families = with_arcs(families, arcs)
+    else:
+        held = HeldOut.of_labels(sample, _SCORED_VECTORS).thinned(_SCORED_ROWS, seed_of(options))
+        allowed = candidate_arcs(sample, limits)
+        _shortlist(allowed[first:, first:], _information(sample, families, homes))
+        climb = Climb(held, families, smoothing, scoring_of(options, held), allowed)
+        record, families = run_search(climb, options, limits.required), climb.families
     return replace(fit_tables([Blueprint(families, smoothing)], sample, options), **record)
 
 

@@ -3,7 +3,6 @@
 The estimators inherit these options, and document them.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
@@ -18,10 +17,10 @@ from bayesnet_mlc.decisions.decision import LossLike
 from bayesnet_mlc.encoding.discretise import Bins, Cuts
 from bayesnet_mlc.encoding.features import Encoding
 from bayesnet_mlc.learning.arcs import ARCS
-from bayesnet_mlc.learning.em import EM, EM_OPTIONS
+from bayesnet_mlc.learning.em import EM_OPTIONS
 from bayesnet_mlc.learning.fitted import Fitted, ModelOptions
-from bayesnet_mlc.learning.tables.tally import SMOOTHINGS, Smoothing
-from bayesnet_mlc.limits import EM_STEPS, EM_TOLERANCE
+from bayesnet_mlc.learning.tables.tally import SMOOTHINGS
+from bayesnet_mlc.limits import EM_STEPS
 
 SEARCHES = ("hcs", "superparent")
 CATEGORICAL = one_of("auto", "all") | legal.collection("a list of column names")
@@ -86,26 +85,11 @@ def has_structure(options: TableOptions, *names: str) -> bool:
     return isinstance(options.structure, str) and options.structure in names
 
 
-def smoothing_of(options: TableOptions) -> Smoothing:
-    """Give the way from counts to probabilities."""
-    return Smoothing(options.smoothing, float(options.alpha), float(options.backoff), widens=True)
-
-
 def encoding_of(options: TableOptions) -> Encoding:
     """Give the way from columns to variables."""
     return Encoding(options.categorical, options.bins, options.missing, options.memory_limit)
 
 
-def em_of(options: TableOptions, tolerance: float = EM_TOLERANCE) -> EM:
-    """Give the stopping rule. ``tolerance`` is the learner's own, in case the user gave none."""
-    return EM(options.em_steps, tolerance if options.em_tol is None else options.em_tol)
-
-
-def seed_of(options: Any) -> int:
+def seed_of(options: ModelOptions) -> int:
     """Give ``random_state`` if it is a number, and otherwise 0."""
     return int(options.random_state) if isinstance(options.random_state, Integral) else 0
-
-
-def most_cells(max_width: int | None) -> float:
-    """Give the largest factor that ``max_width`` allows. No factor could have 2⁶⁴ cells."""
-    return math.inf if max_width is None or max_width > 63 else 2 ** (int(max_width) + 1)

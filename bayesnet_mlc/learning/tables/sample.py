@@ -55,7 +55,8 @@ class Sample:
     is_resample: bool = False
 
     def __post_init__(self) -> None:
-        self.variables, self.codes = tuple(self.variables), np.require(self.codes, np.int16, "CW")
+        self.variables = tuple(self.variables)
+        self.codes = np.require(self.codes, np.int16, ["C", "W"])
         codes, weights = self.codes, self.weights
         self.weights = np.ones(codes.shape[1]) if weights is None else np.array(weights, float)
         self.sizes = np.array([variable.size for variable in self.variables], dtype=np.intp)
@@ -71,7 +72,8 @@ class Sample:
     def of(cls, training: TrainingSet, encoding: Encoding, n_jobs: int | None = None) -> "Sample":
         """Learn the variables of a table model, and encode the rows."""
         settings = len(training.targets.variables), encoding.memory_limit, n_jobs
-        return cls(*encoding.learn(training), training.weights, *settings, training.is_resample)
+        variables, codes = encoding.learn(training)
+        return cls(variables, codes, training.weights, *settings, training.is_resample)
 
     @classmethod
     def like(

@@ -59,6 +59,11 @@ class Smoothing:
     def __post_init__(self) -> None:
         check_options(self)  # These also come from saved models, whose options no fit has checked.
 
+    @classmethod
+    def of(cls, options: Any) -> "Smoothing":
+        """Give the smoothing of a table model's options."""
+        return cls(options.smoothing, float(options.alpha), float(options.backoff), widens=True)
+
     def levels(self, family: Family) -> list[Scope]:
         """Give the scopes whose counts make a family's table."""
         return family.levels if self.kind == "backoff" else family.levels[-1:]

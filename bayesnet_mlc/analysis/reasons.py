@@ -1,1 +1,0 @@
-from bayesnet_mlc.analysis.contributions import reasons as reasons

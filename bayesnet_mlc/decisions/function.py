@@ -1,3 +1,0 @@
-"""Moved."""
-
-from bayesnet_mlc.decisions.joint import FunctionLoss as FunctionLoss

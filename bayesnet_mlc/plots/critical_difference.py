@@ -1,1 +1,0 @@
-from bayesnet_mlc.plots.performance import plot_critical_difference as plot_critical_difference

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable
 from decimal import Decimal
 from operator import methodcaller
-from types import NoneType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,9 +15,8 @@ from bayesnet_mlc._lazy import nx
 from bayesnet_mlc.exchange.record import Record, function_record, typed_record
 from bayesnet_mlc.learning.arcs import hidden_nodes
 
-Scalar: TypeAlias = (
-    NoneType | int | float | str | bytes | Decimal | dt.date | dt.time | dt.timedelta
-) | (pd.Interval | pd.Period)
+_Time: TypeAlias = dt.date | dt.time | dt.timedelta | pd.Period
+Scalar: TypeAlias = int | float | str | bytes | Decimal | pd.Interval | _Time | None
 
 _PANDAS_TYPES = {"str", "string", "category", "boolean", "Int64", "Float64"}
 _MERSENNE_WORDS = 624  # The length of a RandomState's key.

@@ -267,7 +267,8 @@ def _climb_jaccard(sets: OutcomeSets, chosen: Flags) -> None:
     """Flip the label that raises the expected Jaccard index most, until none raises it."""
     for row in range(len(chosen)):
         for _ in range(chosen.shape[1]):
-            if (label := _best_flip(sets, row, chosen[row])) < 0:
+            label = _best_flip(sets, row, chosen[row])
+            if label < 0:
                 break
             chosen[row, label] = not chosen[row, label]
 

@@ -72,23 +72,23 @@ class TableClassifier(TableOptions, NetworkClassifier):
 
     def _check_options(self) -> None:
         if isinstance(self, SearchOptions):
-            _check_search_options(self)
+            _warn_of_unused_search_options(self)
         super()._check_options()
         if not self._runs_em():
             warn_of_unused(self, EM_OPTIONS, f"missing={self.missing!r}")
+        # Unlike the other options, a limit on arcs that went unheeded would give a wrong graph.
+        is_limited = isinstance(self, SearchOptions) and self.max_arcs is not None
+        if is_limited and not has_structure(self, *SEARCHES):
+            raise BayesNetError(
+                "'max_arcs' only applies to a search. Leave it out, or set structure to 'hcs' or "
+                "'superparent'."
+            )
 
     def _runs_em(self) -> bool:
         return self.missing == "em"
 
 
-def _check_search_options(model: SearchOptions) -> None:
-    """Warn of options that the model's structure does not read."""
+def _warn_of_unused_search_options(model: SearchOptions) -> None:
     unused = [name for name, kinds in _APPLIES_TO.items() if not has_structure(model, *kinds)]
     named = isinstance(model.structure, str)
     warn_of_unused(model, unused, f"structure={model.structure!r}" if named else "given arcs")
-    # Unlike those, a limit on arcs that went unheeded would give a wrong graph.
-    if model.max_arcs is not None and not has_structure(model, *SEARCHES):
-        raise BayesNetError(
-            "'max_arcs' only applies to a search. Leave it out, or set structure to 'hcs' or "
-            "'superparent'."
-        )

@@ -217,7 +217,7 @@ def test_missing_as_a_state_can_carry_the_class():
 
 def test_bins_by_column_and_evidence_in_raw_units():
     X = pd.DataFrame(
-        {"age": np.arange(100.0), "grade": np.arange(100) % 5, "x": np.arange(100) / 9}
+        {"age": np.arange(100.0), "grade": np.arange(100) % 5, "x": np.arange(100) * 37 % 100 / 9}
     )
     network = fit("naive", X, np.arange(100) >= 30, bins={"grade": [1.5], "x": 2}).network_
     assert [v.edges for v in network.variables[1:]] == [(29.5,), (1.5,), (5.5,)]

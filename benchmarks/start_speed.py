@@ -8,9 +8,11 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import joblib
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.multioutput import ClassifierChain
 
@@ -65,6 +67,7 @@ def compare(name, ours, peer, folder):
 
 
 def main(names):
+    warnings.simplefilter("ignore", ConvergenceWarning)  # Only the size of the peer matters.
     linear = LogisticRegression(max_iter=20)
     models = {
         "vehicle": (bm.AugmentedNaiveBayes(), linear),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import regex
 
+from bayesnet_mlc._typing import Array
 from bayesnet_mlc.encoding.frame import Frame
 from bayesnet_mlc.errors import BayesNetError, listing, option
 from bayesnet_mlc.network.text import UNSPACED
@@ -37,15 +38,17 @@ def find_prose(
         if dtype.kind in "OUT"
         and frame.kinds[name] == "text"
         and name not in categories
-        and _is_prose(frame.column(name))
+        and _is_prose(*frame.factorized(name))
     )
 
 
-def _is_prose(column: Any) -> bool:
-    cells = [cell for cell in np.asarray(column, object) if isinstance(cell, str) and cell.strip()]
-    distinct = sorted(set(cells), key=len)  # Sorted, so that the order of the rows plays no part.
+def _is_prose(positions: Array, values: Sequence[Any]) -> bool:
+    counts = np.bincount(positions + np.intp(1))[1:].tolist()
+    pairs = zip(values, counts, strict=False)
+    texts = {value: n for value, n in pairs if n and isinstance(value, str) and value.strip()}
+    distinct = sorted(sorted(texts), key=len)  # So the order of the rows plays no part.
     sample = distinct[:: len(distinct) // _SAMPLE + 1]
     n_words = sum(len(_WORD.findall(cell)) for cell in sample) / max(len(sample), 1)
-    if 2 * len(distinct) > len(cells):
+    if 2 * len(distinct) > sum(texts.values()):
         return n_words >= _LEAST_WORDS
     return n_words >= _SENTENCE_WORDS and len(distinct) > _MOST_STOCK_SENTENCES

@@ -25,7 +25,7 @@ from bayesnet_mlc.learning.boosting.smooth import smooth_terms
 from bayesnet_mlc.learning.boosting.tables import as_network
 from bayesnet_mlc.learning.boosting.terms import Coded, Terms
 from bayesnet_mlc.learning.boosting.trees import Design
-from bayesnet_mlc.learning.boosting.twins import Difference, Twins, can_be_twin, find_twins
+from bayesnet_mlc.learning.boosting.twins import Sum, Twins, find_twins, with_sums
 from bayesnet_mlc.learning.boosting.views import View, fine_variables, whole_views
 from bayesnet_mlc.learning.folds import canonical_rows, deal_folds, stratified_order
 from bayesnet_mlc.learning.partitions import Batch, Partitions
@@ -36,7 +36,9 @@ from bayesnet_mlc.network.variable import Variable
 
 _SCOUTING = Schedule(4, rate=0.3, noise=1.0, most_rounds=50, patience=6, has_free_roots=True)
 """Scouts only rank pairs of features, for which a few large steps do as well as many small ones."""
-_BOOSTING = Schedule(5, rate=0.1, noise=0.3, most_rounds=300, patience=10)
+_BOOSTING = Schedule(
+    5, 0.15, 0.3, 300, patience=8, tolerance=3e-4, penalty=0.1, prior_rows=10, column_share=1.0
+)
 """Few splits are pruned, since the mean over folds smooths out those that chance has chosen."""
 _SCOUTING_START = 0.4
 """Scouts get this share of the smooth terms. With all of them, a first split would be blind."""
@@ -164,40 +166,40 @@ class BoostedModel:
 
     def _scout(self, sample: Coded, on_round: Callable[[], Any]) -> tuple[Gains, list[Twins]]:
         """Grow trees on any features, to see which of them act together."""
-        features, (constant, *tables) = self._views[1:], (own[:_N_SCOUTS] for own in self._smooth)
-        states = [view.read(sample.codes) for view in features]
-        logits = constant.repeat(len(sample.weights), axis=1)
+        constant, *tables = (own[:, :_N_SCOUTS] for own in self._smooth)
+        states = [view.read(sample.codes) for view in self._views[1:]]
+        logits = constant.repeat(len(sample.weights), axis=0)
         for table, own in zip(tables, states, strict=True):
-            logits += table[:, own]
-        twins = list(find_twins(self._views, sample, self._proba(logits.mean(axis=0))))
-        mean = np.average(logits, axis=1, weights=sample.weights, keepdims=True)
+            logits += table[own]
+        twins = list(find_twins(self._views, sample, self._proba(logits.mean(axis=1))))
+        mean = np.average(logits, axis=0, weights=sample.weights)
         start, seed = mean + _SCOUTING_START * (logits - mean), [self._seed, 0]
-        design = Design.of([len(sample.weights)], [map(View.column, features, states)])
-        rows = Rows.apart(sample.codes[0], sample.weights, sample.folds, self._n_jobs)
+        design = Design.of([len(sample.weights)], [map(View.column, self._views[1:], states)])
+        rows = Rows.apart(sample.codes[0], sample.weights, sample.folds)
         groves, _ = boost(design, rows.sums, start, _SCOUTING, seed, self._n_jobs, on_round)
-        return Gains.of(groves, self._views, _SCOUTING.rate / len(start)), twins
+        return Gains.of(groves, self._views, _SCOUTING.rate / start.shape[1]), twins
 
     def _boost(self, sample: Coded, on_round: Callable[[], Any]) -> list[tuple[Scope, Floats]]:
         """Grow trees within each feature and each clique, and add them up in a table for each."""
-        views, seed = self.plan.views, [self._seed, 1]
-        scopes = [(), *((at,) for at in range(1, len(self._views))), *self.plan.cliques()]
-        pairs = [(p, child) for child, _, parents in self.plan.families for p in parents]
-        pairs = [pair for pair in pairs if all(can_be_twin(views[at]) for at in pair)]
-        differences = [
-            Difference.of(views[first], views[second], sample) for first, second in pairs
-        ]
-        axes = [[views[at] for at in scope] for scope in scopes] + [[own] for own in differences]
-        terms = Terms(self._parts, axes, self._n_jobs)
-        design, start = terms.design(), np.hstack(self._smooth)
-        start = np.pad(start, ((0, 0), (0, sum(terms.sizes) - start.shape[1]), (0, 0)))
+        views, effects = self.plan.views, [own.mean(axis=1) for own in self._smooth]
+        cliques = [[views[at] for at in clique] for clique in self.plan.cliques()]
+        scopes = [[], *([view] for view in self._views[1:]), *cliques]
+        terms = Terms(self._parts, [*scopes, *with_sums(cliques, effects, sample)], self._n_jobs)
+        design, start, seed = terms.design(), np.vstack(self._smooth), [self._seed, 1]
+        start = np.pad(start, ((0, sum(terms.sizes) - len(start)), (0, 0), (0, 0)))
         groves, self._values = boost(
             design, terms.sums, start, _BOOSTING, seed, self._n_jobs, on_round
         )
         self._located, tables = terms.rows, terms.tables(design, groves, start.shape[2])
-        for table, smooth in zip(tables, self._smooth, strict=False):
-            table += smooth.mean(axis=0)[: math.prod(table.shape[:-1])].reshape(table.shape)
-        tables[len(scopes) :] = map(Difference.spread, differences, tables[len(scopes) :])
-        return list(zip(scopes + pairs, tables, strict=True))
+        for table, effect in zip(tables, effects, strict=False):
+            table += effect[: math.prod(table.shape[:-1])].reshape(table.shape)
+        found = []
+        for scope, table in zip(terms.scopes, tables, strict=True):
+            if scope and isinstance(first := scope[0], Sum):
+                bins = first.groups[(slice(-1),) * len(first.numbers)]
+                scope, table = [*first.numbers, *scope[1:]], table[bins]
+            found.append((tuple(map(views.index, scope)), table))
+        return found
 
     def _proba(self, logits: Floats) -> Floats:
         n_lacking = self._views[0].size - logits.shape[1]

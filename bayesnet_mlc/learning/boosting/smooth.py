@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from sklearn.isotonic import isotonic_regression
 
 from bayesnet_mlc._typing import Floats, Matrix
-from bayesnet_mlc.learning.boosting.rounds import Sums
+from bayesnet_mlc.learning.boosting.rounds import CURVATURES, ERRORS, Sums
 from bayesnet_mlc.learning.boosting.terms import Coded, Terms
 from bayesnet_mlc.learning.boosting.views import View
 from bayesnet_mlc.learning.partitions import Partitions
@@ -32,14 +32,14 @@ _SHARED_FREEDOM = 2.0
 def smooth_terms(
     views: Sequence[View], sample: Coded, parts: Partitions[Coded], n_folds: int, n_jobs: int | None
 ) -> list[Floats]:
-    """Give the constant, and then each feature's term, as folds × states and a gap × logits."""
+    """Give the constant, and then each feature's term, as states and a gap × folds × logits."""
     counts = [sample.counts(view) for view in views[1:]]
     bases = [np.ones((1, 1)), *map(_basis, views[1:], counts)]
     terms = Terms(parts, [[], *([view] for view in views[1:])], n_jobs)
     values = _regression(bases, terms.sums, n_folds, 1 if views[0].size == 2 else views[0].size)
-    tables = np.split(values, np.cumsum(terms.sizes[:-1]), axis=1)
+    tables = np.split(values, np.cumsum(terms.sizes[:-1]))
     for view, weights, table in zip(views[1:], counts, tables[1:], strict=True):
-        for own in table[:, : view.n_ordered, 0] if view.sign else ():
+        for own in table[: view.n_ordered, :, 0].T if view.sign else ():
             own[:] = isotonic_regression(
                 own, sample_weight=weights[: len(own)] + 1, increasing=view.sign > 0
             )
@@ -82,9 +82,9 @@ def _centres(view: View, counts: Floats) -> Floats:
 
 
 def _regression(
-    bases: Sequence[Matrix], sums_of: Callable[[Floats, bool], Sums], n_folds: int, n_logits: int
+    bases: Sequence[Matrix], sums_of: Callable[[Floats, int], Sums], n_folds: int, n_logits: int
 ) -> Floats:
-    """Fit a penalised logistic regression on each fold, and give folds × cells × logits.
+    """Fit a penalised logistic regression on each fold, and give cells × folds × logits.
 
     Each term's prior variances are estimated from its own coefficients and those of the others
     (MacKay, Neural Computation 4, 1992). It has one for each principal direction of the classes'
@@ -98,28 +98,26 @@ def _regression(
 
     def values(coefficients: Floats) -> Floats:
         by_cell = basis @ (coefficients @ directions.T).reshape(len(owners), -1)
-        return by_cell.reshape(-1, n_folds, n_logits).transpose(1, 0, 2).copy()
+        return by_cell.reshape(-1, n_folds, n_logits)
 
-    sums = sums_of(values(found), False)
-
-    def by_function(functions: Matrix, part: slice) -> Floats:
-        return (functions @ np.hstack([own[:, part] for own in sums.by_cell])).reshape(found.shape)
+    def by_function(functions: Matrix, sums: Sums) -> Floats:
+        by_cell = sums.by_cell[..., -n_logits:].reshape(basis.shape[0], -1)
+        return (functions @ by_cell).reshape(found.shape)
 
     def by_term(numbers: Floats) -> Floats:
         return np.column_stack([np.bincount(owners, own) for own in numbers.mean(axis=1).T])
 
     def objective(scaled: Floats, scale: Floats, penalties: Floats) -> tuple[float, Floats]:
-        nonlocal sums
         coefficients = scale * scaled.reshape(scale.shape)
-        sums, pull = sums_of(values(coefficients), True), penalties * coefficients
-        slope = pull - by_function(across, slice(n_logits)) @ directions
-        return sums.totals[:, 1].sum() + np.vdot(pull, coefficients) / 2, (scale * slope).ravel()
+        sums, pull = sums_of(values(coefficients), ERRORS), penalties * coefficients
+        slope = pull - by_function(across, sums) @ directions
+        return sums.totals[1] + np.vdot(pull, coefficients) / 2, (scale * slope).ravel()
 
     for update in range(_N_UPDATES):
         if update == 1:
             directions = np.linalg.eigh(np.einsum("cfk,cfl->kl", found[1:], found[1:]))[1]
             found = found @ directions
-        curvatures = by_function(squared, slice(n_logits, -1)) @ directions**2
+        curvatures = by_function(squared, sums_of(values(found), CURVATURES)) @ directions**2
         if update:
             freedom = by_term(curvatures / (curvatures + 1 / variances[owners, None]))
             spread = by_term(found**2)

@@ -61,9 +61,9 @@ class Terms:
         self.rows = parts.map(_located, scopes, self._keys, n_jobs).kept()
         self.sizes = [len(keys) for keys in self._keys]
 
-    def sums(self, values: Floats, scored: bool = False) -> Sums:
+    def sums(self, values: Floats, last: int) -> Sums:
         """Add up `Rows.sums` over the partitions."""
-        return Sums(*self.rows.sum(Rows.sums, values, scored))
+        return Sums(*self.rows.sum(Rows.sums, np.float32(values), last))
 
     def design(self) -> Design:
         """Give the cells' bins, for growing trees."""
@@ -110,12 +110,13 @@ def _merged(parts: list[list[Array]]) -> list[Array]:
 def _located(
     part: Coded, scopes: Sequence[Sequence[View]], keys: Sequence[Array], n_jobs: int | None
 ) -> Rows:
-    cells, start = np.empty((len(part.weights), len(scopes)), np.uint32), 0
+    sizes = [len(known) for known in keys]
+    cells = np.empty((len(part.weights), len(scopes)), np.min_scalar_type(-max(sizes)))
     for column, scope, known in zip(cells.T, scopes, keys, strict=True):
         own = _keys(part, scope)
-        column[:] = start + (pd.Index(known).get_indexer(own) if scope[1:] else own)
-        start += len(known)
-    return Rows(cells, part.codes[0].copy(), part.weights, part.folds, n_jobs)
+        column[:] = pd.Index(known).get_indexer(own) if scope[1:] else own
+    starts = np.cumsum([0, *sizes[:-1]], dtype=np.int32)
+    return Rows(cells, starts, part.codes[0].copy(), part.weights, part.folds, n_jobs)
 
 
 @compiled

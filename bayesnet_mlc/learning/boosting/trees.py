@@ -74,8 +74,6 @@ class Design(NamedTuple):
 class Limits(NamedTuple):
     """What holds a tree back."""
 
-    rate: float
-    """The share of the Newton step that is taken."""
     penalty: float
     """The ridge penalty on a leaf's values."""
     least_gain: float
@@ -94,6 +92,10 @@ class Grove(NamedTuple):
     values: Floats
     """Nodes × logits. Only those of leaves count."""
     gains: Floats
+
+    def scaled(self, shares: Floats) -> "Grove":
+        """Take a share of each tree's Newton step."""
+        return self._replace(values=self.values * np.repeat(shares, np.diff(self.roots))[:, None])
 
 
 class _Sapling(NamedTuple):
@@ -114,7 +116,8 @@ def grow(design: Design, limits: Limits, sums: Floats, offsets: Array, steps: Fl
 
     ``offsets`` is levels × columns: where the stride starts, or -1 to leave the column out.
     """
-    n_terms, size, width = len(design.term_cells) - 1, 2 ** (len(offsets) + 1), sums.shape[1]
+    n_terms, size = len(design.term_cells) - 1, 2 ** (len(offsets) + 1)
+    sums = np.ascontiguousarray(sums[:, : (width := 2 * steps.shape[1] + 1)], float)
     most, roots = n_terms * size, np.zeros(n_terms + 1, np.intp)
     grove = Grove(
         roots, np.zeros((most, 5), np.int32), np.empty((most, width // 2)), np.empty(most)
@@ -165,7 +168,7 @@ def _grow_all(
             common = _step(totals, bounds, 0, logit, limits.penalty) if term else 0.0
             for node in range(stop):
                 step = _step(totals, bounds, leaves[node], logit, limits.penalty)
-                grove.values[root + node, logit] = limits.rate * (step - common)
+                grove.values[root + node, logit] = step - common
             for cell in range(len(own)):
                 steps[first_cell + cell, logit] = grove.values[root + places[cell], logit]
         grove.roots[term + 1] = root + stop

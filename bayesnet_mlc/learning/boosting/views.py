@@ -31,7 +31,7 @@ _RARE_BLANKS, _LEAST_BLANK_SHARE = 0.03, 0.01
 """Blanks in fewer rows than the first need to tell this share of the class's entropy."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
     """A variable of the network: the class, a feature, or a feature's groups."""
 

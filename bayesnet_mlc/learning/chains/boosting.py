@@ -85,7 +85,7 @@ class BinnedDesign:
         share = max(_COLUMN_SHARE, _FEWEST_COLUMNS / len(self.lowest))
         schedule = replace(_SCHEDULE, column_share=share)
         rows = Rows.apart(outcome, weights, fold_numbers(folds))
-        logits = np.full((len(folds), len(outcome), 1), start)
+        logits = np.full((len(outcome), len(folds), 1), start)
         groves, logits = boost(self._design, rows.sums, logits, schedule, seed)
         return list(map(self._tree, groves)), rows.held_out(logits)[1][:, 0]
 

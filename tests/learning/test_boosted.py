@@ -13,7 +13,7 @@ from scipy.special import expit, rel_entr
 import bayesnet_mlc as bm
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.learning import partitions
-from bayesnet_mlc.learning.boosting import graph
+from bayesnet_mlc.learning.boosting import graph, learner
 from bayesnet_mlc.learning.boosting.learner import BoostedModel, BoostingOptions
 
 
@@ -67,7 +67,7 @@ def test_the_tables_give_the_mean_of_the_folds_boosted_logits(n_classes):
     y = y * (1 + (X["rent"] > 0) * (n_classes - 2)).to_numpy()
     found = BoostedModel(TrainingSet.checked(X, y), BoostingOptions())
     rows, (located,) = X.iloc[found._rows], found._located.parts
-    logits = found._values.mean(axis=0)[located.cells].sum(axis=1)
+    logits = found._values.mean(axis=1)[located.cells + located.starts].sum(axis=1)
     answers = bm.query(found.network, "bad", rows).marginals().to_numpy()
     assert_allclose(answers, found._proba(logits), atol=1e-10)
 
@@ -185,6 +185,21 @@ def test_hours_sharp_cuts_and_the_difference_of_two_close_numbers_are_found():
     for cause, most_wrong in zip(causes, (0.002, 0.002, 0.05), strict=True):
         fitted = boosted().fit(X[:3000], cause.to_numpy()[:3000])
         assert np.mean(fitted.predict(X[3000:]) != cause[3000:]) <= most_wrong
+
+
+def test_a_slanted_boundary_is_followed_by_a_sum_and_not_by_a_staircase(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(6000, 2)), columns=["a", "b"])
+    total = (X["a"] + X["b"]).to_numpy()
+    risk = expit(2 * total - 5 * (total > 1) + 2)
+    y = rng.random(len(X)) < risk
+
+    def loss():
+        return excess_loss(boosted().fit(X[:2000], y[:2000]), X[2000:], risk[2000:])
+
+    with_sums = loss()
+    monkeypatch.setattr(learner, "with_sums", lambda *_: ())
+    assert with_sums < 0.85 * loss()
 
 
 def test_a_combination_that_one_row_has_leaves_no_mark_in_the_tables():

@@ -160,8 +160,9 @@ def test_the_boosted_network_stays_alone_unless_a_pool_is_clearly_better():
     model = bm.AutoClassifier().fit(X, y)
     assert model.selection_["weight"]["boosted"] == 1 and model.network_.hidden
     assert model.selection_["log_loss"].notna().sum() == 5
-    X = np.random.default_rng(0).normal(size=(400, 8))
-    model.set_params(candidates=["boosted", "gaussian"]).fit(X, X[:, :4].sum(1) * X[:, 4] > 0)
+    X = np.random.default_rng(0).normal(size=(1000, 7))
+    y = X[:, :3].sum(1) * X[:, 3:6].sum(1) + 1.2 * np.sign(np.sin(3 * X[:, 6])) > 0
+    model.set_params(candidates=["boosted", "gaussian"]).fit(X, y)
     assert model.selection_["weight"]["gaussian"] > 0 and isinstance(model.network_, bm.Pool)
 
 

@@ -75,7 +75,8 @@ class Rows:
 
         Single precision is ample for finding a step, and several times as quick.
         """
-        step, work = max(_BLOCK_ROWS, len(values)), partial(self._sums, np.float32(values), last)
+        step = max(_BLOCK_ROWS, len(values))
+        work = partial(self._sums, np.asarray(values, np.float32), last)
         blocks = [slice(at, at + step) for at in range(0, len(self.classes) or 1, step)]
         found = parallel_map(work, blocks, n_jobs=self.n_jobs, workers="shared memory")
         return Sums(*(sum(others, first) for first, *others in zip(*found, strict=True)))
@@ -88,7 +89,7 @@ class Rows:
 
     def _sums(self, values: Array, last: int, rows: slice) -> Sums:
         (n_cells, n_folds, n_logits), cells = values.shape, self.cells[rows] + self.starts
-        starts = np.arange(0, cells.size + 1, cells.shape[1], np.int32)
+        starts = np.arange(0, cells.size + 1, cells.shape[1], dtype=np.int32)
         ones = np.ones(cells.size, np.float32)
         places = sparse.csr_array((ones, cells.ravel(), starts), (len(cells), n_cells))
         # With the rows last, each of the steps below runs in SIMD lanes.
@@ -188,7 +189,8 @@ def boost(
             rate = min(schedule.rate, rate / max(taken / _PACE, 1 / _MOST_SPEEDUP))
         least = _LEAST_GAIN + schedule.noise * max(1, n_logits - 1) * squares / (curvature + 1)
         lead = 0.0 if schedule.looks_ahead else least
-        penalty = schedule.penalty + schedule.prior_rows * curvature / weight / min(n_logits, 2)
+        by_row = curvature / (weight or 1) / min(n_logits, 2)  # Two logits count it twice.
+        penalty = schedule.penalty + schedule.prior_rows * by_row
         work = partial(grow, design, Limits(penalty, least, lead, schedule.stride))
         draws = random.random((n_folds, schedule.depth, len(design.n_bins))) / schedule.column_share
         draws[:, 0] *= schedule.column_share if schedule.has_free_roots else 1
@@ -202,6 +204,6 @@ def boost(
             trust[1:] = (borne_out[1:] / borne_out.max(initial=1e-9)).clip(_LEAST_TRUST)
         steps *= np.repeat(rate * trust, sizes)[:, None]
         groves += [own.scaled(rate * trust / n_folds) for own in new]
-        promised, values = np.vdot(errors, steps), values + steps.swapaxes(0, 1)
+        promised, values = float(np.vdot(errors, steps)), values + steps.swapaxes(0, 1)
         on_round()
     return groves[: best_round * n_folds], best_values

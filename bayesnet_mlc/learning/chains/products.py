@@ -27,7 +27,8 @@ class Block:
         if right.dtype == np.float64:
             return self.matrix @ right
         if right.shape[1] == 1 or not sparse.issparse(self.matrix):
-            return self._single @ right
+            with np.errstate(invalid="ignore"):  # OpenBLAS can set this flag on finite numbers.
+                return self._single @ right
         product = np.empty((self.matrix.shape[0], right.shape[1]), np.float32)
         # Rows that start on a cache line, which holds 16 floats, are read a third faster.
         room = np.zeros(len(right) * LANES + 16, np.float32)

@@ -24,7 +24,7 @@ from bayesnet_mlc.learning.tables.tally import Family
 from bayesnet_mlc.network.information import mutual_informations
 from bayesnet_mlc.network.network import Network
 
-_CELLS_PER_ROW, _FEWEST_CELLS, _MOST_CELLS = 40, 2**15, 2**19
+_CELLS_PER_ROW, _FEWEST_CELLS, _MOST_CELLS = 100, 2**15, 2**19
 """What arcs may add to the tables. Four times as many cells gained under 0.5% in log loss."""
 _CELLS_PER_NAT, _SLACK = 2000, 10
 """An arc may take so many cells for each nat that it gains, and so many times its fair share."""
@@ -32,7 +32,7 @@ _DEPENDENCE = 0.2
 """What the features' own distribution counts for, where the class counts for 1."""
 _LEAST_GAIN = 1.0
 """In nats. Trees find about as much in pure noise."""
-_GROUPS, _FEWEST_GROUPS, _MOST_GROUPS = 28, 5, 16
+_GROUPS, _FEWEST_GROUPS, _MOST_GROUPS = 40, 5, 24
 """A feature gets the first times the root of its share in the gains, within the other two."""
 _FEW_STATES = 12
 """So few states need no groups, which would hide how each goes with other features."""

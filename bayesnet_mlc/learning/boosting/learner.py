@@ -40,10 +40,10 @@ _BOOSTING = Schedule(
     5, 0.15, 0.3, 300, patience=8, tolerance=3e-4, penalty=0.1, prior_rows=10, column_share=1.0
 )
 """Few splits are pruned, since the mean over folds smooths out those that chance has chosen."""
-_SCOUTING_START = 0.4
+_SCOUTING_START = 0.55
 """Scouts get this share of the smooth terms. With all of them, a first split would be blind."""
-_N_FOLDS, _N_SCOUTS = 8, 4
-"""Eight folds lower the log loss by 1% over five. Some of them are enough to scout."""
+_N_FOLDS = 8
+"""Eight folds lower the log loss by 1% over five, and sixteen no further."""
 _MANY_ROWS, _FOLDS_OF_MANY, _MODELS_OF_MANY = 80_000, 16, 2
 """On more rows than this, averaging gains little, and two folds' models see every row."""
 _SCOUTED_ROWS, _SCOUTED_LOGITS = 2**16, 2**18
@@ -166,7 +166,7 @@ class BoostedModel:
 
     def _scout(self, sample: Coded, on_round: Callable[[], Any]) -> tuple[Gains, list[Twins]]:
         """Grow trees on any features, to see which of them act together."""
-        constant, *tables = (own[:, :_N_SCOUTS] for own in self._smooth)
+        constant, *tables = self._smooth
         states = [view.read(sample.codes) for view in self._views[1:]]
         logits = constant.repeat(len(sample.weights), axis=0)
         for table, own in zip(tables, states, strict=True):

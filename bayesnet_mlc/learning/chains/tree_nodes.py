@@ -38,8 +38,6 @@ _GROUPS = 3
 """Each tree leaves out one of this many groups of rows, so a third of the trees score each row."""
 _MOST_LEAVES = 20_000
 """A leaf holds a few rows, so that it singles out none, and more to keep the leaves this few."""
-_COLUMNS_TRIED = 2.5
-"""Times the usual root of the columns, since a random cut that leaves too few rows is wasted."""
 _NO_WEIGHT = 1e-30
 """Lost in every sum, but scikit-learn counts a row towards a leaf's size only if it has weight."""
 _MOST_TARGETS = 16
@@ -182,7 +180,7 @@ def _forest_round(
         if n_outcomes > _MOST_TARGETS:
             targets = outcomes @ random.normal(size=(n_outcomes, _MOST_TARGETS))
         grown = ExtraTreeRegressor(
-            max_features=min(bins.shape[1], round(_COLUMNS_TRIED * math.sqrt(bins.shape[1]))),
+            max_features="sqrt",
             min_samples_leaf=max(LEAST_ROWS, math.ceil(n_rows / _MOST_LEAVES)),
             min_weight_fraction_leaf=seen[seen > 0].min() / seen.sum() / 2,  # One seen row.
             random_state=random.integers(2**31),

@@ -19,6 +19,7 @@ from bayesnet_mlc.network.variable import factorize
 IDENTIFIER = "an identifier, which differs in nearly every row"
 COUNTER = "a row counter"
 LONE_NUMBERS = "numbers that only a row or two have, which a model would give away"
+EMPTY = "no value in any row"
 NO_SIGNAL = "many values that do not predict the targets"
 
 _DISTINCT_SHARE = 0.9
@@ -70,6 +71,14 @@ def find_identifiers(
         steady = list(compress(names, _odd_cells(first).sum(axis=0) < LEAST_ROWS))
         found |= dict.fromkeys(compress(steady, _are_lone(_dense(frame, steady))), LONE_NUMBERS)
     return {name: reason for name in frame.names if (reason := found.get(name))}
+
+
+def find_empty(frame: Frame) -> dict[str, str]:
+    """Give the columns that are blank throughout, and so might hold anything in new rows."""
+    if frame.is_sparse:
+        return {}
+    names = compress(frame.names, np.asarray(pd.isna(frame.rows(slice(1)).data))[0])
+    return {name: EMPTY for name in names if pd.isna(frame.stored(name)).all()}
 
 
 def blank_predicts(blank: Flags, targets: Codes, row_copies: Floats | None) -> bool:

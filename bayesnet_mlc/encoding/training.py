@@ -14,7 +14,7 @@ from bayesnet_mlc._typing import Array, Codes, Floats
 from bayesnet_mlc.encoding.alignment import in_row_order
 from bayesnet_mlc.encoding.derived import with_values
 from bayesnet_mlc.encoding.frame import Frame, as_array, as_pandas, labels_of
-from bayesnet_mlc.encoding.identifiers import COUNTER, NO_SIGNAL, find_identifiers
+from bayesnet_mlc.encoding.identifiers import COUNTER, NO_SIGNAL, find_empty, find_identifiers
 from bayesnet_mlc.encoding.positive import with_positive_states
 from bayesnet_mlc.encoding.prose import find_prose
 from bayesnet_mlc.encoding.rare import Observed, copies
@@ -192,11 +192,12 @@ class TrainingSet:
         first batch, no category is tested on the targets. See `weight_scale` for the weights.
         """
         others = self.features.without(self.prose)
+        empty = find_empty(others.without(keep)) if complete else {}
         are_counted = self.weights is not None and np.median(self.copies) > 1
         # What a category predicts may lie in later rows or in the weights, which no test sees.
         if not complete or (are_counted and not _are_single_cases(others, self.targets.codes)):
             keep = {*keep, *(() if others.is_sparse else filter(others.is_category, others.names))}
-        if left_out := find_identifiers(others, self.targets.codes, keep, bool(self.prose)):
+        if left_out := find_identifiers(others, self.targets.codes, keep, bool(self.prose)) | empty:
             prose = [name for name in find_prose(others, "auto") if name in left_out]
             advice = f" The chains can read {listing(prose)} as prose, under {option('text')}."
             warn(_why_left_out(left_out) + advice * bool(prose))

@@ -213,3 +213,12 @@ def test_the_vocabulary_does_not_depend_on_the_tags_and_too_many_are_refused(mon
         ):
             patch.setattr(limits, limit, 50)
             model.fit(X, many)
+
+
+@pytest.mark.parametrize("model", [PCC, bm.LabelTree, bm.AutoClassifier])
+@pytest.mark.parametrize("blank", [np.nan, None])
+def test_a_column_that_was_empty_in_training_may_hold_anything_later(model, blank):
+    X, Y = measurements(100)
+    with pytest.warns(bm.BayesNetWarning, match="'note': no value in any row"):
+        fitted = model().fit(X.assign(note=blank), Y)
+    assert_array_equal(fitted.predict(X.assign(note="call back")), model().fit(X, Y).predict(X))

@@ -141,7 +141,7 @@ def test_an_identifier_is_left_out_and_an_empty_column_is_harmless(case):
     wider = X.assign(id=[f"row {n}" for n in range(len(X))], empty=np.nan)
     with pytest.warns(bm.BayesNetWarning, match="'id'.*identifier"):
         refitted = clone(model).fit(wider, y)
-    assert refitted.ignored_features_ == ["id"]
+    assert refitted.ignored_features_ == ["id", "empty"]
     assert (refitted.predict(wider.drop(columns="id")) == model.predict(X)).mean() > 0.95
 
 

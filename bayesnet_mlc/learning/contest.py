@@ -123,6 +123,8 @@ class Contest:
                 readable=~np.isin([*trials], _OPAQUE),
                 generative=~np.isin([*trials], _NODE_KINDS),
                 favourite=np.isin([*trials], "boosted"),
+                # Its cuts and arcs were chosen on all the rows, which flatters it if they are few.
+                optimism=len(self._classes) ** -0.5,
             )
             accuracy = [np.average(own.argmax(axis=1) == truth, weights=weights) for own in proba]
         else:

@@ -85,6 +85,7 @@ def select(
     readable: Flags,
     generative: Flags | None = None,
     favourite: Flags | None = None,
+    optimism: float = 0.0,
     n_targets: int = 1,
 ) -> Verdict:
     """Average up to ``max_members`` candidates, unless a readable one is about as good alone.
@@ -97,6 +98,8 @@ def select(
         Which candidates a person can read, and which model the features too.
     favourite : array of bool of shape (n_candidates,), optional
         If one is marked, no other stands in for an average, and its margin never narrows.
+    optimism : float
+        The share by which the favourite's held-out log loss is taken to be too low.
     """
     generative = np.zeros(len(readable), dtype=bool) if generative is None else generative
     losses = np.fmin(losses, _MOST_LOSS * n_targets)  # NaN counts as the worst answer too.
@@ -123,7 +126,7 @@ def select(
         weights = next((w for w in blends if log_loss(w) <= log_loss(best) + _MOST_COST), best)
     means, pooled = np.average(losses, 0, row_weights), log_loss(weights)
     if favourite is not None and favourite.any():
-        is_close = favourite & about_as_good(means, pooled, n_cells=1)
+        is_close = favourite & about_as_good(means * (1 + optimism), pooled, n_cells=1)
     else:
         is_close = readable & about_as_good(means, pooled, n_cells)
     if is_close.any():

@@ -90,3 +90,12 @@ def test_thresholds_from_the_tables_are_those_from_a_query():
     shares = model.network_.cpd("class").table
     queried = model.set_params(class_prior=list(shares)).fit(X, y).thresholds_
     pd.testing.assert_frame_equal(looked_up, queried, atol=0.01)
+
+
+def test_a_favourite_whose_score_is_flattered_gives_way_to_the_pool():
+    losses = np.tile([[0.40, 0.52], [0.52, 0.42]], (100, 1))
+    flags = {"readable": np.ones(2, bool), "favourite": np.array([True, False])}
+    plain, wary = (
+        select(losses, np.ones(200), max_members=2, optimism=own, **flags) for own in (0, 0.1)
+    )
+    assert plain.weights.tolist() == [1, 0] and wary.weights.all()

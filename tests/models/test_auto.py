@@ -201,7 +201,7 @@ def test_a_dask_frame_is_learned_about_as_well_as_rows_in_memory(targets, monkey
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_scikit_learns_checks(monkeypatch):
-    monkeypatch.setattr(tree_nodes, "_MOST_TREES", 9)
+    monkeypatch.setattr(tree_nodes, "_MOST_TREES", 30)
     for model, check in estimator_checks_generator(bm.AutoClassifier()):
         with suppress(SkipTest):
             check(model)

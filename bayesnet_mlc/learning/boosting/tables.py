@@ -25,11 +25,13 @@ from bayesnet_mlc.network.network import Network
 _BACKOFF = 1.0
 """The imaginary rows, for each state seen, that pull a table to the one with a parent fewer."""
 _N_BANDS = 10
-"""A number's observed rates are taken in this many bands of equal weight."""
+"""A number's rates are observed in so many equal bands, or half as many if rows are few."""
 _CLOSE_RATE = 0.012
 """A rate that is off by less, or by less than its standard error, is left as it is."""
 _MANY_ROWS = 500
 """The rate of a band with fewer rows counts for less."""
+_STEPS = 40
+"""Of L-BFGS toward those rates, at most. It stops once all are close."""
 _TINY = 1e-200
 """Stands for a probability that has underflowed, since a zero would rule a row out."""
 
@@ -54,7 +56,7 @@ def as_network(
     counted = list(map(partial(_counted, counts), plan.families, possible))
     features = [at for at, view in enumerate(plan.views) if 0 < at == view.feature]
     rates = {at: _Rates.of(plan.views[at], counts[0, at]) for at in features}
-    tables = FamilyTree(plan.families).matched(potentials, counted, partial(_misfit, rates))
+    tables = FamilyTree(plan.families).matched(potentials, counted, partial(_misfit, rates), _STEPS)
     names, cpds = [view.variable.name for view in plan.views], []
     for view, scope, table, own in zip(plan.views, scopes, tables, possible, strict=True):
         parents = [names[at] for at in scope[:-1]]
@@ -117,7 +119,8 @@ class _Rates(NamedTuple):
         bands, ordered = np.arange(view.size), counts[:, : view.n_ordered].sum(axis=0)
         if view.n_ordered > _N_BANDS:
             middles = (ordered.cumsum() - ordered / 2) / (ordered.sum() + 1)
-            bands[: view.n_ordered] = _N_BANDS * middles
+            n_bands = _N_BANDS if ordered.sum() >= _N_BANDS * _MANY_ROWS else _N_BANDS // 2
+            bands[: view.n_ordered] = n_bands * middles
         counts = _banded(counts, bands)
         totals = counts.sum(axis=0) + _TINY
         shares = counts / totals

@@ -60,7 +60,11 @@ class FamilyTree:
         return found
 
     def matched(
-        self, log_potentials: Sequence[Floats], like: Sequence[Floats], misfit: Misfit | None = None
+        self,
+        log_potentials: Sequence[Floats],
+        like: Sequence[Floats],
+        misfit: Misfit | None = None,
+        n_steps: int = _STEPS,
     ) -> list[Floats]:
         """Give tables with the potentials' P(class | x), and features distributed as in ``like``.
 
@@ -86,10 +90,10 @@ class FamilyTree:
                 else:  # Tell the host what has changed below it.
                     change = _totals(joints.pop(child)) / (on_entry.pop(child) + _TINY)
                     joints[host] = joints[host] * self._spread(change, child)
-        return self._nearest(found, goals, misfit or _divergence_from(goals))
+        return self._nearest(found, goals, misfit or _divergence_from(goals), n_steps)
 
     def _nearest(
-        self, log_potentials: list[Floats], goals: dict[int, Floats], misfit: Misfit
+        self, log_potentials: list[Floats], goals: dict[int, Floats], misfit: Misfit, n_steps: int
     ) -> list[Floats]:
         """Adjust the factors until each family, with the class, is as near its goal as can be.
 
@@ -109,7 +113,7 @@ class FamilyTree:
             slopes = [-scale * moved[at].sum(axis=0) for at, scale in enumerate(scales)]
             return loss, np.concatenate(slopes, axis=None)
 
-        options = {"maxfun": _STEPS, "maxiter": _STEPS, "maxcor": 6, "ftol": 1e-3}
+        options = {"maxfun": n_steps, "maxiter": n_steps, "maxcor": 6, "ftol": 1e-3}
         start = np.zeros(stops[-1])
         return tables(minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x)
 

@@ -46,7 +46,7 @@ def moved_tags(model, X, truth):
 def main():
     train, test = tagged_texts("debtags")
     model, X = bm.LabelTree().fit(train[["text"]], train["tags"]), test[["text"]]
-    truth = model.label_table(X, test["tags"]).reindex(columns=model.network_.targets, fill_value=0)
+    truth = model.label_table(X, test["tags"])[list(model.network_.targets)]
     known_tags(model, X, truth)
     moved_tags(model, X, truth)
     train, _ = tagged_texts("yso-3000")

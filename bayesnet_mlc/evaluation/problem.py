@@ -153,7 +153,7 @@ def _target_table(model: Any, X: Any, y: Any) -> Any:
             "with no other report, give precision and nDCG at k for any number of tags."
         )
     y = y.toarray() if sparse.issparse(y) else y
-    y = model.label_table(X, y) if hasattr(model, "label_table") else y
+    y = clone(model).label_table(X, y) if hasattr(model, "label_table") else y
     tagged = tags_as_labels(y, features=getattr(X, "columns", [getattr(X, "name", None)]))
     return _indexable(tagged.data if isinstance(tagged, Frame) else y)
 

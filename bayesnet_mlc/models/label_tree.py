@@ -84,7 +84,10 @@ class LabelTree(NetworkClassifier, InputOptions):
     _naming_options = ("categorical",)
 
     def label_table(self, X: Any, y: Any) -> pd.DataFrame:
-        """Give ``y`` as this model reads it: a column for every tag, with ancestors filled in."""
+        """Give ``y`` as this model reads it: a column for every tag, with ancestors filled in.
+
+        A fitted model puts its own tags first, in the order of `predict_proba`.
+        """
         features = Frame.of(X)
         y = in_row_order(y, features.labels, "y")
         given, tags, is_known = read_tags(y, features, self.positive)
@@ -93,15 +96,19 @@ class LabelTree(NetworkClassifier, InputOptions):
         space = LabelSpace(labels)
         codes = space.from_flags(with_ancestors(tags, parents).toarray() > 0)
         values = space.decode(np.where(is_known[:, None], codes, -1), not is_known.all())
-        return pd.DataFrame(values, features.labels, space.names)
+        table = pd.DataFrame(values, features.labels, space.names)
+        own = pd.Index(self.network_.targets if hasattr(self, "network_") else [])
+        if set(table).isdisjoint(own):  # Columns with no names are matched by position.
+            return table
+        check_label_cells(len(table), len(names := own.union(table.columns, sort=False)))
+        table = table.reindex(columns=names, fill_value=0)
+        return table if is_known.all() else table.where(is_known[:, None].repeat(len(names), 1))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the share of rows whose likeliest set of tags is right, ancestors included."""
         self._check_fitted()
         table, targets = self.label_table(X, y), list(self.network_.targets)
-        if set(table).isdisjoint(targets):  # Columns with no names are matched by position.
-            return super().score(X, y, sample_weight)
-        return super().score(X, table.reindex(columns=targets, fill_value=0), sample_weight)
+        return super().score(X, table[targets] if targets[0] in table else y, sample_weight)
 
     @classmethod
     def fit_for(

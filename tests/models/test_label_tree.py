@@ -253,10 +253,18 @@ def test_an_unfitted_model_finds_the_wrong_tags_of_its_own_rows():
     assert len(wrong & set(zip(found["row"], found["label"], strict=True))) >= 8
 
 
+def test_the_label_table_of_a_fitted_tree_lines_up_with_its_probabilities():
+    tags = pd.Series([["pug"], ["cat"], ["husky", "cat"]] * 4)
+    model = bm.LabelTree(hierarchy=PETS).fit(ROWS, tags)
+    table = model.label_table(ROWS[:3], pd.Series([["husky"], ["ant"], None]))
+    assert list(table) == [*model.network_.targets, "ant"]
+    assert set(table.columns[table.iloc[0] == 1]) == {"husky", "dog", "animal"}
+    assert table.iloc[1].sum() == 1 and table.iloc[2].isna().all()
+
+
 def test_the_ranking_report_agrees_with_scikit_learn(tagger):
     X, tags = topics(200, 150, 4)
-    truth, p = tagger.label_table(X, tags), tagger.predict_proba(X)
-    truth = truth.reindex(columns=list(tagger.network_.targets), fill_value=0).to_numpy()
+    truth, p = tagger.label_table(X, tags).to_numpy(), tagger.predict_proba(X)
     report = evaluation.ranking_report(tagger, X, tags)
     assert report["ndcg@3"] == pytest.approx(ndcg_score(truth, p, k=3))
     assert report["precision@1"] == truth[np.arange(200), p.argmax(axis=1)].mean()

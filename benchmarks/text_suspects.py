@@ -16,11 +16,7 @@ def known_tags(model, X, truth):
     known = truth[truth.sum().nlargest(3).index]
     others = truth.columns.drop(known.columns)
     decisions = (model.posterior(X, given).decide("micro_f1") for given in (None, known))
-    before, after = (
-        f1_score(truth[others], d.prediction[others], average="micro") for d in decisions
-    )
-    what = "micro-F1 of the other tags, without and with the three commonest known"
-    report(what, f"{before:.3f} to {after:.3f}", "to ≥ 0.70", after >= 0.695)
+    return [f1_score(truth[others], d.prediction[others], average="micro") for d in decisions]
 
 
 def moved_tags(model, X, truth):
@@ -47,7 +43,11 @@ def main():
     train, test = tagged_texts("debtags")
     model, X = bm.LabelTree().fit(train[["text"]], train["tags"]), test[["text"]]
     truth = model.label_table(X, test["tags"])[list(model.network_.targets)]
-    known_tags(model, X, truth)
+    chain = bm.ProbabilisticClassifierChain(structure="auto").fit(train[["text"]], train["tags"])
+    ours, theirs = (known_tags(own, X, truth) for own in (model, chain))
+    what = "micro-F1 of the other tags, without and with the three commonest known"
+    gains = "{:.3f} to {:.3f}".format(*ours), "a chain's {:.3f} to {:.3f}".format(*theirs)
+    report(what, *gains, ours[1] - ours[0] >= theirs[1] - theirs[0])
     moved_tags(model, X, truth)
     train, _ = tagged_texts("yso-3000")
     small, large = (

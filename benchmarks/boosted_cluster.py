@@ -25,6 +25,10 @@ def boosted():
     return bm.AugmentedNaiveBayes("boosted", progress=False)
 
 
+def auto():
+    return bm.AutoClassifier(progress=False)
+
+
 def warm_up():
     y = (X := rows(500)).pop("label")
     boosted().fit(X, y)
@@ -69,9 +73,11 @@ def main():
             what = f"{n_rows:,} rows in {found[n_rows]:.0f} s, with a log loss of {loss:.4f}"
             report(what, f"{peak:.2f} GB a worker", f"≤ {MOST_GIGABYTES}", peak <= MOST_GIGABYTES)
             if n_rows <= MOST_ROWS_IN_MEMORY:
-                data = dd.read_parquet(own).compute()
-                ratio = loss / scored(boosted().fit(data, data.pop("label")), test)
-                report("log loss over the fit in memory", f"{ratio:.4f}", "≤ 1.01", ratio <= 1.01)
+                y = (data := dd.read_parquet(own).compute()).pop("label")
+                for model, spread in (boosted, loss), (auto, on_cluster(auto(), own, test)[0]):
+                    ratio = spread / scored(model().fit(data, y), test)
+                    what = f"{model.__name__}: log loss over the fit in memory"
+                    report(what, f"{ratio:.4f}", "≤ 1.01", ratio <= 1.01)
             loss, spent, peak = on_cluster(DaskLGBMClassifier(verbose=-1), own, test)
             print(
                 f"| LightGBM in {spent:.0f} s, with a log loss of {loss:.4f} | {peak:.2f} GB | | |"

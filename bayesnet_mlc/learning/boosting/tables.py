@@ -118,9 +118,10 @@ class _Rates(NamedTuple):
     def of(cls, view: View, counts: Floats) -> "_Rates":
         bands, ordered = np.arange(view.size), counts[:, : view.n_ordered].sum(axis=0)
         if view.n_ordered > _N_BANDS:
-            middles = (ordered.cumsum() - ordered / 2) / (ordered.sum() + 1)
+            # As with quantile bins, a state that straddles two bands joins the lower.
+            below = (ordered.cumsum() - ordered) / (ordered.sum() + 1)
             n_bands = _N_BANDS if ordered.sum() >= _N_BANDS * _MANY_ROWS else _N_BANDS // 2
-            bands[: view.n_ordered] = n_bands * middles
+            bands[: view.n_ordered] = n_bands * below
         counts = _banded(counts, bands)
         totals = counts.sum(axis=0) + _TINY
         shares = counts / totals

@@ -72,16 +72,17 @@ def main():
             loss, found[n_rows], peak = on_cluster(boosted(), own, test)
             what = f"{n_rows:,} rows in {found[n_rows]:.0f} s, with a log loss of {loss:.4f}"
             report(what, f"{peak:.2f} GB a worker", f"≤ {MOST_GIGABYTES}", peak <= MOST_GIGABYTES)
-            if n_rows <= MOST_ROWS_IN_MEMORY:
-                y = (data := dd.read_parquet(own).compute()).pop("label")
-                for model, spread in (boosted, loss), (auto, on_cluster(auto(), own, test)[0]):
-                    ratio = spread / scored(model().fit(data, y), test)
-                    what = f"{model.__name__}: log loss over the fit in memory"
-                    report(what, f"{ratio:.4f}", "≤ 1.01", ratio <= 1.01)
             loss, spent, peak = on_cluster(DaskLGBMClassifier(verbose=-1), own, test)
             print(
                 f"| LightGBM in {spent:.0f} s, with a log loss of {loss:.4f} | {peak:.2f} GB | | |"
             )
+        # These come last, since a new worker would inherit the peak memory of a fit in memory.
+        own = list(map(str, files[: min(*sizes, MOST_ROWS_IN_MEMORY) // ROWS_PER_FILE]))
+        y = (data := dd.read_parquet(own).compute()).pop("label")
+        for model in boosted, auto:
+            ratio = on_cluster(model(), own, test)[0] / scored(model().fit(data, y), test)
+            what = f"{model.__name__}: log loss over the fit in memory"
+            report(what, f"{ratio:.4f}", "≤ 1.01", ratio <= 1.01)
     if sizes[1:]:
         ratio, most = found[sizes[-1]] / found[sizes[0]], NOISE_ALLOWANCE * sizes[-1] / sizes[0]
         report("growth of the time", f"{ratio:.1f}×", f"≤ {most:g}×", ratio <= most)

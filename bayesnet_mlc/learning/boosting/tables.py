@@ -22,8 +22,9 @@ from bayesnet_mlc.learning.tables.tally import Family
 from bayesnet_mlc.network.cpd import TableCPD
 from bayesnet_mlc.network.network import Network
 
-_BACKOFF = 1.0
-"""The imaginary rows, for each state seen, that pull a table to the one with a parent fewer."""
+_BACKOFF = 5.0
+"""The imaginary rows, for each state seen, that pull a table to the one with a parent fewer.
+Partial rows have nearly 2% more log loss with 1, as fine bins make the counts noisy."""
 _N_BANDS = 10
 """A number's rates are observed in so many equal bands, or half as many if rows are few."""
 _CLOSE_RATE = 0.012

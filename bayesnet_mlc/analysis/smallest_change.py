@@ -94,7 +94,7 @@ def smallest_change(
     owners = np.arange(len(moves)).repeat([len(values) for values in moves.values()])
     lengths = np.concatenate([np.empty(0), *(own for _, own in options.values())])
     now = (before := inquiry.ask(decided)).decide(loss)
-    result = pd.DataFrame(columns=["value", "changed_to"], dtype=object).rename_axis("finding")
+    found: dict[str, list[Any]] = {}
     attrs = {"decision": now.prediction.iloc[0].to_dict(), "new_decision": None}
     n_members = len(inquiry.network.weighted_members())
     exact, kept = bool(now.exact.all()), np.empty((1, 0), dtype=np.intp)
@@ -112,12 +112,14 @@ def smallest_change(
         if turned.any():
             best = np.lexsort((-doubt, lengths[changes].sum(axis=1).round(9), ~turned))[0]
             for name, value in map(singles.__getitem__, changes[best]):
-                result.loc[name] = [inquiry.case[name], value]
+                found[name] = [inquiry.case[name], value]
             attrs["new_decision"] = then.prediction.iloc[best].to_dict()
             break
         room = max(1, _MOST_CELLS // (len(singles) * len(inquiry.case) * n_members))
         exact &= len(changes) <= room or n_changes == max_changes
         kept = changes[np.argsort(-doubt, kind="stable")[:room]]
+    result = pd.DataFrame.from_dict(found, "index", object, ["value", "changed_to"])
+    result = result.rename_axis("finding")
     result.attrs = attrs | {"exact": exact}
     return result
 

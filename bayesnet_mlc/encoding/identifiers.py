@@ -19,7 +19,7 @@ from bayesnet_mlc.network.variable import factorize
 IDENTIFIER = "an identifier, which differs in nearly every row"
 COUNTER = "a row counter"
 LONE_NUMBERS = "numbers that only a row or two have, which a model would give away"
-EMPTY = "no value in any row"
+EMPTY = "empty"
 NO_SIGNAL = "many values that do not predict the targets"
 
 _DISTINCT_SHARE = 0.9

@@ -83,7 +83,7 @@ class OutOfFold:
         true, chosen, p = self._arrays
         options = {"zero_division": 0, "sample_weight": self._given_weights}
         scores = partial(metrics.precision_recall_fscore_support, true, chosen, **options)
-        precision, recall, f1, support = scores()
+        precision, recall, f1, support = scores(average=None)
         auc, brier = self._mean(self._auc_terms), self._mean((p - true) ** 2)
         columns = {"precision": precision, "recall": recall, "f1": f1, "auc": auc, "brier": brier}
         table = pd.DataFrame({"support": support, **columns}, self.truth.columns)

@@ -208,7 +208,8 @@ def test_the_schema_follows_the_states_of_later_batches():
 def test_the_schema_is_saved_with_the_options_and_units_of_its_file(tmp_path):
     X = pd.DataFrame({"mass": PRICES, "day": DAYS, "zone": np.where(LATE, "01", "2"), "no": np.nan})
     X.attrs = {"read_options": {"missing": ["-999"]}, "units": {"mass": "kg"}}
-    model = bm.AugmentedNaiveBayes().fit(X, LATE)
+    with pytest.warns(bm.BayesNetWarning, match="Left out 'no'"):
+        model = bm.AugmentedNaiveBayes().fit(X, LATE)
     bm.save(model, tmp_path / "model.bnm")
     loaded = bm.load(tmp_path / "model.bnm")
     assert loaded.schema_ == model.schema_

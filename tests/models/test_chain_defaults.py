@@ -219,6 +219,6 @@ def test_the_vocabulary_does_not_depend_on_the_tags_and_too_many_are_refused(mon
 @pytest.mark.parametrize("blank", [np.nan, None])
 def test_a_column_that_was_empty_in_training_may_hold_anything_later(model, blank):
     X, Y = measurements(100)
-    with pytest.warns(bm.BayesNetWarning, match="'note': no value in any row"):
+    with pytest.warns(bm.BayesNetWarning, match="'note': empty"):
         fitted = model().fit(X.assign(note=blank), Y)
     assert_array_equal(fitted.predict(X.assign(note="call back")), model().fit(X, Y).predict(X))

@@ -214,7 +214,8 @@ def _values(batch: Batch, names: Sequence[str]) -> Iterator[pd.Series]:
     """Yield the targets, the named columns, and which cells of each column are blank, by row."""
     frame = Frame(batch.X)
     for _, target in pd.DataFrame(batch.y).reset_index(drop=True).items():
-        yield target.explode().dropna()
+        is_text = isinstance(target.dtype, pd.StringDtype)  # pandas 2 cannot explode Arrow's.
+        yield (target if is_text else target.explode()).dropna()
     yield from (pd.Series(frame.column(name)).dropna() for name in names)
     yield from (pd.Series(pd.isna(frame.column(name))) for name in frame.names)
 

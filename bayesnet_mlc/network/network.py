@@ -14,7 +14,7 @@ import pandas as pd
 
 from bayesnet_mlc import _hooks
 from bayesnet_mlc._lazy import nx
-from bayesnet_mlc._typing import Floats, Indices
+from bayesnet_mlc._typing import Floats, Indices, Matrix
 from bayesnet_mlc.errors import BayesNetError, counted, listing
 from bayesnet_mlc.limits import EM_STEPS, EM_TOLERANCE, MEMORY_LIMIT
 from bayesnet_mlc.network.cpd import CPD
@@ -353,9 +353,13 @@ class Network(GraphView):
                 matrix[rows[node] : rows[node + 1], columns] = form.parent_weights.T
         return matrix
 
+    def bind(self, design: Matrix) -> Floats:
+        """Give a(x) of every additive node for the rows of ``design``."""
+        return self.input_logits(design)
+
     @cached_property
-    def bind(self) -> InputLogits:
-        """Gives a(x) of every additive node for the rows of a design."""
+    def input_logits(self) -> InputLogits:
+        """The additive nodes' weights on the input, side by side."""
         return InputLogits([f for f in self.forms if isinstance(f, AdditiveForm)], self.input)
 
     def names_at(self, positions: Iterable[int]) -> tuple[str, ...]:

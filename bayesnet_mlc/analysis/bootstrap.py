@@ -14,6 +14,7 @@ from sklearn.base import clone
 from bayesnet_mlc._options import whole_number
 from bayesnet_mlc._parallel import parallel_map
 from bayesnet_mlc._typing import Array
+from bayesnet_mlc.encoding.identifiers import EMPTY
 from bayesnet_mlc.encoding.training import TrainingSet
 from bayesnet_mlc.errors import BayesNetError, check_share, listing, warn
 from bayesnet_mlc.learning.chains.chain_fit import as_seed
@@ -93,7 +94,7 @@ def _fit_resample(
     words = [name for name, kind in training.usable.kinds.items() if kind == "text"]
     empty = [name for name in words if pd.isna(resample.features.column(name)).all()]
     if not isinstance(template, TableClassifier):
-        left_out = {**training.left_out, **dict.fromkeys(empty, "empty")}
+        left_out = {**training.left_out, **dict.fromkeys(empty, EMPTY)}
         prose = tuple(name for name in training.prose if name not in empty)
         resample = replace(resample, left_out=left_out, prose=prose)
     return fit_for_queries(template, resample)

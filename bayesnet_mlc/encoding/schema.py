@@ -15,7 +15,7 @@ import pandas as pd
 from bayesnet_mlc._typing import Array, Floats
 from bayesnet_mlc.encoding.derived import possible_parts
 from bayesnet_mlc.encoding.frame import Frame, as_seconds
-from bayesnet_mlc.encoding.identifiers import IDENTIFIER
+from bayesnet_mlc.encoding.identifiers import EMPTY, IDENTIFIER
 from bayesnet_mlc.errors import BayesNetError, check_choice, listing, option, warn
 from bayesnet_mlc.network.pool import AnyNetwork
 from bayesnet_mlc.network.ranges import Between, refuse_intervals
@@ -138,7 +138,7 @@ class Schema:
             is_read = variable.is_continuous or (is_number and variable.name in unbinned)
             if variable.size == 1 and not is_read:
                 unused[variable.name] = ONE_BIN if is_number else "one value in every row"
-        unused |= {name: "empty" for name in unused if schema.kinds.get(name) == "empty"}
+        unused |= {name: EMPTY for name in unused if schema.kinds.get(name) == "empty"}
         sources = {source for name, (source, _) in derived.items() if name not in unused}
         unused = {n: why for n, why in unused.items() if n not in derived and n not in sources}
         return replace(schema, left_out=unused, derived=derived).with_states(network)

@@ -184,7 +184,7 @@ def _additive_joint(network: Network, targets: Sequence[str]) -> Joint:
     columns = np.setdiff1d(np.arange(n_states), starts)  # A first state's logit is 0.
     parent_logits[:, columns] = flags @ network.parent_weights.T
     cells = chosen + n_states * np.arange(len(chosen))[:, None]
-    bind, (node,), ones = network.input_logits, network.inputs, np.ones(len(starts))
+    bind, (node,), ones = network.bind, network.inputs, np.ones(len(starts))
 
     def joint(evidence: Evidence) -> Floats:
         own = np.zeros(n_states)

@@ -355,10 +355,10 @@ class Network(GraphView):
 
     def bind(self, design: Matrix) -> Floats:
         """Give a(x) of every additive node for the rows of ``design``."""
-        return self.input_logits(design)
+        return self._input_logits(design)
 
     @cached_property
-    def input_logits(self) -> InputLogits:
+    def _input_logits(self) -> InputLogits:
         """The additive nodes' weights on the input, side by side."""
         return InputLogits([f for f in self.forms if isinstance(f, AdditiveForm)], self.input)
 

@@ -72,8 +72,8 @@ def test_a_cost_may_be_a_column(command, costs):
 def test_reasons_are_given_for_what_was_decided():
     decided = answers("predict m.bnm d.csv --threshold 0.1 --reasons 2 --chunk-rows 70")
     found = pd.read_csv("out.csv").drop(columns="status")
-    expected = bm.reasons(MODEL, X, 2, decided)
-    assert found.fillna("").to_numpy().tolist() == expected.fillna("").to_numpy().tolist()
+    expected = bm.reasons(MODEL, X, 2, decided).fillna("(none)")
+    assert found.fillna("(none)").to_numpy().tolist() == expected.to_numpy().tolist()
 
 
 @pytest.mark.parametrize(

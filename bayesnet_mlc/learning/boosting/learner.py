@@ -37,7 +37,15 @@ from bayesnet_mlc.network.variable import Variable
 _SCOUTING = Schedule(4, rate=0.3, noise=1.0, most_rounds=50, patience=6, has_free_roots=True)
 """Scouts only rank pairs of features, for which a few large steps do as well as many small ones."""
 _BOOSTING = Schedule(
-    5, 0.15, 0.3, 300, patience=8, tolerance=3e-4, penalty=0.1, prior_rows=10, column_share=1.0
+    depth=5,
+    rate=0.15,
+    noise=0.3,
+    most_rounds=300,
+    patience=8,
+    tolerance=3e-4,
+    penalty=0.1,
+    prior_rows=10,
+    column_share=1.0,
 )
 """Few splits are pruned, since the mean over folds smooths out those that chance has chosen."""
 _SCOUTING_START = 0.55

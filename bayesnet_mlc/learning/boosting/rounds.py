@@ -89,9 +89,9 @@ class Rows:
 
     def _sums(self, values: Array, last: int, rows: slice) -> Sums:
         (n_cells, n_folds, n_logits), cells = values.shape, self.cells[rows] + self.starts
-        starts = np.arange(0, cells.size + 1, cells.shape[1], dtype=np.int32)
+        pointers = np.arange(0, cells.size + 1, cells.shape[1], dtype=np.int32)
         ones = np.ones(cells.size, np.float32)
-        places = sparse.csr_array((ones, cells.ravel(), starts), (len(cells), n_cells))
+        places = sparse.csr_array((ones, cells.ravel(), pointers), (len(cells), n_cells))
         # With the rows last, each of the steps below runs in SIMD lanes.
         logits = np.zeros((n_folds, max(2, n_logits), len(cells)), np.float32)
         by_row = places @ values.reshape(n_cells, -1)

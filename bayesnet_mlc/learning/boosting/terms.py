@@ -62,7 +62,7 @@ class Terms:
         self.sizes = [len(keys) for keys in self._keys]
 
     def sums(self, values: Floats, last: int) -> Sums:
-        """Add up `Rows.sums` over the partitions."""
+        """Add up `Rows.sums` over the partitions, which are sent only single precision."""
         return Sums(*self.rows.sum(Rows.sums, np.float32(values), last))
 
     def design(self) -> Design:

@@ -18,7 +18,7 @@ from bayesnet_mlc.learning.boosting.views import View
 from bayesnet_mlc.network.variable import Variable
 
 _LEAST_CORRELATION = 0.97
-"""Of ranks. A cut in one twin then puts nine rows in ten on the right side of one in the other."""
+"""Of normal scores. A cut in one twin then agrees with one in the other on nine rows in ten."""
 _FEWEST_OF_TWIN, _FEWEST_OF_SUM = 25, 4
 """Numbers with fewer bins than these can share a table as they are."""
 _LEAST_SHARE = 0.02
